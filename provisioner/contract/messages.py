@@ -42,6 +42,7 @@ class BootStatus:
     steps: list[Step] = field(default_factory=list)
     error: Failure | None = None
     bundle: str | None = None
+    updated: str | None = None  # in UTC, as 2026-01-31T12:00:00Z
 
     @property
     def current_step(self) -> str | None:
@@ -61,6 +62,7 @@ class BootStatus:
             if error
             else None,
             bundle=_typed(fields, "bundle", str),
+            updated=_typed(fields, "updated", str),
         )
 
 
@@ -71,13 +73,14 @@ class JobStatus:
     state: JobState
     since: int | None = None  # Unix seconds
     error: str | None = None  # why its runner did not start, on one line
+    interrupted: bool = False  # a spot notice came while it had its job
 
     @classmethod
     def parse(cls, text: str | bytes) -> Self:
         fields = _object(text)
         state, error = _state(fields, JOB_STATES), fields.get("error")
         reason = " ".join(str(error)[:_ERROR_LENGTH].split()) if error and state == "done" else None
-        return cls(state, _typed(fields, "since", int), reason)
+        return cls(state, _typed(fields, "since", int), reason, fields.get("interrupted") is True)
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class RunnerOrder:
     url: str
     sha256: str
     jitconfig: str = field(repr=False)  # a secret
+    job_seconds: int | None = None  # the pool's job_timeout
 
     @classmethod
     def parse(cls, text: str | bytes) -> Self:
@@ -94,10 +98,11 @@ class RunnerOrder:
         url, sha256, jitconfig = (_typed(fields, key, str) for key in ("url", "sha256", "jitconfig"))
         if not (url and sha256 and jitconfig):
             raise UnreadableMessageError("It lacks a url, a sha256 or a jitconfig.")
-        return cls(url, sha256, jitconfig)
+        return cls(url, sha256, jitconfig, _typed(fields, "job_seconds", int))
 
     def as_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)})
+        given = {key: value for key, value in asdict(self).items() if value is not None}
+        return json.dumps({"format": FORMAT, **given})
 
 
 def _object(text: str | bytes) -> dict[str, Any]:

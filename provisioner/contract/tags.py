@@ -9,13 +9,22 @@ POOL = "fleet:pool"
 # On a pool's group, and on the instances that it launches.
 BUNDLE = "fleet:bundle"  # the SHA-256 of what they run
 OS = "fleet:os"
+LABELS = "fleet:labels"  # only where the reconciler matches jobs to pools
 
 # On a pool's group alone.
 REPORTS = "fleet:reports"  # BUCKET/workers/ROLE-ID
 BOOT_MINUTES = "fleet:boot-minutes"
 SIZE = "fleet:size"  # MIN-MAX as the spec has it, which a schedule can override
-LABELS = "fleet:labels"  # only where the reconciler matches jobs to pools
-HOURLY = "fleet:hourly"  # likewise: a worker's price, so that the cheapest pool wins
+
+# On the group of a pool that the reconciler scales. All but the first are left out where the spec has the default.
+HOURLY = "fleet:hourly"  # a worker's price on demand, so that the cheapest pool wins
+SPARE = "fleet:spare"
+IDLE_SECONDS = "fleet:idle-seconds"
+JOB_SECONDS = "fleet:job-seconds"
+BAKED = "fleet:baked"  # its workers install nothing, so they can be registered as they are launched
+
+# On the on-demand group of a pool with `spot: prefer`, in place of REPORTS: the name of the pool's own group.
+FALLBACK_FOR = "fleet:fallback-for"
 
 # On throwaway hosts and builders.
 PURPOSE = "fleet:purpose"  # host or builder; state on the state bucket

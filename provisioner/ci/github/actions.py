@@ -1,17 +1,15 @@
 """GitHub Actions as one pass sees it: the queue, and the fleet's runners."""
 
 import hashlib
-import json
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.ci.github.reader import ListReader, ResponseCache
+from provisioner.ci.github.settings import Settings as Settings
 from provisioner.ci.queue import Demand, Job, Registration
-from provisioner.contract.fields import from_known_keys
 
 # A run in any of these can hold a queued job.
 _RUN_STATES = ("queued", "in_progress", "waiting")
@@ -19,34 +17,6 @@ WATCHED_REPOSITORIES = 40
 DEFAULT_RUNNER_GROUP = 1
 # A list that held queued jobs is read again this much sooner than one that did not.
 _HEAD_START_SECONDS = 120
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The spec's ci.github, as it was applied."""
-
-    repos: list[str]
-    org: str | None
-    api_url: str
-    token_parameter: str
-    webhook_secret_parameter: str | None
-
-    @classmethod
-    def parse(cls, text: str) -> "Settings | None":
-        fields = json.loads(text)
-        return from_known_keys(cls, fields) if fields else None
-
-    @classmethod
-    def from_environment(cls, variables: Mapping[str, str]) -> "Settings | None":
-        """Reads them from the variables of the reconciler's function."""
-        return cls.parse(variables.get("FLEET_GITHUB", "null"))
-
-    def scope(self, repository: str) -> str:
-        return f"orgs/{self.org}" if self.org else f"repos/{repository}"
-
-    @property
-    def scopes(self) -> list[str]:
-        return sorted({self.scope(repository) for repository in self.repos or [""]})
 
 
 class Actions:

@@ -47,7 +47,7 @@ class GitHubSession:
 
     def demand(self, now: float, *, with_registrations: bool) -> Demand | None:
         """A token that is missing or refused is no outage, since that lasts until someone acts."""
-        name = self._settings.token_parameter
+        name = self._settings.token_parameter or ""
         if (wait := self._cache.silent_until - now) > 0:
             self.problems.append(f"GitHub's rate limit holds for another {wait:.0f} s.")
             return None
