@@ -13,12 +13,22 @@ from tests.reconciler import openapi
 
 TOKEN = "ghp_" + "t0ken" * 7
 HOURLY_LIMIT = 5000
+# An App's own pages and calls, which take no token, or its JWT.
+_OF_AN_APP = re.compile(r"/(app|app-manifests|organizations|settings|apps)(/.*)?|.*/installation")
+
+
+def _org_of(job):
+    return f"orgs/{job['repository'].partition('/')[0]}".lower()
 
 
 class Actions:
     def __init__(self, *repositories, checked=True):
         self.repositories = repositories
+        self.tokens = {TOKEN}
         self.jobs = {}
+        self.run_states = {}  # by run, where its jobs do not decide it
+        self.reruns = []
+        self.requests = []  # the time, method and path of each
         self.runners = {}
         self.configurations = {}  # to the runner's id
         self.calls = Counter()  # by method and status
@@ -43,6 +53,8 @@ class Actions:
         app.get(f"{group}/repositories")(self._list_selected)
         app.get("/repos/<owner>/<repo>/actions/runs")(self._list_runs)
         app.get("/repos/<owner>/<repo>/actions/runs/<int:run_id>/jobs")(self._list_jobs)
+        app.get("/repos/<owner>/<repo>/actions/runs/<int:run_id>")(self._show_run)
+        app.post("/repos/<owner>/<repo>/actions/runs/<int:run_id>/rerun-failed-jobs")(self._rerun)
         for scope in ("/orgs/<org>", "/repos/<owner>/<repo>"):
             app.get(f"{scope}/actions/runners")(self._list_runners)
             app.get(f"{scope}/actions/runners/downloads")(self._list_downloads)
@@ -52,9 +64,17 @@ class Actions:
 
     def queue(self, *labels, repository=None, run=None):
         id = next(self._ids)
-        place = {"repository": repository or self.repositories[0], "run_id": run or id}
-        self.jobs[id] = {"id": id, "status": "queued", "labels": list(labels), **place}
+        place = {"repository": repository or self.repositories[0], "run_id": run or id, "run_attempt": 1}
+        unstarted = {"status": "queued", "conclusion": None, "runner_id": None, "runner_name": None}
+        url = f"https://github.test/{place['repository']}/actions/runs/{place['run_id']}/job/{id}"
+        self.jobs[id] = {"id": id, "labels": list(labels), "html_url": url, **place, **unstarted}
         return id
+
+    def event(self, id):
+        """The payload of the workflow_job event that tells of the job as it is now."""
+        job = self._job | self.jobs[id]
+        repository = {"full_name": job.pop("repository")}
+        return {"action": job["status"], "workflow_job": job, "repository": repository}
 
     def take(self, configuration):
         """What a runner with this configuration does: it gets the oldest job that it matches, once."""
@@ -63,13 +83,15 @@ class Actions:
         job = next(
             job
             for job in self.jobs.values()
-            if job["status"] == "queued" and {label.lower() for label in job["labels"]} <= offered
+            if job["status"] == "queued"
+            and {label.lower() for label in job["labels"]} <= offered
+            and runner["scope"].lower() in (f"repos/{job['repository']}".lower(), _org_of(job))
         )
-        job.update(status="in_progress", runner_id=runner["id"])
+        job.update(status="in_progress", runner_id=runner["id"], runner_name=runner["name"])
         return job["id"]
 
-    def finish(self, id):
-        self.jobs[id]["status"] = "completed"
+    def finish(self, id, conclusion="success"):
+        self.jobs[id].update(status="completed", conclusion=conclusion)
         del self.runners[self.jobs[id]["runner_id"]]
 
     def add_runner(self, scope, name, labels=("self-hosted",)):
@@ -87,18 +109,22 @@ class Actions:
         return runner
 
     def _admit(self):
+        self.requests.append((time.time(), request.method, request.full_path))
         if self.fault:
             return jsonify(message="Not now"), *self.fault
         if "Authorization" not in request.headers and request.endpoint == "_show_repository":
             return None if request.path.removeprefix("/repos/") in self.public else abort(404)
-        if request.headers.get("Authorization") != f"Bearer {TOKEN}":
+        if _OF_AN_APP.fullmatch(request.path):
+            return None
+        if request.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
             return jsonify(message="Bad credentials"), 401
         if not self.remaining:
             return jsonify(message="API rate limit exceeded"), 403
         g.scope = request.path[1:].partition("/actions")[0]
         name = g.scope.removeprefix("repos/")
         if name in self.renamed:
-            return redirect(request.full_path.replace(name, self.renamed[name], 1), 301)
+            moved = request.full_path.replace(name, self.renamed[name], 1)
+            return redirect(moved, 301 if request.method == "GET" else 307)
         if g.scope.startswith("repos/") and name not in self.repositories:
             abort(404)
         is_denied = ("/actions/runs" in request.path and "actions" not in self.rights) or (
@@ -109,7 +135,7 @@ class Actions:
         return None
 
     def _finish(self, response):
-        if self._checked and response.status_code < 300:
+        if self._checked and response.status_code < 300 and response.mimetype != "text/html":
             template = re.sub(r"<(?:int:)?(\w+)>", r"{\1}", request.url_rule.rule)
             sent = request.get_json(silent=True)
             try:
@@ -167,16 +193,45 @@ class Actions:
     def _make_registration_token(self, **_):
         return {"token": secrets.token_hex(14), "expires_at": "2026-01-01T01:00:00Z"}, 201
 
-    def _list_runs(self, owner, repo):
-        states = {}
+    def _runs(self, repository):
+        """Newest first. As at GitHub, `updated_at` does not follow every job: here it follows those that end."""
+        jobs_by_run = {}
         for job in list(self.jobs.values()):
-            if job["repository"] == f"{owner}/{repo}":
-                states.setdefault(job["run_id"], set()).add(job["status"])
-        status = request.args["status"]
-        runs = [
-            run for run, seen in states.items() if (seen.pop() if len(seen) == 1 else "in_progress") == status
-        ]
-        return self._paged("workflow_runs", runs[::-1], lambda run: self._run | {"id": run, "status": status})
+            if job["repository"] == repository:
+                jobs_by_run.setdefault(job["run_id"], []).append(job)
+        runs = {}
+        for id, jobs in reversed(jobs_by_run.items()):
+            states = [job["status"] for job in jobs]
+            status = self.run_states.get(id) or (states[0] if len(set(states)) == 1 else "in_progress")
+            has_failed = any(job["conclusion"] == "failure" for job in jobs)
+            runs[id] = {
+                "id": id,
+                "status": status,
+                "conclusion": ("failure" if has_failed else "success") if status == "completed" else None,
+                "run_attempt": max(job["run_attempt"] for job in jobs),
+                "updated_at": time.strftime("%FT%TZ", time.gmtime(states.count("completed"))),
+            }
+        return runs
+
+    def _list_runs(self, owner, repo):
+        runs = self._runs(f"{owner}/{repo}").values()
+        runs = [run for run in runs if request.args.get("status") in (None, run["status"])]
+        return self._paged("workflow_runs", runs[:1000], lambda run: self._run | run)
+
+    def _show_run(self, owner, repo, run_id):
+        return self._run | (self._runs(f"{owner}/{repo}").get(run_id) or abort(404))
+
+    def _rerun(self, owner, repo, run_id):
+        run = self._show_run(owner, repo, run_id)
+        if run["status"] != "completed":
+            return {"message": "This workflow is already running"}, 403
+        self.reruns.append(run_id)
+        for job in list(self.jobs.values()):
+            if job["run_id"] == run_id and job["conclusion"] == "failure":
+                del self.jobs[job["id"]]
+                again = self.queue(*job["labels"], repository=job["repository"], run=run_id)
+                self.jobs[again]["run_attempt"] = run["run_attempt"] + 1
+        return {}, 201
 
     def _list_jobs(self, owner, repo, run_id):
         jobs = [job for job in list(self.jobs.values()) if job["run_id"] == run_id]
