@@ -1,12 +1,8 @@
 """Patches moto where it answers differently from AWS, so that the Terraform modules need not know of it."""
 
-from collections.abc import Callable
-from functools import partialmethod
 from typing import Any
 
 import xmltodict
-from moto.autoscaling.exceptions import ValidationError
-from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup
 from moto.core.types import Base64EncodedString
 from moto.core.utils import utcnow
 from moto.ec2.models.amis import AmiBackend
@@ -19,31 +15,27 @@ from moto.s3.responses import S3Response
 from moto.ssm.models import Parameter, ParameterDict
 
 from provisioner.sandbox import images
-
-Original = Callable[..., Any]
+from provisioner.sandbox.groups import patch_groups
+from provisioner.sandbox.launch_instances import add_launch_instances
+from provisioner.sandbox.warm_pools import add_warm_pools
+from provisioner.sandbox.wrapping import Original, wrap
 
 
 def patch_moto() -> None:
-    _wrap(ParameterDict, "__init__", _with_image_parameters)
-    _wrap(LaunchTemplate, "__init__", _keeping_own_tags_out_of_the_data)
-    _wrap(LaunchTemplate, "create_version", _with_user_data_that_launches)
-    _wrap(FakeAutoScalingGroup, "update", _keeping_the_instances_policy)
-    _wrap(InstanceTypeOfferingBackend, "describe_instance_type_offerings", _offering_newer_types)
-    _wrap(S3Response, "_bucket_response_put", _with_tags_from_create_bucket)
-    _wrap(FakeAutoScalingGroup, "replace_autoscaling_group_instances", _unless_launch_is_suspended)
-    _wrap(AutoScalingBackend, "resume_processes", _launching_what_is_missing)
-    _wrap(AutoScalingBackend, "terminate_instance", _refusing_a_stranger)
-    _wrap(AutoScalingBackend, "delete_auto_scaling_group", _ending_protected_instances_too)
-    _wrap(AmiBackend, "create_image", _with_the_source_images_platform)
-    _wrap(IAMBackend, "attach_role_policy", _standing_in_for_the_policy)
+    patch_groups()
+    add_warm_pools()
+    add_launch_instances()
+    wrap(ParameterDict, "__init__", _with_image_parameters)
+    wrap(LaunchTemplate, "__init__", _keeping_own_tags_out_of_the_data)
+    wrap(LaunchTemplate, "create_version", _with_user_data_that_launches)
+    wrap(InstanceTypeOfferingBackend, "describe_instance_type_offerings", _offering_newer_types)
+    wrap(S3Response, "_bucket_response_put", _with_tags_from_create_bucket)
+    wrap(AmiBackend, "create_image", _with_the_source_images_platform)
+    wrap(IAMBackend, "attach_role_policy", _standing_in_for_the_policy)
     # moto applies a bucket policy without its conditions, so one that denies plain HTTP would deny all.
     FakeBucket.get_permission = lambda *_, **__: PermissionResult.NEUTRAL  # type: ignore[method-assign]
     # moto describes a template with the tags that it was created with.
     LaunchTemplate.tags = property(LaunchTemplate.get_tags, lambda *_: None)  # type: ignore[assignment]
-
-
-def _wrap(owner: type, method: str, around: Original) -> None:
-    setattr(owner, method, partialmethod(around, getattr(owner, method)))
 
 
 def _with_image_parameters(self: Any, original: Original, account_id: str, region_name: str) -> None:
@@ -67,14 +59,6 @@ def _with_user_data_that_launches(self: Any, original: Original, data: dict[str,
     """moto gives it the type that a launch insists on only in a template's first version."""
     typed = {"UserData": Base64EncodedString(data["UserData"])} if type(data.get("UserData")) is str else {}
     return original(self, data | typed, *rest)
-
-
-def _keeping_the_instances_policy(self: Any, original: Original, **changes: Any) -> None:
-    """An update of the size alone makes moto forget the policy."""
-    policy = self.mixed_instances_policy
-    original(self, **changes)
-    if not (changes.get("mixed_instances_policy") or changes.get("launch_template")):
-        self.mixed_instances_policy = policy
 
 
 def _offering_newer_types(
@@ -101,32 +85,6 @@ def _with_tags_from_create_bucket(
         if tags := (configuration.get("Tags") or {}).get("Tag"):
             self.backend.put_bucket_tagging(bucket, {tag["Key"]: tag["Value"] or "" for tag in tags})
     return answer
-
-
-def _unless_launch_is_suspended(self: Any, original: Original, *arguments: Any) -> None:
-    if all(process["ProcessName"] != "Launch" for process in self.suspended_processes):
-        original(self, *arguments)
-
-
-def _launching_what_is_missing(self: Any, original: Original, name: str, processes: list[str]) -> None:
-    original(self, name, processes)
-    group = self.autoscaling_groups[name]
-    group.set_desired_capacity(group.desired_capacity)
-
-
-def _refusing_a_stranger(self: Any, original: Original, instance_id: str, should_decrement: bool) -> Any:
-    try:
-        return original(self, instance_id, should_decrement)
-    except StopIteration:
-        raise ValidationError(
-            f"Instance Id not found - No managed instance found for instance ID: {instance_id}"
-        ) from None
-
-
-def _ending_protected_instances_too(self: Any, original: Original, name: str) -> None:
-    for member in self.autoscaling_groups[name].instance_states if name in self.autoscaling_groups else ():
-        member.protected_from_scale_in = False
-    original(self, name)
 
 
 class _StandInPolicy(ManagedPolicy):
