@@ -112,7 +112,10 @@ variable "github" {
     repos                    = list(string)
     org                      = optional(string)
     api_url                  = string
-    token_parameter          = string
+    token_parameter          = optional(string)
+    app_id                   = optional(number)
+    app_key_parameter        = optional(string)
+    runner_group             = optional(string)
     webhook_secret_parameter = optional(string)
   })
   default = null

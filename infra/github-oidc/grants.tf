@@ -27,9 +27,9 @@ locals {
     { actions = ["iam:Get*", "iam:List*"], on = local.identities },
     { actions = ["s3:GetBucket*", "s3:Get*Configuration", "s3:ListBucket", "s3:ListTagsForResource"], on = local.buckets },
     {
-      # The state and the bundles; not the caches, the logs or what is handed to workers.
+      # The state, the bundles and a long list of repositories; not the caches, the logs or what is handed to workers.
       actions = ["s3:GetObject", "s3:GetObjectTagging"]
-      on      = concat(formatlist("%s/*", local.state_buckets), ["${local.fleet_buckets}/bundles/*"])
+      on      = concat(formatlist("%s/*", local.state_buckets), ["${local.fleet_buckets}/bundles/*", "${local.fleet_buckets}/reconciler/repositories.json"])
     },
   ]
 

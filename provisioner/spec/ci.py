@@ -5,14 +5,13 @@ import ipaddress
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from provisioner.spec import values as v
 from provisioner.spec.diagnostics import quote
+from provisioner.spec.pasted import holds_secret
 
 _KEY_KINDS = r"ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp(?:256|384|521)"
-# The repositories' names go into the Lambda's environment, which holds 4 KB.
-_MAX_REPOS_CHARACTERS = 2500
 
 
 def _public_key(text: str) -> str:
@@ -41,13 +40,28 @@ def _connection_source(text: str) -> str:
 def _parameter(text: str) -> str:
     """Validates a Parameter Store name. The message never quotes the text, which may be the secret itself."""
     name = text.strip()
-    if not re.fullmatch(r"(/[\w.-]+){1,15}|[\w.-]+", name, re.ASCII) or re.match(
-        r"gh[pousr]_|github_pat_", name
-    ):
+    is_secret = re.match(r"gh[pousr]_|github_pat_", name) or holds_secret(name)
+    if is_secret or not re.fullmatch(r"(/[\w.-]+){1,15}|[\w.-]+", name, re.ASCII):
         raise v.InvalidValueError(
             "This is not a parameter's name.",
             "Store the secret in Parameter Store, and name it here: /ci/token.",
         )
+    return name
+
+
+def _app_id(value: object) -> object:
+    """The message never quotes the value, which may be the App's client secret."""
+    if not re.fullmatch(r"[1-9][0-9]{0,14}", str(value).strip()):
+        hint = "Write the number that the App's settings show as App ID, not its Client ID."
+        raise v.InvalidValueError("This is not an App's id.", hint)
+    return value
+
+
+def _runner_group(text: str) -> str:
+    name = text.strip()
+    if not 0 < len(name) <= 128 or not name.isprintable() or holds_secret(name):
+        hint = "Write it as the organization's settings show it, under Actions, Runner groups."
+        raise v.InvalidValueError("This is not a runner group's name.", hint)
     return name
 
 
@@ -84,28 +98,69 @@ class Jenkins(v.Model):
         return self
 
 
+class App(v.Model):
+    id: Annotated[int, BeforeValidator(_app_id)] = Field(description="The App ID, a number.")
+    key_parameter: Parameter = Field(description="The Parameter Store name of its private key, a PEM.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_map(cls, value: object) -> object:
+        """The usual message would quote the value, which may be the key."""
+        if isinstance(value, str):
+            hint = "Write app: {id: 123456, key_parameter: /ci/app-key}. `fleet github setup` creates one."
+            raise v.InvalidValueError("app must be a map.", hint)
+        return value
+
+
 class GitHub(v.Model):
-    repos: Annotated[tuple[Repository, ...], Field(max_length=40), v.ONE_OR_MORE, v.DISTINCT] = Field(
-        (), description="Whose queues are watched. Default: the organization's most recently pushed."
+    repos: Annotated[tuple[Repository, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
+        (), description="Whose jobs are served. Default: all of the organization's repositories."
     )
     org: (
         Annotated[str, v.matching(r"[\w-]{1,39}", "an organization", "Write its login.", str.lower)] | None
     ) = Field(None, description="Register runners with this organization, and not with each repository.")
-    token_parameter: Parameter = Field(description="The Parameter Store name of the token.")
-    webhook_secret_parameter: Parameter | None = Field(None, description="The same, of a webhook's secret.")
+    token_parameter: Parameter = Field("", description="The Parameter Store name of the token.")
+    app: App | None = Field(None, description="Sign in as a GitHub App, in place of token_parameter.")
+    runner_group: Annotated[str, AfterValidator(_runner_group), v.TEXT_OR_NUMBER] | None = Field(
+        None, description="The organization's runner group that workers join. Default: its default group."
+    )
+    webhook_secret_parameter: Parameter | None = Field(
+        None, description="The Parameter Store name of a webhook's secret."
+    )
     api_url: v.Address = Field("https://api.github.com", description="For GitHub Enterprise.")
+
+    @property
+    def owners(self) -> list[str]:
+        """The organizations and users whose jobs are served."""
+        return [self.org] if self.org else list(dict.fromkeys(name.partition("/")[0] for name in self.repos))
 
     @model_validator(mode="after")
     def _has_repositories(self) -> Self:
         if not (self.repos or self.org):
             raise v.InvalidValueError("github names no repository.", "Give it repos, org or both.")
-        if len(", ".join(self.repos)) > _MAX_REPOS_CHARACTERS:
-            message = f"Together the repositories' names pass {_MAX_REPOS_CHARACTERS:,} characters."
-            raise v.InvalidValueError(message, "Name fewer.", "repos")
         for index, repository in enumerate(self.repos):
             if self.org and not repository.startswith(f"{self.org}/"):
                 message = f"{repository} cannot use the runners of {self.org}."
                 raise v.InvalidValueError(message, "Remove it, or remove org.", "repos", index)
+        if self.runner_group and not self.org:
+            hint = f"Add org: {self.owners[0]}, or remove runner_group."
+            raise v.InvalidValueError("Only an organization has runner groups.", hint, "runner_group")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_login(self) -> Self:
+        if not (self.app or self.token_parameter):
+            hint = "Add one of them. `fleet github setup` creates an App."
+            raise v.InvalidValueError("github has neither app nor token_parameter.", hint)
+        if self.app and self.token_parameter:
+            message = "github takes app or token_parameter, not both."
+            raise v.InvalidValueError(message, "Remove token_parameter to use the App.", "token_parameter")
+        owner, *others = self.owners
+        if self.app and others:
+            index = next(at for at, name in enumerate(self.repos) if not name.startswith(f"{owner}/"))
+            message = f"An App serves one owner, and {self.repos[index]} does not belong to {owner}."
+            hint = "Give each owner a fleet, or use token_parameter."
+            raise v.InvalidValueError(message, hint, "repos", index)
         return self
 
 

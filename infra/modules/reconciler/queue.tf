@@ -1,8 +1,20 @@
 locals {
+  # A function's variables hold 4 KB, in which the settings' quotes are escaped once more.
+  # Every list that the first release took stays below this.
+  has_long_list = var.github == null ? false : length(jsonencode(jsonencode(var.github.repos))) > 2700
+
+  # The first release refuses keys that it does not know, so later ones appear only if they are set.
+  first_release_keys = ["repos", "org", "api_url", "token_parameter", "webhook_secret_parameter"]
+  github_settings = var.github == null ? null : jsonencode(merge(
+    { for key, value in var.github : key => value if value != null || contains(local.first_release_keys, key) },
+    # By way of the object, so that the function is told of it only once it is there.
+    [for key in aws_s3_object.repositories[*].key : { repos = [], repos_in_bucket = true }]...
+  ))
+
   queue = var.github == null ? var.queue : {
     system                   = "github"
-    settings                 = jsonencode(var.github)
-    parameters               = [var.github.token_parameter]
+    settings                 = local.github_settings
+    parameters               = compact([var.github.token_parameter, var.github.app_key_parameter])
     webhook_secret_parameter = var.github.webhook_secret_parameter
   }
 
@@ -11,6 +23,20 @@ locals {
 
   # The first release's `fleet reconcile` needs FLEET_GITHUB, also in a fleet without GitHub.
   queue_variables = merge({ FLEET_GITHUB = "null" }, { for queue in local.queue[*] : "FLEET_${upper(queue.system)}" => queue.settings })
+}
+
+resource "aws_s3_object" "repositories" {
+  count = local.has_long_list ? 1 : 0
+
+  bucket       = var.bucket.name
+  key          = "reconciler/repositories.json"
+  content      = jsonencode(var.github.repos)
+  content_type = "application/json"
+
+  # When the list gets short again, it stays until the function no longer reads it.
+  lifecycle {
+    create_before_destroy = true
+  }
 }
 
 moved {

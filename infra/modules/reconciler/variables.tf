@@ -34,9 +34,20 @@ variable "github" {
     repos                    = list(string)
     org                      = string
     api_url                  = string
-    token_parameter          = string
+    token_parameter          = optional(string)
+    app_id                   = optional(number)
+    app_key_parameter        = optional(string)
+    runner_group             = optional(string)
     webhook_secret_parameter = string
   })
+
+  validation {
+    condition = var.github == null ? true : (
+      (var.github.token_parameter == null) != (var.github.app_id == null) &&
+      (var.github.app_id == null) == (var.github.app_key_parameter == null)
+    )
+    error_message = "Give either token_parameter, or both app_id and app_key_parameter."
+  }
 }
 
 variable "queue" {

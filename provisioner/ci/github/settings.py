@@ -2,8 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from provisioner.aws.connection import Cloud
+from provisioner.aws.storage import read_json
+from provisioner.ci.github.client import GitHubError
+from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
 
 
@@ -31,6 +35,24 @@ class Settings:
     def from_environment(cls, variables: Mapping[str, str]) -> "Settings | None":
         """Reads them from the variables of the reconciler's function."""
         return cls.parse(variables.get("FLEET_GITHUB", "null"))
+
+    def with_repositories(self, cloud: Cloud) -> "Settings":
+        """Fills in a list of repositories that is kept in the bucket. `owner` and `scopes` need that.
+
+        A list that is lost raises GitHubError, since an empty one would mean the whole organization.
+        """
+        if not self.repos_in_bucket:
+            return self
+        stored, _ = read_json(cloud, keys.REPOSITORIES)
+        if not stored:
+            message = f"The list of repositories is missing from s3://{cloud.bucket}/{keys.REPOSITORIES}."
+            raise GitHubError(404, f"{message} Run `fleet apply` to write it again.")
+        return replace(self, repos=list(stored), repos_in_bucket=False)
+
+    @property
+    def owner(self) -> str:
+        """The organization or user on which an App is installed."""
+        return self.org or self.repos[0].partition("/")[0]
 
     def scope(self, repository: str) -> str:
         return f"orgs/{self.org}" if self.org else f"repos/{repository}"

@@ -8,16 +8,27 @@ from provisioner.spec.models import Spec
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
 
+def settings_fields(github: GitHub) -> dict[str, Any]:
+    """The spec's block under the keys of `Settings`. Those that the first release lacks appear only if set."""
+    fields = github.model_dump(exclude={"app", "runner_group"})
+    fields |= {"repos": sorted(github.repos), "token_parameter": github.token_parameter or None}
+    if github.app:
+        fields |= {"app_id": github.app.id, "app_key_parameter": github.app.key_parameter}
+    if github.runner_group:
+        fields["runner_group"] = github.runner_group
+    return fields
+
+
 class GitHubSystem(CiSystem):
     has_job_queue = True
-    worded_fields = ("repos", "org", "api_url", "token_parameter")
+    worded_fields = ("repos", "org", "api_url", "token_parameter", "app.id", "app.key_parameter")
 
     def __init__(self, spec: Spec, github: GitHub) -> None:
         super().__init__(spec)
         self._github = github
 
     def variables(self, fleet: Fleet) -> dict[str, Any]:
-        return {"github": self._github.model_dump() | {"repos": sorted(self._github.repos)}}
+        return {"github": settings_fields(self._github)}
 
     def summary(self) -> dict[str, object]:
         github = self._github
@@ -26,6 +37,7 @@ class GitHubSystem(CiSystem):
             "org": github.org,
             "api_url": github.api_url,
             "token_parameter": github.token_parameter,
+            "app": github.app and f"{github.app.id} (key in {github.app.key_parameter})",
             "webhook": github.webhook_secret_parameter is not None,
         }
 

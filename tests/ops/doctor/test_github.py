@@ -1,15 +1,14 @@
 """doctor against the GitHub stand-in, with the secrets in the emulator's Parameter Store."""
 
-import io
-import json
-import zipfile
+import re
 
 import pytest
 from werkzeug import Request, Response
 
-from provisioner import names
 from provisioner.aws.account import Account
 from provisioner.ops.doctor.github import github_checks
+from tests.ci.github.app import APP_ID, PERMISSIONS, App, pem_of, private_key
+from tests.ci.github.function import deploy_function
 from tests.reconciler.actions import TOKEN, Actions
 from tests.support import check_spec, serving, spec_of
 
@@ -17,6 +16,17 @@ pytestmark = pytest.mark.slow
 
 POOLS = {"cpu": {"os": "debian-12", "instance": "c5.large"}}
 REPOS = ["acme/torch", "acme/vision"]
+MANY = [f"acme/r{number:03}" for number in range(450)]
+ORG, GROUP = {"org": "acme"}, {"org": "acme", "runner_group": "gpu"}
+
+
+def as_app(key="/ci/key", **fields):
+    return {"token_parameter": None, "app": {"id": APP_ID, "key_parameter": key}, **fields}
+
+
+def assert_starts(found, expected):
+    assert len(found) == len(expected), found
+    assert all(map(str.startswith, found, expected)), found
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +37,16 @@ def account(shared_project):
     ssm.put_parameter(Name="/ci/expired", Type="SecureString", Value="ghp_expired")
     ssm.put_parameter(Name="/ci/plain", Type="String", Value="secret")
     ssm.put_parameter(Name="/ci/own-key", Type="SecureString", Value="secret", KeyId="alias/ours")
+    ssm.put_parameter(Name="/ci/key", Type="SecureString", Value=pem_of(private_key()))
+    ssm.put_parameter(Name="/ci/old-key", Type="SecureString", Value=pem_of(private_key("rotated")))
+    ssm.put_parameter(Name="/ci/hook", Type="SecureString", Value="secret")
     return Account("us-east-1", shared_project.sandbox.url)
 
 
 @pytest.fixture
 def actions():
     made = Actions(*REPOS)
+    made.github_app = App(made)
     with serving(made.app) as made.url:
         yield made
     assert made.mismatches == []
@@ -46,7 +60,7 @@ def spec_for(url, name="test", **fields):
 def problems(account, url, *, trusted=True, **fields):
     spec = check_spec(spec_for(url, **fields)).fleet.spec
     checks = list(github_checks(account, spec, url if trusted else None))
-    assert TOKEN not in str(checks)
+    assert not re.search("gh[ps]_|eyJ|MII", str(checks))
     return [f"{check.status}: {check.message}" for check in checks if check.status != "ok"]
 
 
@@ -76,7 +90,7 @@ def test_a_good_token_passes_and_leaves_no_runner(account, actions, fields):
         ({"public": {REPOS[0]}}, {}, []),
         ({"public": {REPOS[0]}}, {"org": "acme"}, ["error: the default runner group of acme takes no jobs"]),
         (
-            {"group": {"visibility": "selected"}, "selected": REPOS[:1]},
+            {"group": {"visibility": "selected", "restricted_to_workflows": False}, "selected": REPOS[:1]},
             {"org": "acme"},
             ["error: the default runner group of acme takes no jobs from acme/vision"],
         ),
@@ -93,9 +107,7 @@ def test_a_good_token_passes_and_leaves_no_runner(account, actions, fields):
 )
 def test_what_would_stop_the_first_job_is_found(account, actions, github, fields, expected):
     vars(actions).update(github)
-    found = problems(account, actions.url, **fields)
-    assert len(found) == len(expected), found
-    assert all(map(str.startswith, found, expected)), found
+    assert_starts(problems(account, actions.url, **fields), expected)
 
 
 def test_an_answer_that_quotes_the_token_is_not_shown(account):
@@ -112,15 +124,7 @@ def test_the_token_goes_only_to_an_address_that_was_applied_or_named(shared_proj
     assert "can register" in shared_project.run("doctor", "--sandbox", "--trust-api-url", actions.url).stdout
 
     spec = check_spec(spec_for(actions.url, name="applied")).fleet.spec
-    trust = {"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "x"}}]}
-    role = account.client("iam").create_role(RoleName="r", AssumeRolePolicyDocument=json.dumps(trust))
-    zipfile.ZipFile(package := io.BytesIO(), "w").close()
-    account.client("lambda").create_function(
-        FunctionName=f"{names.fleet_resource(spec)}-reconciler",
-        Role=role["Role"]["Arn"],
-        Code={"ZipFile": package.getvalue()},
-        Environment={"Variables": {"FLEET_GITHUB": spec.github.model_dump_json()}},
-    )
+    deploy_function(account.client, spec)
     assert problems(account, actions.url, trusted=False, name="applied") == []
     actions.calls.clear()
     (found,) = problems(account, f"{actions.url}/changed", trusted=False, name="applied")
@@ -128,3 +132,83 @@ def test_the_token_goes_only_to_an_address_that_was_applied_or_named(shared_proj
 
     shared_project.write(spec_for(actions.url, token_parameter="/ci/none"))
     assert "put-parameter --region us-east-1" in shared_project.run("doctor", "--sandbox", expect=1).stdout
+
+
+def without(name):
+    return {key: level for key, level in PERMISSIONS.items() if key != name}
+
+
+@pytest.mark.parametrize(
+    ("app", "fields", "expected"),
+    [
+        ({}, as_app(), []),
+        ({}, as_app(**ORG, repos=[]), []),
+        ({}, as_app("/ci/none"), ["error: /ci/none does not exist"]),
+        ({}, as_app("/ci/token"), ["error: The parameter /ci/token holds a token, not a key"]),
+        ({}, as_app("/ci/old-key"), ["error: GitHub does not take the key in /ci/old-key"]),
+        ({"installed_on": None}, as_app(), ["error: The App 123456 is not installed on acme"]),
+        ({"suspended": True}, as_app(), ["error: The App 123456 is suspended"]),
+        ({"selected": REPOS[:1]}, as_app(), ["error: it is not installed on acme/vision"]),
+        ({"selected": REPOS[:1]}, as_app(**ORG, repos=[]), ["warning: it is installed on only some"]),
+        ({"permissions": without("administration")}, as_app(), ["error: it may not write Administration"]),
+        ({"permissions": without("administration")}, as_app(**ORG), []),
+        (
+            {"granted": without("organization_self_hosted_runners")},
+            as_app(**ORG),
+            ["error: it may not write Self-hosted runners"],
+        ),
+        ({"permissions": without("actions")}, as_app(), ["error: it may not read Actions"]),
+        ({"granted": PERMISSIONS | {"actions": "read"}}, as_app(), ["warning: it may not write Actions"]),
+        ({}, as_app(webhook_secret_parameter="/ci/hook"), ["warning: the fleet has no address for it yet"]),
+        ({}, as_app(**GROUP), ["error: acme has no runner group named 'gpu'. It has 'Default'."]),
+        ({}, GROUP, ["error: acme has no runner group named 'gpu'"]),
+        ({"groups": [{"id": 4, "name": "GPU"}]}, as_app(**GROUP), []),
+    ],
+)
+def test_what_is_wrong_with_an_app_or_a_group_is_found(account, actions, app, fields, expected):
+    vars(actions.github_app).update(app)
+    assert_starts(problems(account, actions.url, **fields), expected)
+
+
+def test_the_named_group_is_the_one_that_is_checked(account, actions):
+    actions.github_app.groups.append({"id": 4, "name": "gpu"})
+    actions.group |= {"visibility": "selected", "restricted_to_workflows": True}
+    actions.selected = REPOS[:1]
+    assert problems(account, actions.url, **GROUP) == [
+        "error: the runner group gpu of acme takes no jobs from acme/vision",
+        "warning: the runner group gpu of acme takes jobs only from some workflows",
+    ]
+    assert "/runner-groups/4/repositories" in actions.requests[-1][2]
+
+
+def test_an_apps_key_signs_nothing_for_an_address_that_is_not_trusted(account, actions):
+    (found,) = problems(account, actions.url, trusted=False, **as_app())
+    assert ("not tried" in found, actions.requests) == (True, [])
+
+
+def test_an_apps_webhook_is_compared_with_the_deployed_one(account, actions):
+    fields, app = as_app(name="hooked", webhook_secret_parameter="/ci/hook"), actions.github_app
+    url = deploy_function(account.client, check_spec(spec_for(actions.url, **fields)).fleet.spec)
+    good = {"hook": app.hook | {"url": url}, "events": app.events, "deliveries": [202, 401]}
+    for state, expected in [
+        ({}, []),
+        ({"hook": app.hook}, [f"warning: its events do not go to {url}"]),
+        ({"hook": None}, ["warning: the App sends no workflow_job events"]),
+        ({"events": ["push"]}, ["warning: the App sends no workflow_job events"]),
+        ({"hook": good["hook"] | {"content_type": "form"}}, ["warning: its events are not signed JSON"]),
+        ({"hook": good["hook"] | {"secret": ""}}, ["warning: its events are not signed JSON"]),
+        ({"deliveries": [401, 202]}, ["warning: the fleet refused the signature"]),
+    ]:
+        vars(app).update(good | state)
+        assert_starts(problems(account, actions.url, **fields), expected)
+
+
+@pytest.mark.parametrize("login", [{}, as_app()], ids=["token", "app"])
+@pytest.mark.parametrize("repos", [MANY, []], ids=["named", "all"])
+def test_hundreds_of_repositories_are_all_seen_within_githubs_limits(account, actions, login, repos):
+    actions.repositories, actions._checked = MANY[:-1], False
+    actions.public = {MANY[-2]}
+    found = problems(account, actions.url, **login, repos=repos, org=None if repos else "acme")
+    assert [each.rpartition(" ")[2] for each in found] == [MANY[-1] if repos else MANY[-2]]
+    assert len(actions.requests) < 100
+    assert actions.calls["POST", 201] <= 41
