@@ -19,7 +19,7 @@ test-unit: .venv/.dev
 test-workers: .venv/.dev
 	"$(BIN)/pytest" tests/workers tests/ci/jenkins/workers $(ARGS)
 
-# SPEC is another spec to measure, ONLY a part: commands, terraform or fleet.
+# SPEC is another spec to measure, ONLY a part: commands, terraform, fleet or wait. The last needs root.
 bench: .venv/.dev
 	"$(BIN)/python" -m tests.bench $(if $(SPEC),--spec "$(SPEC)") $(ONLY)
 

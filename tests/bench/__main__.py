@@ -8,11 +8,16 @@ from pathlib import Path
 
 import yaml
 
-from tests.bench import commands, fleet
+from tests.bench import commands, fleet, wait
 from tests.conftest import isolate_environment
 from tests.support import REPOSITORY, Project
 
-PARTS = {"commands": commands.offline, "terraform": commands.against_terraform, "fleet": fleet.measure}
+PARTS = {
+    "commands": commands.offline,
+    "terraform": commands.against_terraform,
+    "fleet": fleet.measure,
+    "wait": wait.measure,
+}
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--spec", type=Path, default=Path(__file__).with_name("large.yaml"))
