@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from provisioner.ci.capacity import capacity_findings
 from provisioner.ci.registry import ci_system
 from provisioner.spec.diagnostics import Problem
 from provisioner.spec.load import Loaded
@@ -12,9 +13,12 @@ _LABELS_LIMIT = 200
 
 
 def ci_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
-    yield from ci_system(spec).problems(loaded)
+    ci = ci_system(spec)
+    yield from ci.problems(loaded)
     for name, pool in loaded.pools.items():
         node = loaded.pool_nodes[name]
+        for rule, path, message, hint, fix, severity in capacity_findings(pool, ci):
+            yield Problem(rule, node.locate(path), message, hint, severity, name, fix)
         if pool.labels and not spec.ci:
             message, hint = "The spec has no ci, so labels have no effect.", "Set labels: null, or add ci."
             yield Problem(

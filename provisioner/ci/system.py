@@ -8,10 +8,18 @@ from provisioner.contract import tags
 from provisioner.contract.settings import CiSettings
 from provisioner.cost.estimate import Usage, pool_cost
 from provisioner.cost.prices import shipped
+from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, seconds
 from provisioner.spec.diagnostics import Problem
 from provisioner.spec.load import Loaded
-from provisioner.spec.models import Spec
+from provisioner.spec.models import Pool, Spec
+from provisioner.spec.tags import AWS_MAX_TAGS
 from provisioner.toolchain.picks import Fleet, ResolvedPool
+
+# What the group of every pool that the reconciler scales has.
+_GROUP_TAGS = {
+    "Name", tags.NAME, tags.POOL, tags.BUNDLE, tags.OS, tags.REPORTS, tags.BOOT_MINUTES, tags.SIZE,
+    tags.LABELS, tags.HOURLY,
+}  # fmt: skip
 
 
 class CiSystem:
@@ -19,6 +27,8 @@ class CiSystem:
 
     # Whether the reconciler scales the pools, from the system's JobQueue.
     has_job_queue = False
+    # Whether a worker takes one job after another.
+    reuses_workers = False
     # The fields of its block in the spec that `summary` words. Reviews show the others under their own names.
     worded_fields: tuple[str, ...] = ()
 
@@ -58,4 +68,18 @@ class CiSystem:
         if not self.has_job_queue:
             return {}
         hourly = pool_cost(Usage.of(fleet, pool), shipped(self.spec.region)).hourly
-        return {tags.LABELS: " ".join(self.labels(pool)), tags.HOURLY: str(hourly or "inf")}
+        matching = {tags.LABELS: " ".join(self.labels(pool)), tags.HOURLY: str(hourly or "inf")}
+        return matching | scaling_tags(pool.spec)
+
+
+def scaling_tags(pool: Pool) -> dict[str, str]:
+    """The group's tags for the fields that the reconciler acts on. A default has none."""
+    idle = pool.idle_timeout != DEFAULT_IDLE_TIMEOUT and seconds(pool.idle_timeout)
+    job = pool.job_timeout and seconds(pool.job_timeout)
+    values = {tags.SPARE: pool.size.spare, tags.IDLE_SECONDS: idle, tags.JOB_SECONDS: job}
+    return {key: str(value) for key, value in values.items() if value}
+
+
+def spare_tag_room(spec: Spec, pool: Pool) -> int:
+    """How many more tags a pool's group can take, beside users' and those that it always has."""
+    return AWS_MAX_TAGS - len({*_GROUP_TAGS, *spec.tags, *pool.tags})

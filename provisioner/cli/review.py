@@ -1,7 +1,7 @@
 """Commands that review a spec with no Terraform."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ from provisioner.cli import options, output
 from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, ReportFormat
 from provisioner.cli.terminal import Terminal
 from provisioner.text import columns
+
+if TYPE_CHECKING:
+    from provisioner.spec.models import Pool
 
 app = typer.Typer()
 _PANEL = "Spec"
@@ -38,7 +41,7 @@ def cost(
     costs = fleet_costs(fleet, prices)
     together = total(costs.values())
     if format is Format.json:
-        pools = {name: asdict(costs[name]) | {"spot": pool.spec.spot} for name, pool in fleet.pools.items()}
+        pools = {name: asdict(costs[name]) | _capacity(pool.spec) for name, pool in fleet.pools.items()}
         parts = {"pools": pools, "controller": asdict(costs[CONTROLLER]) if CONTROLLER in costs else None}
         output.result_json(
             {**parts, "total": asdict(together), "prices": prices.source, "budget": fleet.spec.budget}
@@ -47,9 +50,9 @@ def cost(
         rows = [("POOL", "TYPE", "WORKERS", "AN HOUR", "IDLE MONTH", "FULL MONTH", "")]
         for name, each in costs.items():
             pool, hourly = fleet.pools.get(name), "unknown" if each.hourly is None else f"${each.hourly:.4f}"
-            usage, spot = used[name], "spot: at most this" if pool and pool.spec.spot else ""
+            usage, remark = used[name], _remark(pool.spec) if pool else ""
             months = dollars(each.monthly_min), dollars(each.monthly_max)
-            rows.append((name, usage.types[0], f"{usage.fewest}-{usage.most}", hourly, *months, spot))
+            rows.append((name, usage.types[0], f"{usage.fewest}-{usage.most}", hourly, *months, remark))
         rows.append(("total", "", "", "", dollars(together.monthly_min), dollars(together.monthly_max), ""))
         addresses = "disks" if fleet.spec.network else "disks and public addresses"
         output.result(
@@ -57,6 +60,26 @@ def cost(
         )
     if refusal := over_budget(fleet, prices):
         raise refusal
+
+
+def _capacity(pool: "Pool") -> dict[str, object]:
+    return {
+        "spot": bool(pool.spot),
+        "spot_percent": pool.spot_percent,
+        "spot_fallback": pool.prefers_spot,
+        "spare": pool.size.spare,
+        "warm": pool.warm,
+    }
+
+
+def _remark(pool: "Pool") -> str:
+    market = "spot" if pool.spot is True else "spot first" if pool.prefers_spot else f"{pool.spot} spot"
+    remarks = (
+        pool.size.spare and f"{pool.size.spare} spare",
+        pool.warm and f"{pool.warm} warm: disks only",
+        pool.spot and f"{market}: at most this",
+    )
+    return ", ".join(each for each in remarks if each)
 
 
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet diff --base origin/main --comment")

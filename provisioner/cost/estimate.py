@@ -25,7 +25,7 @@ CONTROLLER_HOME_GB = 50
 
 @dataclass(frozen=True)
 class Usage:
-    """What a pool's cost depends on. `fewest` and `most` take its schedule into account."""
+    """What a pool's cost depends on. `fewest` and `most` take its schedule and its spare workers into account."""
 
     types: tuple[str, ...]
     windows: bool
@@ -35,15 +35,17 @@ class Usage:
     public_address: bool
     iops: int = BASE_IOPS
     throughput: int = BASE_THROUGHPUT
+    warm: int = 0  # stopped workers beside those, which pay for their disks alone
 
     @classmethod
     def of(cls, fleet: Fleet, pool: ResolvedPool) -> Self:
         spec = pool.spec
-        sizes = [spec.size, *(entry.limits(spec.size) for entry in spec.schedule)]
-        fewest, most = min(size.min for size in sizes), max(size.max for size in sizes)
+        sizes, spare = spec.sizes, spec.size.spare if fleet.spec.ci else 0
+        fewest = min(max(size.min, min(spare, size.max)) for size in sizes)
+        most, public = max(size.max for size in sizes), not fleet.spec.network
         speed = spec.volume.iops, spec.volume.throughput
         return cls(
-            spec.instance, spec.is_windows, fewest, most, pool.toolchain.disk, not fleet.spec.network, *speed
+            spec.instance, spec.is_windows, fewest, most, pool.toolchain.disk, public, *speed, spec.warm
         )
 
     @classmethod
@@ -55,7 +57,8 @@ class Usage:
         fewest, most = map(int, summary["range"].split("-"))
         types, windows = tuple(summary["instance"].split(", ")), summary["os"].startswith("windows")
         speed = int(summary.get("disk.iops", BASE_IOPS)), int(summary.get("disk.throughput", BASE_THROUGHPUT))
-        return cls(types, windows, fewest, most, int(summary["disk"]), "public_address" in summary, *speed)
+        disk, warm = int(summary["disk"]), int(summary.get("warm", 0))
+        return cls(types, windows, fewest, most, disk, "public_address" in summary, *speed, warm)
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,14 @@ def pool_cost(usage: Usage, prices: Prices) -> PoolCost:
     highest = None if None in hourly else max(at_full_load)
     address = usage.public_address * PUBLIC_ADDRESS_PER_HOUR * HOURS_A_MONTH
     disk_and_address = _disk_cost(usage, prices) + address
+    stopped = usage.warm * _disk_cost(usage, prices)
 
     def monthly(workers: int, price: float | None) -> float | None:
         if workers == 0:
-            return 0.0
-        return None if price is None else round(workers * (price * HOURS_A_MONTH + disk_and_address), 2)
+            return round(stopped, 2)
+        if price is None:
+            return None
+        return round(workers * (price * HOURS_A_MONTH + disk_and_address) + stopped, 2)
 
     first = hourly[0]
     return PoolCost(monthly(usage.fewest, first), monthly(usage.most, highest), first and round(first, 6))

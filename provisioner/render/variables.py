@@ -5,9 +5,11 @@ from urllib.parse import urlsplit
 
 from provisioner import catalog, names
 from provisioner.ci.registry import ci_system
+from provisioner.ci.system import scaling_tags, spare_tag_room
 from provisioner.ci.timeouts import boot_minutes
+from provisioner.contract import tags
 from provisioner.render.bundle import Bundle
-from provisioner.render.images import image_id
+from provisioner.render.images import image_id, usable_baked
 from provisioner.render.permissions import PermissionsVariable, permissions_variable
 from provisioner.spec.machine import BASE_IOPS, BASE_THROUGHPUT, SSM_PREFIX, ImageQuery
 from provisioner.spec.tags import is_portable
@@ -92,16 +94,16 @@ def pool_variables(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> PoolVari
         else None,
         "instance_types": list(spec.instance),
         "disk_gb": toolchain.disk,
-        "spot": spec.spot,
-        "matching": ci_system(fleet.spec).group_tags(fleet, pool),
+        "spot": bool(spec.spot),
+        "matching": _matching(fleet, pool),
         "docker": bool(spec.docker),
-        "size": spec.size.model_dump(),
+        "size": spec.size.model_dump(include={"min", "max"}),
         # Named by their time, so that reordering the entries changes nothing.
         "schedule": {
             f"fleet-{names.digest(entry.cron, entry.timezone)}": {
                 "cron": entry.cron,
                 "timezone": entry.timezone,
-                **entry.limits(spec.size).model_dump(),
+                **entry.limits(spec.size).model_dump(include={"min", "max"}),
             }
             for entry in spec.schedule
         },
@@ -109,3 +111,9 @@ def pool_variables(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> PoolVari
         "permissions": permissions_variable(spec.permissions, fleet.spec.region),
         "vendor_buckets": [driver_source.netloc] if driver_source.scheme == "s3" else [],
     }
+
+
+def _matching(fleet: Fleet, pool: ResolvedPool) -> dict[str, str]:
+    found = ci_system(fleet.spec).group_tags(fleet, pool)
+    has_room = spare_tag_room(fleet.spec, pool.spec) > len(scaling_tags(pool.spec))
+    return found | {tags.BAKED: "true"} if found and has_room and usable_baked(fleet, pool) else found

@@ -14,6 +14,7 @@ Snapshot = Mapping[str, Summary]
 FLEET = ""
 # The one key of a pool that could not be resolved.
 INVALID = "invalid"
+CAPACITY_KEYS = ("size.spare", "warm", "job_timeout", "idle_timeout", "max_jobs")
 # What the first release kept in the state. Its summaries have no RENDERED.
 _FIRST_RELEASE_KEYS = {
     "name", "region", "account", "state", "tags", "vpc", "subnets", "security_groups", "mirror", "ci",
@@ -48,8 +49,8 @@ class Change:
         """The keys of which it is not known what they were, since the release that applied last did not keep them."""
         if self.action != "change" or RENDERED in self.before or INVALID in self.before:
             return set()
-        # That release kept its waivers, and had no permissions.
-        known = (WAIVER_PREFIX, "permissions")
+        # That release kept its waivers, and had none of these fields.
+        known = (WAIVER_PREFIX, "permissions", *CAPACITY_KEYS)
         return {key for key in self.after if key not in _FIRST_RELEASE_KEYS and not key.startswith(known)}
 
     def changes(self, *keys: str) -> bool:

@@ -3,25 +3,32 @@
 from dataclasses import dataclass
 
 from provisioner.render.summary import RENDERED, WAIVER_PREFIX
-from provisioner.review.changes import INVALID, Change
+from provisioner.review.changes import CAPACITY_KEYS, INVALID, Change
 from provisioner.review.effects import Cause, Effects
 from provisioner.review.grants import PERMISSION_KEYS
 from provisioner.review.report import Report, cost_change
+from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT
 from provisioner.text import counted
 from provisioner.toolchain.picks import LIBRARIES
 
 # What is listed first, and all that describes a pool that is removed.
-_HEADLINE = ("os", "instance", "size", "spot", "cuda", "driver", "gcc", "msvc", *LIBRARIES, "python", "cache")
+_HEADLINE = (
+    *("os", "instance", "size", "size.spare", "warm", "spot"),
+    *("cuda", "driver", "gcc", "msvc", *LIBRARIES, "python", "cache"),
+)
 _TITLES = {
     "cuda": "CUDA",
     "gcc": "GCC",
     "msvc": "MSVC",
     "python": "Python",
     "ami": "image",
+    "size.spare": "spare",
     **LIBRARIES,
     "env_values": "env values",
     "conda_environment": "conda environment",
 }
+# What holds while a key is left out.
+_DEFAULTS = {"size.spare": "0", "warm": "0", "spot": "no", "idle_timeout": DEFAULT_IDLE_TIMEOUT}
 _LISTS = (
     "conda",
     "packages",
@@ -48,7 +55,7 @@ _IMPLIED = {
     "tools": ("cache", "os", "arch"),
     "scripts": ("os",),
     "conda_environment": ("conda", "python", "channels"),
-    "range": ("size", "schedule"),
+    "range": ("size", "size.spare", "schedule"),
     "webhook": ("github.webhook_secret_parameter",),
 }
 # What a new pool's row leaves out, beside _DIGESTS and _IMPLIED. `fleet explain` has them.
@@ -75,6 +82,7 @@ _NOT_IN_BUNDLE = (
     "ami",
     "baked",
     "permissions",
+    *CAPACITY_KEYS,
     WAIVER_PREFIX,
 )
 _OUTCOMES = {
@@ -176,7 +184,7 @@ def _difference(key: str, change: Change) -> Phrase:
         lost = Change(change.after, change.before).gains(key)
         return title, " ".join([*(f"+{item}" for item in change.gains(key)), *(f"-{item}" for item in lost)])
     old, new = change.differences[key]
-    unset = "no" if "yes" in (old, new) else "default" if "." in key else "none"
+    unset = _DEFAULTS.get(key) or ("no" if "yes" in (old, new) else "default" if "." in key else "none")
     return title, f"{rule}{old or unset} → {new or unset}"
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from moto.autoscaling.exceptions import ValidationError
-from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup
+from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup, LifecycleHook
 from moto.autoscaling.responses import AutoScalingResponse
 from moto.core.responses import ActionResult, EmptyResult
 from moto.core.utils import utcnow
@@ -26,6 +26,7 @@ def add_warm_pools() -> None:
     wrap(AutoScalingBackend, "notify_terminate_instances", _replacing_warm_instances)
     wrap(AutoScalingBackend, "delete_lifecycle_hook", _abandoning_what_waits)
     wrap(AutoScalingBackend, "delete_auto_scaling_group", _with_its_warm_pool_and_hooks)
+    wrap(LifecycleHook, "__init__", _notifying_nobody)
     group: Any = FakeAutoScalingGroup
     group.warm_pool_size = property(lambda self: len(self.warm_states) if self.warm_pool else None)
     api: Any = AutoScalingResponse
@@ -38,6 +39,13 @@ def add_warm_pools() -> None:
 def _with_no_warm_instances(self: Any, original: Original, **settings: Any) -> None:
     self.warm_pool, self.warm_states = None, []
     original(self, **settings)
+
+
+def _notifying_nobody(self: Any, original: Original, *settings: Any) -> None:
+    """moto makes up a target and a role for every hook."""
+    original(self, *settings)
+    self.role_arn = self.notification_target_arn = None
+    self.global_timeout = min(self.global_timeout, 100 * self.heartbeat_timeout)
 
 
 def _launch_hook(group: Any) -> Any:

@@ -18,6 +18,7 @@ from pydantic import (
 from provisioner import catalog
 from provisioner.spec import os_packages
 from provisioner.spec import values as v
+from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, PREFER_SPOT, Duration, Spot, spot_percent
 from provisioner.spec.ci import Ci, GitHub, Jenkins
 from provisioner.spec.cron import Cron
 from provisioner.spec.machine import SSM_PREFIX, Disk, DiskSize, ImageName, ImageQuery, map_or_value
@@ -45,15 +46,17 @@ def _require_order(low: int, high: int) -> None:
 
 class Size(Model):
     min: Count = Field(0, description="Workers that always run.")
-    max: Count = Field(1, description="The most workers that may run. Default: min, and at least 1.")
+    max: Count = Field(1, description="The most workers that may run. Default: min or spare, and at least 1.")
+    spare: Count = Field(0, description="Free workers that keep running beside the busy ones, within max.")
 
     @model_validator(mode="before")
     @classmethod
     def _max_follows_min(cls, data: Any) -> Any:
-        if isinstance(data, dict) and "min" in data and "max" not in data:
-            # The field itself reports a min that is no count.
+        if isinstance(data, dict) and data and "max" not in data:
+            # The fields themselves report what is no count.
             with suppress(ValidationError):
-                return data | {"max": max(1, _COUNT.validate_python(data["min"]))}
+                counts = (_COUNT.validate_python(data.get(key, 0)) for key in ("min", "spare"))
+                return data | {"max": max(1, *counts)}
         return data
 
     @model_validator(mode="after")
@@ -106,13 +109,29 @@ class Pool(Model):
         tuple[v.InstanceType, ...], Field(min_length=1, max_length=40), v.ONE_OR_MORE, v.DISTINCT
     ] = Field(description="An instance type, or a list. On demand, each zone tries them in order.")
     size: Annotated[Size, BeforeValidator(_fixed_size, json_schema_input_type=Count | Size)] = Field(
-        default_factory=Size, description="A number of workers, or {min, max}. Default: 0 to 1."
+        default_factory=Size, description="A number of workers, or {min, max, spare}. Default: 0 to 1."
+    )
+    warm: Annotated[Count, TO_TERRAFORM] = Field(
+        0, description="Booted, self-tested and stopped workers that wait for jobs. On demand only."
     )
     disk: Annotated[Disk | DiskSize | None, map_or_value(Disk, DiskSize)] = Field(
         None,
         description="The root volume in GB, or {size, iops, throughput}. Default: what fits the toolchain.",
     )
-    spot: Annotated[bool, TO_TERRAFORM] = Field(False, description="Use spot instances.")
+    spot: Annotated[Spot, TO_TERRAFORM] = Field(
+        False,
+        description="Use spot instances: true, prefer (on demand while there are none) or a share (70%).",
+    )
+    job_timeout: Duration | None = Field(
+        None, description="A worker is ended when its job has run this long. Default: the CI system's limit."
+    )
+    idle_timeout: Duration = Field(
+        DEFAULT_IDLE_TIMEOUT,
+        description="A worker is ended when it has had no job for this long. Default: 10m.",
+    )
+    max_jobs: Annotated[int, Field(ge=1, le=1_000_000)] | None = Field(
+        None, description="A worker is replaced after this many jobs (Jenkins). Default: no limit."
+    )
     image: Annotated[ImageQuery | ImageName | None, map_or_value(ImageQuery, ImageName)] = Field(
         None, description="Your own base image: an id, ssm:/PATH or {owner, name}. Default: the OS's latest."
     )
@@ -178,6 +197,19 @@ class Pool(Model):
     def _as_the_os_spells_them(cls, packages: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         # `os` is missing when it is itself wrong.
         return os_packages.spelled_for(info.data["os"], packages) if "os" in info.data else packages
+
+    @property
+    def sizes(self) -> list[Size]:
+        """Each pair of limits that can be in force."""
+        return [self.size, *(entry.limits(self.size) for entry in self.schedule)]
+
+    @property
+    def prefers_spot(self) -> bool:
+        return self.spot == PREFER_SPOT
+
+    @property
+    def spot_percent(self) -> int:
+        return spot_percent(self.spot)
 
     @property
     def volume(self) -> Disk:

@@ -9,7 +9,8 @@ from provisioner.contract.tags import PREFIX
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.values import FreeText, InvalidValueError
 
-# AWS allows 50 a resource; the rest are kept for fleet's own.
+AWS_MAX_TAGS = 50
+# The rest are kept for fleet's own.
 MAX_TAGS = 40
 _RESERVED_PREFIXES = ("aws:", PREFIX)
 _PORTABLE = re.compile(r"[\w .:/=+@-]*")

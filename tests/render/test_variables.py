@@ -26,7 +26,7 @@ def attributes(file, variable):
     block = re.search(rf'^variable "{variable}" \{{$(.*?)^\}}', (REPOSITORY / file).read_text(), re.S | re.M)[
         1
     ]
-    return dict(re.findall(r"^    (\w+) += (?:optional\()?(\w+)", block, re.M))
+    return dict(re.findall(r"^    (\w+) += (?:optional\()?(\w+)", block.partition("  validation {")[0], re.M))
 
 
 def test_every_rendered_variable_is_declared():

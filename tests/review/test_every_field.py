@@ -42,6 +42,11 @@ SURROUNDINGS = {
     "pools.a.image.": {"pools": {"a": LINUX | {"image": {"owner": "self", "name": "one-*"}}}},
     "pools.a.docker.": {"pools": {"a": LINUX | {"docker": {}}}},
     "pools.a.subnets": {"network": {"vpc": "vpc-00000001", "subnets": "subnet-00000001"}},
+    **dict.fromkeys(
+        ("pools.a.size.spare", "pools.a.spot", "pools.a.warm", "pools.a.job_timeout", "pools.a.idle_timeout"),
+        {"ci": {"github": {"repos": "acme/one", "token_parameter": "/token"}}},
+    ),
+    "pools.a.max_jobs": {"ci": {"jenkins": {"ssh_public_key": f"{KEY}f", "controller": True}}},
     "pools.a.size": {"pools": {"a": LINUX | {"size": {"max": 9}}}},
 }
 # Each field of the schema: the words that a diff has to use, and values that all mean something else.
@@ -79,7 +84,12 @@ FIELDS = {
     "pools.a.subnets": ("subnets", None, "subnet-00000002", ["subnet-00000002", "subnet-00000003"]),
     "pools.a.image.owner": ("image", "self", "000000000001"),
     "pools.a.image.name": ("image", "one-*", "two-*"),
-    "pools.a.spot": ("spot", None, True),
+    "pools.a.spot": ("spot", None, True, "prefer", "70%", "30%"),
+    "pools.a.size.spare": ("spare", None, 1, 2),
+    "pools.a.warm": ("warm", None, 1, 2),
+    "pools.a.job_timeout": ("job_timeout", None, "1h", "2h"),
+    "pools.a.idle_timeout": ("idle_timeout", None, "5m", "1h"),
+    "pools.a.max_jobs": ("max_jobs", None, 1, 2),
     "pools.a.image": ("image", None, "ami-00000001", "ami-00000002", "ssm:/one", "ssm:/two"),
     "pools.a.labels": ("labels", None, "one", ["one", "two"]),
     "pools.a.schedule.0.cron": ("schedule", "0 8 * * *", "0 9 * * *"),

@@ -5,6 +5,11 @@ locals {
   offered = [for offer in var.instance_zones : offer if length(setintersection(offer.zones, var.subnets[*].zone)) > 0]
   zones   = flatten(local.offered[*].zones)
 
+  subnet_ids = [for subnet in var.subnets : subnet.id if contains(local.zones, subnet.zone)]
+
+  spot         = coalesce(var.options.spot, tostring(var.spot))
+  spot_percent = tonumber(lookup({ "true" = "100", "prefer" = "100", "false" = "0" }, local.spot, trimsuffix(local.spot, "%")))
+
   # `fleet` and the reconciler read these from the group, and so need no Terraform.
   group_tags = merge(local.worker_tags, var.matching, {
     "fleet:boot-minutes" = var.boot_minutes
@@ -15,7 +20,7 @@ locals {
 
 resource "aws_autoscaling_group" "this" {
   name                = var.resource_name
-  vpc_zone_identifier = [for subnet in var.subnets : subnet.id if contains(local.zones, subnet.zone)]
+  vpc_zone_identifier = local.subnet_ids
 
   # No desired_capacity: it belongs to whoever scales the pool.
   min_size = local.limits.min
@@ -35,7 +40,7 @@ resource "aws_autoscaling_group" "this" {
     instances_distribution {
       on_demand_allocation_strategy            = "prioritized"
       on_demand_base_capacity                  = 0
-      on_demand_percentage_above_base_capacity = coalesce(var.options.spot, var.spot) ? 0 : 100
+      on_demand_percentage_above_base_capacity = 100 - local.spot_percent
       spot_allocation_strategy                 = "price-capacity-optimized"
     }
 
@@ -55,6 +60,29 @@ resource "aws_autoscaling_group" "this" {
     }
   }
 
+  dynamic "warm_pool" {
+    for_each = var.options.warm > 0 ? [var.options.warm] : []
+
+    content {
+      pool_state = "Stopped"
+      # AWS keeps the larger of min_size and this less the group's size. The provider would leave out a 0.
+      min_size                    = warm_pool.value
+      max_group_prepared_capacity = warm_pool.value
+    }
+  }
+
+  dynamic "initial_lifecycle_hook" {
+    for_each = var.options.warm > 0 ? [local.boot_hook] : []
+    iterator = hook
+
+    content {
+      name                 = hook.value.name
+      lifecycle_transition = hook.value.transition
+      heartbeat_timeout    = hook.value.seconds
+      default_result       = hook.value.result
+    }
+  }
+
   dynamic "tag" {
     for_each = local.group_tags
 
@@ -67,8 +95,8 @@ resource "aws_autoscaling_group" "this" {
   }
 
   lifecycle {
-    # The reconciler suspends Launch in a pool whose boots keep failing.
-    ignore_changes = [suspended_processes]
+    # The reconciler suspends Launch in a pool whose boots keep failing. Other initial hooks would replace the group.
+    ignore_changes = [suspended_processes, initial_lifecycle_hook]
 
     precondition {
       condition     = length(local.offered) > 0
@@ -83,5 +111,10 @@ resource "aws_autoscaling_group" "this" {
 resource "terraform_data" "summary" {
   input = merge(var.summary, { ami = var.image.id })
 
-  depends_on = [aws_autoscaling_group.this, aws_autoscaling_schedule.this]
+  depends_on = [
+    aws_autoscaling_group.this,
+    aws_autoscaling_group.fallback,
+    aws_autoscaling_lifecycle_hook.boot,
+    aws_autoscaling_schedule.this,
+  ]
 }

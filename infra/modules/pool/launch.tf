@@ -34,6 +34,8 @@ locals {
   default_type = concat(local.offered, var.instance_zones)[0].type
 
   worker_tags = merge(local.tags, { "fleet:bundle" = var.bundle.sha256, "fleet:os" = var.os })
+  # A worker keeps the labels that it was launched with, whatever the pool's become.
+  instance_tags = merge(local.worker_tags, { for key, value in var.matching : key => value if key == "fleet:labels" })
 }
 
 resource "aws_s3_object" "bundle" {
@@ -86,7 +88,7 @@ resource "aws_launch_template" "this" {
 
     content {
       resource_type = tag_specifications.value
-      tags          = local.worker_tags
+      tags          = tag_specifications.value == "instance" ? local.instance_tags : local.worker_tags
     }
   }
 

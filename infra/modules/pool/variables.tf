@@ -88,9 +88,15 @@ variable "disk_throughput" {
 variable "options" {
   description = "The pool's fields that are marked TO_TERRAFORM in provisioner/spec/models.py."
   type = object({
-    spot = optional(bool)
+    spot = optional(string)
+    warm = optional(number, 0)
   })
   default = {}
+
+  validation {
+    condition     = can(regex("^(true|false|prefer|[1-9][0-9]?%)$", coalesce(var.options.spot, "false")))
+    error_message = "spot is true, false, prefer or a share such as 70%."
+  }
 }
 
 variable "spot" {

@@ -3,6 +3,7 @@
 Jenkins expands ${...} in every value. The spec's names and labels cannot hold a dollar sign, so none is escaped.
 """
 
+import math
 import re
 from ipaddress import IPv4Network
 from typing import Any
@@ -12,16 +13,24 @@ import yaml
 from provisioner import names
 from provisioner.ci.timeouts import boot_minutes
 from provisioner.contract import tags
+from provisioner.spec.capacity import seconds
 from provisioner.spec.ci import Jenkins
-from provisioner.spec.models import Spec
+from provisioner.spec.models import Pool, Spec
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
 # By whether it is Windows.
 _JAVA = {False: "/opt/fleet/java/bin/java", True: r"C:\fleet\java\Library\bin\java.exe"}
 _AGENT_ROOT = {False: "/home/fleet/jenkins", True: r"C:\w"}
 # Each attempt to connect restarts a node's idle time. Jenkins tries a lost node every 12 minutes,
-# so with 12 or more here such a node would never be ended.
-_IDLE_MINUTES = 10
+# so with a longer idle time than this such a node is never ended.
+LONGEST_SAFE_IDLE_MINUTES = 11
+# A booting worker counts as idle from the start of an attempt, so the idle time must outlast one with its retries.
+# By the shortest idle time that each fits in.
+_ATTEMPTS = {
+    7: {"launchTimeoutSeconds": 120, "maxNumRetries": 2},
+    3: {"launchTimeoutSeconds": 60, "maxNumRetries": 1},
+}
+SHORTEST_IDLE_MINUTES = min(_ATTEMPTS)
 _PRIVATE = [IPv4Network(each) for each in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")]
 
 
@@ -34,12 +43,17 @@ def uses_private_addresses(jenkins: Jenkins) -> bool:
     return jenkins.controller or not jenkins.allow_from or any(inside)
 
 
+def idle_minutes(pool: Pool) -> int:
+    return math.ceil(seconds(pool.idle_timeout) / 60)
+
+
 def clouds(fleet: Fleet, jenkins: Jenkins) -> list[dict[str, Any]]:
     return [{"eC2Fleet": _cloud(fleet, jenkins, pool)} for pool in fleet.pools.values()]
 
 
 def _cloud(fleet: Fleet, jenkins: Jenkins, pool: ResolvedPool) -> dict[str, Any]:
-    windows = pool.spec.is_windows
+    windows, idle = pool.spec.is_windows, idle_minutes(pool.spec)
+    limits = {"minSpareSize": pool.spec.size.spare, "maxTotalUses": str(pool.spec.max_jobs or "")}
     return {
         "name": f"{fleet.spec.name}-{pool.name}",
         "region": fleet.spec.region,
@@ -48,9 +62,10 @@ def _cloud(fleet: Fleet, jenkins: Jenkins, pool: ResolvedPool) -> dict[str, Any]
         "restrictUsage": True,
         "minSize": pool.spec.size.min,
         "maxSize": pool.spec.size.max,
+        **{key: value for key, value in limits.items() if value},
         "numExecutors": 1,
         "noDelayProvision": True,
-        "idleMinutes": _IDLE_MINUTES,
+        "idleMinutes": idle,
         # For this long the plugin keeps connecting, which also keeps a booting worker from counting as idle.
         "initOnlineTimeoutSec": boot_minutes(pool) * 60,
         "initOnlineCheckIntervalSec": 15,
@@ -67,8 +82,7 @@ def _cloud(fleet: Fleet, jenkins: Jenkins, pool: ResolvedPool) -> dict[str, Any]
                 "port": 22,
                 "credentialsId": jenkins.credentials_id,
                 "javaPath": _JAVA[windows],
-                "launchTimeoutSeconds": 120,
-                "maxNumRetries": 2,
+                **next(attempt for minutes, attempt in _ATTEMPTS.items() if minutes <= idle),
                 "retryWaitTime": 15,
                 # Each worker makes its own host key, so it is trusted when first seen.
                 "sshHostKeyVerificationStrategy": {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from provisioner import assets, names
+from provisioner.ci.jenkins.config import LONGEST_SAFE_IDLE_MINUTES, SHORTEST_IDLE_MINUTES, idle_minutes
 from provisioner.ci.jenkins.controller import controller_variable
 from provisioner.ci.scheduler import Scheduler
 from provisioner.ci.system import CiSystem
@@ -16,6 +17,7 @@ from provisioner.toolchain.picks import Fleet
 
 
 class JenkinsSystem(CiSystem):
+    reuses_workers = True
     worded_fields = ("ssh_public_key", "allow_from", "controller")
 
     def __init__(self, spec: Spec, jenkins: Jenkins) -> None:
@@ -38,6 +40,7 @@ class JenkinsSystem(CiSystem):
             message = "Jenkins sets the group's min and max whenever it scales, and would undo a schedule."
             hint = "Set schedule: null. Jenkins already scales an idle pool down to its min."
             yield Problem("jenkins-schedule", at, message, hint, "error", name, {"schedule": None})
+        yield from _idle_problems(loaded)
 
     def variables(self, fleet: Fleet) -> dict[str, Any]:
         return {"ssh_from": sorted(self._jenkins.allow_from), "controller": controller_variable(fleet)}
@@ -61,3 +64,26 @@ class JenkinsSystem(CiSystem):
         from provisioner.ci.jenkins.api import connect
 
         return connect(self.spec)
+
+
+def _idle_problems(loaded: Loaded) -> Iterator[Problem]:
+    for name, pool in loaded.pools.items():
+        minutes = idle_minutes(pool)
+        if SHORTEST_IDLE_MINUTES <= minutes <= LONGEST_SAFE_IDLE_MINUTES:
+            continue
+        at = loaded.pool_nodes[name].locate(("idle_timeout",))
+        if minutes < SHORTEST_IDLE_MINUTES:
+            message, nearest = (
+                "Jenkins would end workers that are still booting.",
+                f"{SHORTEST_IDLE_MINUTES}m",
+            )
+            hint = f"Write {nearest} or more."
+            yield Problem("jenkins-idle", at, message, hint, "error", name, {"idle_timeout": nearest})
+        else:
+            nearest = f"{LONGEST_SAFE_IDLE_MINUTES}m"
+            message = (
+                "Jenkins tries a worker that it has lost every 12 minutes, which restarts its idle time, "
+                "so it would never end such a worker."
+            )
+            hint = f"Write {nearest} or less, or keep workers ready with size.spare."
+            yield Problem("jenkins-idle", at, message, hint, "warning", name, {"idle_timeout": nearest})

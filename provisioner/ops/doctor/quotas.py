@@ -32,7 +32,7 @@ def host_quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
     """Without --spot, hosts and builders run on demand, also in a spot pool. Any of the pool's types will do."""
     pools_by_choices: dict[tuple[tuple[Quota, int], ...], list[str]] = {}
     for name, pool in fleet.pools.items():
-        if pool.spec.spot:
+        if pool.spec.spot is True:
             choices = tuple(
                 (quota, machine(each).instance.vcpus)
                 for each in pool.spec.instance
@@ -72,10 +72,10 @@ def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterat
 
     gp3 = [{"Name": "volume-type", "Values": ["gp3"]}]
     their_gb = sum(each["Size"] for each in others(account.ec2, "describe_volumes", "Volumes", Filters=gp3))
-    our_gb = sum(usage.disk * usage.most for usage in usages(fleet).values())
+    our_gb = sum(usage.disk * (usage.most + usage.warm) for usage in usages(fleet).values())
     yield check(GP3_STORAGE, our_gb / _GB_IN_TIB, their_gb / _GB_IN_TIB)
     groups = others(account.autoscaling, "describe_auto_scaling_groups", "AutoScalingGroups")
-    yield check(GROUPS, len(fleet.pools), len(groups))
+    yield check(GROUPS, sum(1 + pool.spec.prefers_spot for pool in fleet.pools.values()), len(groups))
     if not fleet.spec.network:
         # One that another account shares with this one counts against its owner.
         owned = [{"Name": "owner-id", "Values": [account.id]}]
@@ -85,11 +85,15 @@ def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterat
 def _vcpus_needed(fleet: Fleet) -> Counter[Quota]:
     needed: Counter[Quota] = Counter()
     for name, usage in usages(fleet).items():
-        spot = name in fleet.pools and fleet.pools[name].spec.spot
+        pool = fleet.pools[name].spec if name in fleet.pools else None
+        # A share is rounded in favour of on demand. A warm worker runs, and so counts, while it boots.
+        on_spot = usage.most * pool.spot_percent // 100 if pool else 0
+        on_demand = usage.most + usage.warm - (0 if pool and pool.prefers_spot else on_spot)
         largest: Counter[Quota] = Counter()
         for each in usage.types:
-            if quota := quota_of(each, spot):
-                largest[quota] = max(largest[quota], machine(each).instance.vcpus * usage.most)
+            for spot, workers in ((True, on_spot), (False, on_demand)):
+                if quota := quota_of(each, spot):
+                    largest[quota] = max(largest[quota], machine(each).instance.vcpus * workers)
         needed += largest
     return needed
 

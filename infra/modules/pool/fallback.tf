@@ -1,0 +1,55 @@
+# `spot: prefer`. A group never falls back from spot by itself, and a change of its share makes AWS replace
+# running instances. So the reconciler launches into this second group while the pool's own finds no capacity.
+resource "aws_autoscaling_group" "fallback" {
+  count = local.spot == "prefer" ? 1 : 0
+
+  name                = "${var.resource_name}-on-demand"
+  vpc_zone_identifier = local.subnet_ids
+
+  # The reconciler keeps the two groups together within the limits that are in force.
+  min_size = 0
+  max_size = max(var.size.max, values(var.schedule)[*].max...)
+
+  protect_from_scale_in     = var.protected
+  suspended_processes       = ["AZRebalance"]
+  wait_for_capacity_timeout = "0"
+  force_delete              = true
+
+  mixed_instances_policy {
+    instances_distribution {
+      on_demand_allocation_strategy            = "prioritized"
+      on_demand_base_capacity                  = 0
+      on_demand_percentage_above_base_capacity = 100
+    }
+
+    launch_template {
+      launch_template_specification {
+        launch_template_id = aws_launch_template.this.id
+        version            = aws_launch_template.this.latest_version
+      }
+
+      dynamic "override" {
+        for_each = local.offered
+
+        content {
+          instance_type = override.value.type
+        }
+      }
+    }
+  }
+
+  dynamic "tag" {
+    # Without fleet:reports, by which the first release's reconciler would take it for the pool's own group.
+    for_each = merge(local.tags, { "fleet:fallback-for" = aws_autoscaling_group.this.name })
+
+    content {
+      key                 = tag.key
+      value               = tag.value
+      propagate_at_launch = false
+    }
+  }
+
+  lifecycle {
+    ignore_changes = [suspended_processes]
+  }
+}

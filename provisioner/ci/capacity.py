@@ -1,0 +1,97 @@
+"""What can be wrong between a pool's capacity and timeouts, and whatever scales it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from provisioner.ci.system import CiSystem, scaling_tags, spare_tag_room
+from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, seconds
+from provisioner.spec.diagnostics import Severity
+from provisioner.spec.models import Pool
+
+# GitHub ends a job on a self-hosted runner after this long.
+_LONGEST_GITHUB_JOB = "5d"
+
+
+class Finding(NamedTuple):
+    rule: str
+    path: tuple[str, ...]
+    message: str
+    hint: str
+    fix: dict[str, Any] | None
+    severity: Severity = "error"
+
+
+def capacity_findings(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
+    if pool.warm and pool.spot:
+        message = "Auto Scaling keeps no stopped workers in a group that uses spot."
+        hint = "Set spot: false, or warm: 0. size.spare keeps running workers ready, on spot too."
+        yield Finding("warm-spot", ("warm",), message, hint, {"spot": False})
+    if pool.size.spare and pool.size.spare > (most := max(size.max for size in pool.sizes)):
+        message, hint = (
+            f"spare ({pool.size.spare}) is above max ({most}).",
+            f"Set max to {pool.size.spare} or more.",
+        )
+        yield Finding("spare-above-max", ("size", "spare"), message, hint, {"size": {"max": pool.size.spare}})
+    if pool.max_jobs and not ci.reuses_workers:
+        why = "Each worker runs one job already" if ci.spec.ci else "The spec has no ci"
+        message = f"{why}: max_jobs is for Jenkins."
+        yield Finding("max-jobs", ("max_jobs",), message, "Set max_jobs: null.", {"max_jobs": None})
+    yield from _with_a_queue(pool, ci) if ci.has_job_queue else _without_a_queue(pool, ci)
+    if not ci.spec.ci:
+        yield from _without_effect(pool)
+
+
+def _with_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
+    if ci.spec.github and pool.job_timeout and seconds(pool.job_timeout) > seconds(_LONGEST_GITHUB_JOB):
+        message, hint = "GitHub itself ends a job after five days.", f"Write {_LONGEST_GITHUB_JOB} or less."
+        yield Finding("job-timeout", ("job_timeout",), message, hint, {"job_timeout": _LONGEST_GITHUB_JOB})
+    room = spare_tag_room(ci.spec, pool) - len(scaling_tags(pool))
+    if room < 0:
+        message = (
+            "size.spare, idle_timeout and job_timeout each take a tag of the pool's group, which may have 50."
+        )
+        yield Finding("limit", ("tags",), message, f"Remove {-room} of the pool's or the fleet's tags.", None)
+    elif room == 0:
+        message = (
+            "The pool's group has no tag left to say that its image is baked, so such workers register later."
+        )
+        hint = "Remove one of the pool's or the fleet's tags."
+        yield Finding("tags-full", ("tags",), message, hint, None, "warning")
+
+
+def _without_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
+    if pool.prefers_spot:
+        why = "Jenkins scales only one group for a pool" if ci.spec.jenkins else "The spec has no ci"
+        message = f"{why}, so nothing would fall back to on demand."
+        hint = "Write true for spot alone, or a share such as 70%."
+        yield Finding("spot-prefer", ("spot",), message, hint, {"spot": True})
+    if pool.job_timeout:
+        message, hint = (
+            "The spec has no ci, so there are no jobs to time.",
+            "Set job_timeout: null, or add ci.",
+        )
+        if ci.spec.jenkins:
+            message = "Only Jenkins knows when a build starts."
+            hint = (
+                "Set job_timeout: null, and give the pipeline `options { timeout(time: 2, unit: 'HOURS') }`."
+            )
+        yield Finding("job-timeout", ("job_timeout",), message, hint, {"job_timeout": None})
+
+
+def _without_effect(pool: Pool) -> Iterator[Finding]:
+    if pool.size.spare:
+        message, hint = "The spec has no ci, so spare has no effect.", "Use min in its place, or add ci."
+        yield Finding("spare-unused", ("size", "spare"), message, hint, {"size": {"spare": None}}, "warning")
+    if pool.idle_timeout != DEFAULT_IDLE_TIMEOUT:
+        message, hint = (
+            "The spec has no ci, so idle_timeout has no effect.",
+            "Set idle_timeout: null, or add ci.",
+        )
+        yield Finding(
+            "idle-timeout-unused", ("idle_timeout",), message, hint, {"idle_timeout": None}, "warning"
+        )
+    if pool.warm and not pool.schedule:
+        message = "With no ci and no schedule nothing grows the pool, so its warm workers only wait."
+        yield Finding(
+            "warm-unused", ("warm",), message, "Set warm: null, or add ci.", {"warm": None}, "warning"
+        )
