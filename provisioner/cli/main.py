@@ -11,7 +11,19 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from provisioner.cli import deploy, hosts, images, importing, jenkins, review, sandbox, specs, upkeep, workers
+from provisioner.cli import (
+    deploy,
+    github,
+    hosts,
+    images,
+    importing,
+    jenkins,
+    review,
+    sandbox,
+    specs,
+    upkeep,
+    workers,
+)
 from provisioner.cli.output import fail
 from provisioner.errors import FleetError
 
@@ -44,6 +56,7 @@ app = typer.Typer(
 for module in (specs, importing, review, deploy, upkeep, workers, hosts, images):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Fleet")
+app.add_typer(github.app, name="github", rich_help_panel="Fleet")
 app.add_typer(jenkins.app, name="jenkins", rich_help_panel="Fleet")
 
 

@@ -155,6 +155,9 @@ class GitHub(v.Model):
         if self.app and self.token_parameter:
             message = "github takes app or token_parameter, not both."
             raise v.InvalidValueError(message, "Remove token_parameter to use the App.", "token_parameter")
+        if self.app and self.app.key_parameter == self.webhook_secret_parameter:
+            message = "The App's key and the webhook's secret cannot share a parameter."
+            raise v.InvalidValueError(message, "Name another.", "webhook_secret_parameter")
         owner, *others = self.owners
         if self.app and others:
             index = next(at for at, name in enumerate(self.repos) if not name.startswith(f"{owner}/"))

@@ -49,6 +49,11 @@ def test_a_token_gives_only_the_first_releases_keys_and_an_app_gives_more():
         ({"repos": ["a/b", "A/c", "d/e"], "app": APP}, "d/e does not belong to a", "- d/e"),
         ({"repos": "a/b", "app": APP, "runner_group": "gpu"}, "Add org: a", "runner_group: gpu"),
         ({"org": "acme", "app": APP, "runner_group": " "}, "not a runner group's name", "runner_group: ' '"),
+        (
+            {"org": "acme", "app": APP, "webhook_secret_parameter": "/ci/key"},
+            "cannot share",
+            "webhook_secret_parameter: /ci/key",
+        ),
         ({"org": "acme", "app": 5}, "app must be a map", "app: 5"),
         ({"org": "acme", "app": {"id": 5}}, "'key_parameter' is missing", "app:"),
         ({"org": "acme", "app": APP | {"id": "Iv23liAbc"}}, "not its Client ID", "id: Iv23liAbc"),

@@ -1,0 +1,69 @@
+"""GitHub's manifest flow: what a browser posts to create an App, and the exchange of its code for the key."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import Request, urlopen
+
+from provisioner.ci.github import permissions
+from provisioner.ci.github.client import GitHubError
+from provisioner.ci.github.settings import Settings
+
+_NAME_LIMIT = 34
+_TIMEOUT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class NewApp:
+    id: int
+    owner: str
+    pem: str = field(repr=False)
+
+
+def web_url(api_url: str) -> str:
+    """Enterprise Server has its API under /api/v3, and the others on a host of its own."""
+    if api_url.endswith("/api/v3"):
+        return api_url.removesuffix("/api/v3")
+    return re.sub(r"(?<=://)api\.", "", api_url, count=1)
+
+
+def apps_page(api_url: str, org: str | None) -> str:
+    """Where an organization's Apps are managed, or the signed-in user's."""
+    return f"{web_url(api_url)}{f'/organizations/{org}' if org else ''}/settings/apps"
+
+
+def manifest(fleet: str, settings: Settings, redirect_url: str, webhook_url: str | None) -> dict[str, Any]:
+    fields = {
+        # No two Apps on a server share a name. GitHub's form lets the user change it.
+        "name": re.sub(r"[^A-Za-z0-9]+", "-", f"fleet-{settings.owner}-{fleet}")[:_NAME_LIMIT].rstrip("-"),
+        "description": f"Starts self-hosted runners for the fleet {fleet}.",
+        "url": f"{web_url(settings.api_url)}/{settings.owner}",
+        "redirect_url": redirect_url,
+        "public": False,
+        "default_permissions": {each.key: each.level for each in permissions.needed(settings.org)},
+    }
+    if webhook_url:
+        fields["hook_attributes"] = {"url": webhook_url, "active": True}
+        fields["default_events"] = [permissions.EVENT]
+    return fields
+
+
+def convert(api_url: str, code: str) -> NewApp:
+    """Takes no login, and works once. Its errors quote neither the code, which is worth the key, nor the answer."""
+    url = f"{api_url}/app-manifests/{quote(code, safe='')}/conversions"
+    headers = {"Accept": "application/vnd.github+json", "User-Agent": "gpu-fleet"}
+    try:
+        with urlopen(Request(url, b"", headers, method="POST"), timeout=_TIMEOUT_SECONDS) as response:
+            made = json.load(response)
+        return NewApp(int(made["id"]), made["owner"]["login"].lower(), made["pem"])
+    except HTTPError as error:
+        error.close()
+        raise GitHubError(error.code, f"{api_url} answered {error.code}") from None
+    except (OSError, HTTPException) as error:
+        raise GitHubError(0, f"{api_url} gave no answer: {error}") from None
+    except (ValueError, KeyError, TypeError):
+        raise GitHubError(400, f"{api_url} did not answer with an App") from None

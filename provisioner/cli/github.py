@@ -1,0 +1,72 @@
+"""Commands for a fleet that serves GitHub Actions."""
+
+from dataclasses import asdict
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from provisioner.cli import output
+from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Yes
+from provisioner.cli.terminal import session
+
+if TYPE_CHECKING:
+    from provisioner.ops.github_setup import Outcome
+
+app = typer.Typer(help="What GitHub needs to use the fleet.", no_args_is_help=True)
+
+
+@app.command(epilog="Example: fleet github setup --org acme")
+def setup(
+    file: File = DEFAULT_FILE,
+    sandbox: Sandbox = False,
+    format: Output = Format.text,
+    yes: Yes = False,
+    org: Annotated[str | None, typer.Option(help="The organization, if the spec does not name it.")] = None,
+    repo: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OWNER/NAME", help="A repository, if the spec names none. Repeat it for more."),
+    ] = None,
+    api_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="GitHub Enterprise's API. Give it until it has been applied."),
+    ] = None,
+    no_webhook: Annotated[
+        bool, typer.Option("--no-webhook", help="Do without one. Jobs are then found by polling.")
+    ] = False,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, max=3600, help="How long to wait for the browser.")
+    ] = 900,
+) -> None:
+    """Create a GitHub App in the browser, store its secrets, and point its webhook at the fleet.
+
+    Once there is an App, it only sets the webhook.
+    """
+    from provisioner.ops.github_setup import Choices, set_up, wrong_choices
+    from provisioner.spec.values import is_unencrypted
+
+    choices = Choices(org, repo or (), api_url, webhook=not no_webhook)
+    if wrong := wrong_choices(choices):
+        raise typer.BadParameter(wrong)
+    if api_url and is_unencrypted(api_url):
+        output.warn("--api-url is plain http, so the App's key travels unencrypted. Use an https:// address.")
+    outcome = set_up(session(file, sandbox, yes), choices, open_browser=not no_browser, seconds=timeout)
+    if format is Format.json:
+        output.result_json(asdict(outcome))
+    else:
+        output.result(_text(outcome))
+
+
+def _text(outcome: "Outcome") -> str:
+    lines = [
+        *outcome.facts,
+        "",
+        "Next:" if outcome.steps else "Nothing is left to do. `fleet doctor` checks the App.",
+    ]
+    for number, step in enumerate(outcome.steps, 1):
+        lines.append(f"{number}. {step.text} {step.url or ''}".rstrip())
+        if step.lines:
+            # Not indented where it is a whole block, so that it can be pasted as it is.
+            lines += ["", indent(step.lines, "" if step.lines.startswith("ci:") else "    "), ""]
+    return "\n".join(lines).rstrip()

@@ -1,0 +1,257 @@
+"""Creates the fleet's App unless it has one, and points the App's webhook at the fleet."""
+
+import shlex
+import time
+from contextlib import suppress
+from dataclasses import replace
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from provisioner.aws import failures
+from provisioner.aws.account import Account
+from provisioner.aws.function import webhook_url
+from provisioner.ci.github import permissions
+from provisioner.ci.github.auth import App
+from provisioner.ci.github.client import GitHubError
+from provisioner.ci.github.manifest import NewApp, apps_page, convert, web_url
+from provisioner.errors import FleetError, InterruptError
+from provisioner.ops.github_setup.outcome import Outcome, Step, spec_step
+from provisioner.ops.github_setup.page import Page, RetryableError
+from provisioner.ops.github_setup.vault import Vault
+from provisioner.ops.github_setup.wanted import Choices, Wanted, read_wanted
+from provisioner.ops.github_trust import applied_settings, is_trusted
+from provisioner.ops.session import Session
+from provisioner.spec.find import SPEC_NAMES
+
+_NOT_APPLIED = "/fleet-is-not-applied-yet"
+_ACTIVATE = Step(
+    "In the App's settings, make its webhook active, with any address, and subscribe it to Workflow job."
+)
+
+
+def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: float) -> Outcome:
+    """`seconds` is how long the browser may take to come back from GitHub."""
+    wanted = read_wanted(session, choices)
+    url = wanted.settings.api_url
+    if session.sandbox and not _is_loopback(url):
+        session.operator.confirm(
+            f"The sandbox emulates only AWS. The App at {web_url(url)} is real, "
+            "and a key in the sandbox is lost when it stops. Go on?"
+        )
+    with session.account(wanted.spec) as account:
+        if not is_trusted(url, account, wanted.spec, choices.api_url):
+            message = f"The App's secrets would be sent to {url}, which has not been applied."
+            raise FleetError(message, f"If that is your server, add --api-url {url}")
+        return _Setup(session, account, wanted).run(open_browser, seconds)
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class _Setup:
+    def __init__(self, session: Session, account: Account, wanted: Wanted) -> None:
+        self._session, self._account, self._wanted = session, account, wanted
+        self._operator = session.operator
+        self._vault = Vault(account.client("ssm"), session.operator)
+        self._address = self._deployed_address()
+        self._applied = applied_settings(account, wanted.spec)
+        self._secret: str | None = None
+        self._new: NewApp | None = None
+
+    def run(self, open_browser: bool, seconds: float) -> Outcome:
+        name, app_id = self._wanted.key_parameter, self._wanted.settings.app_id
+        if app_id is not None:
+            return self._update("")
+        if app_id := self._vault.earlier_app(name):
+            self._operator.note(f"An earlier run created the App {app_id}, so no other is created.")
+            self._wanted = self._wanted.with_app(app_id, name)
+            return self._update(f"If that App has been deleted, delete the parameter {name} too.")
+        try:
+            self._vault.reserve(name)
+            self._read_secret()
+            return self._create(open_browser, seconds)
+        finally:
+            self._vault.release(name)
+
+    def _deployed_address(self) -> str | None:
+        try:
+            return webhook_url(self._account, self._wanted.spec)
+        except ClientError as error:
+            if failures.UNKNOWN_OPERATION not in str(error):
+                raise
+            message = (
+                f"Lambda has no function URLs in {self._account.region}, so the fleet can have no webhook."
+            )
+            raise FleetError(message, "Add --no-webhook. Jobs are then seen within a minute.") from None
+
+    def _read_secret(self) -> None:
+        if name := self._wanted.settings.webhook_secret_parameter:
+            self._secret = self._vault.webhook_secret(name)
+
+    def _create(self, open_browser: bool, seconds: float) -> Outcome:
+        # No API makes a webhook active later, so it starts active. Until the fleet has an address, its events
+        # go to Lambda's own API, which refuses them. No stranger can own that name.
+        region = self._account.region
+        waiting = f"https://lambda.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}{_NOT_APPLIED}"
+        hook = (self._address or waiting) if self._secret else None
+        page = Page(self._wanted, hook, self._finish, self._operator)
+        failure = FleetError(f"The App was not set up within {seconds:,.0f} s.")
+        try:
+            with page.serving():
+                self._operator.note(f"To create the App, open {page.url}")
+                if open_browser:
+                    page.open_in_browser()
+                else:
+                    forward = f"ssh -L {page.port}:127.0.0.1:{page.port} HOST"
+                    self._operator.note(f"From another machine, first forward the port: {forward}")
+                page.wait(seconds)
+        except KeyboardInterrupt:
+            failure = InterruptError("Interrupted.")
+        if outcome := page.outcome():
+            return outcome
+        failure.hint = self._left_behind()
+        raise failure
+
+    def _left_behind(self) -> str:
+        settings = self._wanted.settings
+        where = (
+            f"at {apps_page(settings.api_url, settings.org)}" if settings.org else "in its owner's settings"
+        )
+        if self._new:
+            return (
+                f"The key of the App {self._new.id} was not stored. Delete the App {where}, and start again."
+            )
+        return f"If GitHub has created the App, delete it {where}. Then repeat the command."
+
+    def _finish(self, code: str) -> Outcome:
+        """The key stays in memory until it is stored, so that reloading the page can try that again."""
+        try:
+            self._new = new = self._new or convert(self._wanted.settings.api_url, code)
+        except GitHubError as error:
+            message = f"GitHub did not give the App's key: {error}."
+            if error.is_outage or error.status in (403, 429):
+                raise RetryableError(message, "Reload the page to try again.") from None
+            raise FleetError(message, self._left_behind()) from None
+        if new.owner != (owner := self._wanted.settings.owner):
+            message = f"The App {new.id} belongs to {new.owner}, so it cannot be installed on {owner}."
+            hint = f"Delete it in {new.owner}'s settings. Then start again, as an owner of {owner}."
+            raise FleetError(message, hint)
+        try:
+            name = self._vault.store_key(self._wanted.key_parameter, new.id, new.pem)
+        except (BotoCoreError, ClientError) as error:
+            message = f"The App's key is not stored yet. {failures.explain(error).message}"
+            raise RetryableError(
+                message, "Keep the command running, fix that, and reload the page."
+            ) from None
+        self._wanted = self._wanted.with_app(new.id, name)
+        try:
+            return self._connect(App(self._wanted.settings, new.pem, time.time(), patience=5))
+        except GitHubError as error:
+            self._operator.warn(f"The App's key is stored, but its set-up is not finished: {error}")
+            return self._outcome([], installed=False, is_hooked=False, is_cut_short=True)
+
+    def _update(self, hint: str) -> Outcome:
+        settings, name = self._wanted.settings, self._wanted.key_parameter
+        pem = self._vault.read(name)
+        if pem is None:
+            raise FleetError(
+                f"The key of the App {settings.app_id} is not in {name}, in {self._account}.",
+                "Generate one in the App's settings, and store it as `fleet doctor` shows. "
+                "Or remove app from the spec, to create another App.",
+            )
+        try:
+            return self._connect(App(settings, pem, time.time(), patience=5))
+        except GitHubError as error:
+            raise FleetError(str(error), "Try again later." if error.is_outage else hint) from None
+
+    def _connect(self, app: App) -> Outcome:
+        about, steps = app.call("GET", "/app"), []
+        try:
+            installed = bool(app.installation())
+        except GitHubError as error:
+            if error.status != 404:
+                raise
+            settings, installed = self._wanted.settings, False
+            which = "the spec's repositories" if settings.repos else "all repositories"
+            steps.append(
+                Step(
+                    f"Install the App on {settings.owner}, for {which}:",
+                    f"{about['html_url']}/installations/new",
+                )
+            )
+        is_hooked = False
+        if self._wanted.settings.webhook_secret_parameter:
+            hook = app.webhook()
+            if hook is None or permissions.EVENT not in about["events"]:
+                steps.append(_ACTIVATE)
+            is_hooked = self._set_webhook(app, hook) and permissions.EVENT in about["events"]
+        return self._outcome(steps, installed=installed, is_hooked=is_hooked)
+
+    def _set_webhook(self, app: App, hook: dict[str, str] | None) -> bool:
+        """Says whether the webhook now has the fleet's address."""
+        old = (hook or {}).get("url", "")
+        is_fleets = old.rstrip("/") == (self._address or "").rstrip("/") or old.endswith(_NOT_APPLIED)
+        is_foreign = bool(old) and not is_fleets
+        if is_foreign and self._address and not self._new:
+            # Its path can hold a secret.
+            host = urlsplit(old).hostname
+            self._operator.confirm(
+                f"The App has one webhook, which goes to {host}. Send it to this fleet instead?"
+            )
+        if self._secret is None:
+            self._read_secret()
+        if hook is None or (is_foreign and not self._address):
+            return False
+        config = {
+            "url": self._address or old,
+            "secret": self._secret,
+            "content_type": "json",
+            "insecure_ssl": "0",
+        }
+        try:
+            app.call("PATCH", "/app/hook/config", config)
+        except GitHubError as error:
+            # A refusal can quote the request.
+            raise GitHubError(
+                error.status, f"Setting the webhook failed with status {error.status}.", error.wait
+            ) from None
+        return self._address is not None
+
+    def _outcome(
+        self, first: list[Step], *, installed: bool, is_hooked: bool, is_cut_short: bool = False
+    ) -> Outcome:
+        wanted, steps = self._wanted, list(first)
+        settings, applied = wanted.settings, self._applied
+        if edit := spec_step(wanted, str(self._session.file)):
+            steps.append(edit)
+        # The list of repositories may be in the bucket, and is no concern of the App's.
+        if not applied or replace(applied, repos=settings.repos, repos_in_bucket=False) != settings:
+            steps.append(Step(f"Run `{self._command('apply')}`."))
+        if is_cut_short or (settings.webhook_secret_parameter and not is_hooked):
+            purpose = "finish it" if is_cut_short else "point the App's webhook at the fleet"
+            steps.append(Step(f"Run `{self._command('github setup')}` again, to {purpose}."))
+        if is_hooked and applied and applied.token_parameter:
+            steps.append(Step("Then remove the webhook that you had added by hand, and revoke the token."))
+        return Outcome(
+            app_id=settings.app_id or 0,
+            created=self._new is not None,
+            installed=installed,
+            key_parameter=wanted.key_parameter,
+            webhook_secret_parameter=settings.webhook_secret_parameter,
+            webhook_url=self._address if is_hooked else None,
+            add_to_spec=wanted.additions(),
+            remove_from_spec=wanted.removals(),
+            steps=steps,
+        )
+
+    def _command(self, name: str) -> str:
+        """With this run's flags, so that a step copied from a sandbox does not reach AWS."""
+        file = self._session.file
+        flags = [] if str(file) in SPEC_NAMES else ["-f", shlex.quote(str(file))]
+        return " ".join(["fleet", name, *flags, *(["--sandbox"] if self._session.sandbox else [])])
