@@ -1,13 +1,19 @@
-# PyTorch's GPU runners. The facts are from pytorch/test-infra; the limits and the grants' names are placeholders.
+# PyTorch's GPU runners. The facts are from pytorch/test-infra.
+# The App, the runner group, the limits and the grants' names are placeholders.
 # Linux jobs compile in containers, on an exact driver. Windows jobs pick one of five CUDA versions.
+# The timeouts and the spare, warm and spot workers are suggestions, and not PyTorch's own.
 # Its three runners on p3 types are left out, since AWS no longer launches those.
 name: pytorch-ci
 region: us-east-1
 ci:
-  github: {org: pytorch, token_parameter: /pytorch-ci/github-token}
+  github:
+    org: pytorch
+    app: {id: 123456, key_parameter: /pytorch-ci/app-key}
+    runner_group: gpu
 
 defaults:
   size: {max: 20}
+  job_timeout: 12h
   sudo: true
   permissions:
     ecr: {pull: [pytorch/*]}
@@ -40,13 +46,13 @@ x-windows: &windows
     driver-ptx: PyTorch tests on driver 580, with machine code for these GPUs.
 
 pools:
-  linux.g4dn.4xlarge.nvidia.gpu: {<<: *linux, instance: g4dn.4xlarge}
+  linux.g4dn.4xlarge.nvidia.gpu: {<<: *linux, instance: g4dn.4xlarge, size: {spare: 1}}
   linux.g4dn.12xlarge.nvidia.gpu: {<<: *linux, instance: g4dn.12xlarge}
   linux.g4dn.metal.nvidia.gpu: {<<: *linux, instance: g4dn.metal}
-  linux.g5.4xlarge.nvidia.gpu: {<<: *linux, instance: g5.4xlarge}
+  linux.g5.4xlarge.nvidia.gpu: {<<: *linux, instance: g5.4xlarge, spot: prefer, idle_timeout: 5m}
   linux.g5.12xlarge.nvidia.gpu: {<<: *linux, instance: g5.12xlarge}
   linux.g5.48xlarge.nvidia.gpu: {<<: *linux, instance: g5.48xlarge}
   linux.g6.4xlarge.experimental.nvidia.gpu: {<<: *linux, instance: g6.4xlarge}
   linux.g6.12xlarge.nvidia.gpu: {<<: *linux, instance: g6.12xlarge}
   windows.g4dn.xlarge: {<<: *windows, instance: g4dn.xlarge, labels: windows.g4dn.xlarge.nonephemeral}
-  windows.g5.4xlarge.nvidia.gpu: {<<: *windows, instance: g5.4xlarge}
+  windows.g5.4xlarge.nvidia.gpu: {<<: *windows, instance: g5.4xlarge, warm: 2}

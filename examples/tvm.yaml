@@ -34,14 +34,14 @@ x-arm: &arm
   image: {name: jenkins-stock-agent-arm*}
   instance: r7g.8xlarge
 
-# A pool's name is its label. TVM keeps 30% of each spot pool on demand; here a pool is one or the other.
+# A pool's name is its label. TVM keeps 30% of each spot pool on demand.
 pools:
   CPU: {instance: c6a.8xlarge}
-  CPU-SPOT: {instance: c6a.8xlarge, spot: true}
+  CPU-SPOT: {instance: c6a.8xlarge, spot: 70%}
   CPU-SMALL: {instance: r6a.xlarge, size: {max: 400}}
-  CPU-SMALL-SPOT: {instance: r6a.xlarge, spot: true, size: {max: 100}}
+  CPU-SMALL-SPOT: {instance: r6a.xlarge, spot: 70%, size: {max: 100}}
   GPU: {<<: *gpu, size: {max: 150}}
-  GPU-SPOT: {<<: *gpu, spot: true, size: {min: 8, max: 64}}
+  GPU-SPOT: {<<: *gpu, spot: 70%, size: {min: 8, max: 64}}
   ARM: *arm
   ARM-GRAVITON3: *arm
-  ARM-GRAVITON3-SPOT: {<<: *arm, spot: true}
+  ARM-GRAVITON3-SPOT: {<<: *arm, spot: 70%}

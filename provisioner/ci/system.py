@@ -1,6 +1,6 @@
 """What a CI system adds to the checking and rendering of a fleet."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from provisioner.ci.scheduler import Scheduler
@@ -42,6 +42,10 @@ class CiSystem:
     def variables(self, fleet: Fleet) -> dict[str, Any]:
         """Variables of the Terraform root. For a system with a job queue, that is `queue`."""
         return {}
+
+    def controller(self, fleet: Fleet, baked: Collection[str]) -> dict[str, Any] | None:
+        """The variable for its server, if the fleet runs that. `baked` names the pools that launch a baked image."""
+        return None
 
     def files(self) -> dict[str, bytes]:
         """Files that its Terraform resources read."""

@@ -6,6 +6,9 @@ _LINUX_MINUTES = 90
 _WINDOWS_MINUTES = 180
 _SETUP_MINUTES = 60
 _MINUTES_FOR_ANOTHER_CUDA = 20
+_BAKED_LINUX_MINUTES = 15
+# Sysprep's first boot comes before the self-test.
+_BAKED_WINDOWS_MINUTES = 30
 
 
 def boot_minutes(pool: ResolvedPool) -> int:
@@ -13,3 +16,8 @@ def boot_minutes(pool: ResolvedPool) -> int:
     usual = _WINDOWS_MINUTES if pool.spec.is_windows else _LINUX_MINUTES
     other_cudas = _MINUTES_FOR_ANOTHER_CUDA * len(pool.toolchain.other_cudas)
     return usual + other_cudas + (_SETUP_MINUTES if pool.spec.setup else 0)
+
+
+def baked_boot_minutes(pool: ResolvedPool) -> int:
+    """How long a CI system waits for a worker that has nothing to install."""
+    return _BAKED_WINDOWS_MINUTES if pool.spec.is_windows else _BAKED_LINUX_MINUTES

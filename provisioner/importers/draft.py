@@ -65,6 +65,10 @@ class Draft:
     pools: dict[str, PoolDraft] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
 
+    @property
+    def has_ci(self) -> bool:
+        return "ci" in self.top_level
+
     def add_pools(self, pools: list[PoolDraft]) -> None:
         """Names each pool after its runner, as nearly as a pool's name allows."""
         names = [_pool_name(pool.runner) for pool in pools]

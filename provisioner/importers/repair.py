@@ -102,8 +102,8 @@ def _note_warnings(draft: Draft, checked: Checked) -> None:
     for found in checked.diagnostics:
         if found.pool is None:
             draft.notes.check(START, f"{found.message} {found.hint}")
-        # The note on the missing `ci` covers the labels.
-        elif found.rule != "labels-unused":
+        # The note on the missing `ci` covers the fields that wait for it.
+        elif found.rule not in ("labels-unused", "spare-unused", "warm-unused"):
             pool = draft.pools[found.pool]
             at = pool.origins.get(_field_at(checked, found.pool, found.line) or "", pool.at)
             pool.notes.check(at, f"{found.message} {found.hint}")

@@ -152,12 +152,12 @@ def _read_size(runner: Section, pool: PoolDraft, fleet_notes: Notes) -> None:
         )
         high = MAX_WORKERS
     if low > high:
-        runner.lose("min_available", f"It is above the maximum, so size.min is {high}.")
+        runner.lose("min_available", f"It is above the maximum, so size.spare is {high}.")
         low = high
     if low:
-        text = "size.min workers always run and are billed, while min_available only keeps idle ones from ending."
+        text = "min_available became size.spare, which also starts that many free workers. They are billed."
         pool.notes.check(runner.at("min_available"), text)
-    pool.put("size", {"min": low, "max": high}, runner.at("max_available"))
+    pool.put("size", {"min": 0, "max": high} | ({"spare": low} if low else {}), runner.at("max_available"))
 
 
 def _read_labels(runner: Section, pool: PoolDraft) -> None:

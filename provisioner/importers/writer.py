@@ -13,6 +13,11 @@ _WIDTH = 110
 # Text that no YAML reader takes for anything else, also inside brackets.
 _PLAIN = re.compile(r"(?!(?i:true|false|yes|no|on|off|y|n|null)$)[A-Za-z/][\w./-]*", re.ASCII)
 _CI_EXAMPLE = "# ci: {github: {repos: [OWNER/NAME], token_parameter: " + TOKEN_PARAMETER + "}}"
+# Both systems sign in as an App, which neither file names.
+_APP_HINT = (
+    "# To sign in as a GitHub App, run `fleet github setup`, and put app: {id, key_parameter} in place of the token.",
+    "# With org, runner_group: NAME puts the workers into one of the organization's runner groups.",
+)
 
 
 def one_line(text: str) -> str:
@@ -28,8 +33,9 @@ def _lines(draft: Draft) -> Iterator[str]:
     yield f"# Imported from {draft.source_format}."
     yield from (f"# {one_line(note)}" for note in draft.notes.places)
     yield from (f"{key}: {_flow(value)}" for key, value in draft.top_level.items())
-    if "ci" not in draft.top_level:
+    if not draft.has_ci:
         yield _CI_EXAMPLE
+    yield from _APP_HINT
     yield "\npools:"
     for name, pool in draft.pools.items():
         yield f"  {_flow(name)}:"

@@ -61,10 +61,14 @@ def fleet_variables(fleet: Fleet) -> dict[str, Any]:
         "permissions_boundary": spec.permissions_boundary,
         "serves_ci": spec.ci is not None,
         "ssh_from": [],
-        "controller": None,
+        "controller": ci_system(spec).controller(fleet, baked_pools(fleet)),
         "github": None,
         **ci_system(spec).variables(fleet),
     }
+
+
+def baked_pools(fleet: Fleet) -> set[str]:
+    return {name for name, pool in fleet.pools.items() if usable_baked(fleet, pool)}
 
 
 def pool_variables(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> PoolVariables:

@@ -1,5 +1,6 @@
 """What a change does to the machines that are running. The risks, the pools' rows and the apply all go by it."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -8,7 +9,10 @@ from typing import NamedTuple
 
 from provisioner.review.by_hand import HandPolicy
 from provisioner.review.changes import Change
+from provisioner.spec.capacity import PREFER_SPOT, spot_percent
 from provisioner.terraform.plan import Plan, ResourceChange
+
+FALLBACK_ADDRESS = "aws_autoscaling_group.fallback[0]"
 
 
 class LiveHost(NamedTuple):
@@ -31,6 +35,9 @@ class Live:
     similar_fleets: Sequence[str] = ()  # of which a new fleet may be the renamed or moved copy
     expiring_images: Sequence[str] = ()
     hand_policies: Sequence[HandPolicy] = ()
+    on_fallback: Mapping[str, int] = field(
+        default_factory=dict
+    )  # those of `workers` in a pool's second group
 
 
 class Cause(Enum):
@@ -41,6 +48,7 @@ class Cause(Enum):
     RECREATED = auto()  # Terraform replaces the group
     MOVED = auto()  # to another VPC
     REPURCHASED = auto()  # from spot to on demand, or back
+    FALLBACK_REMOVED = auto()  # the on-demand group of `spot: prefer` goes
     SCALED_IN = auto()
     PROTECTED = auto()  # from scale-in, with no CI system left to end them
     STRANDED = auto()  # they were set up for another CI system or key
@@ -73,7 +81,11 @@ class Situation:
             return {
                 name: {Cause.LEFT_BEHIND: None} for name, pool in self.pools.items() if pool.action != "add"
             }
-        groups = {each.pool: each for each in self.plan.changes if each.type == "aws_autoscaling_group"}
+        groups = {
+            each.pool: each
+            for each in self.plan.changes
+            if each.type == "aws_autoscaling_group" and not each.address.endswith(FALLBACK_ADDRESS)
+        }
         return {
             name: dict(self._effects(name, change, groups.get(name))) for name, change in self.pools.items()
         }
@@ -89,6 +101,26 @@ class Situation:
         removed = self.affected(Cause.REMOVED)[0]
         hosts = self.live.hosts if self.live else ()
         return [host for host in hosts if host.pool in removed or self.fleet.changes("vpc")]
+
+    @cached_property
+    def losing_fallback(self) -> list[str]:
+        """The pools that stay while their on-demand group goes. It may get workers until the moment that it does."""
+        planned = {
+            each.pool
+            for each in self.plan.changes
+            if each.address.endswith(FALLBACK_ADDRESS) and each.removes and not each.unfinished
+        }
+        return [
+            name
+            for name, pool in self.pools.items()
+            if not self.new_identity
+            and pool.action != "remove"
+            and (name in planned or (pool.changes("spot") and pool.before.get("spot") == PREFER_SPOT))
+        ]
+
+    def has_workers(self, pool: str) -> bool:
+        """Whether it may have any."""
+        return self._counts(pool)[0] != 0
 
     @cached_property
     def stuck(self) -> dict[str, int]:
@@ -114,9 +146,13 @@ class Situation:
             yield Cause.MOVED, workers
         else:
             has_ci = "ci" in self.fleet.after
-            is_repurchased = (pool.changes("spot") or _changes_purchase(group)) and unprotected != 0
-            if is_repurchased:
-                yield Cause.REPURCHASED, unprotected
+            ended = self.live.on_fallback.get(name, 0) if self.live else None
+            if name in self.losing_fallback and ended != 0:
+                yield Cause.FALLBACK_REMOVED, ended
+            moved = (share_change(pool) or _adopted_share_change(group)) if unprotected != 0 else 0
+            is_repurchased = moved == 100
+            if moved:
+                yield Cause.REPURCHASED, unprotected and math.ceil(unprotected * moved / 100)
             if (excess := self._excess(pool, group, workers, unprotected)) != 0:
                 yield Cause.SCALED_IN, excess
             if protected != 0 and (not has_ci or self._loses_its_only_jenkins()):
@@ -155,17 +191,25 @@ class Situation:
         return None if workers is None else max(0, min(unprotected or 0, workers - after))
 
 
-def _changes_purchase(group: ResourceChange | None) -> bool:
+def share_change(pool: Change) -> int:
+    """By how many percentage points the spot share of a pool's own group moves."""
+    if not pool.changes("spot"):
+        return 0
+    before, after = (spot_percent(side == "yes" or side or False) for side in pool.differences["spot"])
+    return abs(after - before)
+
+
+def _adopted_share_change(group: ResourceChange | None) -> int:
     """For a group that is adopted, and so has no summary to compare with."""
     if group is None or group.action != "adopt":
-        return False
+        return 0
     before, after = (
         side["mixed_instances_policy"][0]["instances_distribution"][0][
             "on_demand_percentage_above_base_capacity"
         ]
         for side in (group.before, group.after)
     )
-    return bool(before != after)
+    return int(abs(after - before))
 
 
 def _limits(summary: Mapping[str, str]) -> tuple[int, int]:

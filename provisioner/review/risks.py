@@ -11,7 +11,7 @@ from provisioner.render.summary import WAIVER_PREFIX
 from provisioner.review.access import wider_access
 from provisioner.review.by_hand import lost_with_roles
 from provisioner.review.changes import Change
-from provisioner.review.effects import Cause, Live, Situation
+from provisioner.review.effects import Cause, Live, Situation, share_change
 from provisioner.terraform.plan import Plan
 from provisioner.text import counted
 
@@ -39,7 +39,10 @@ def risks(
 
 
 def risks_of(situation: Situation) -> list[Risk]:
-    rules = (_identity, _removals, _stored_data, _vpc, _workers, _leftovers, _resources, _access, _waivers)
+    rules = (
+        *(_identity, _removals, _stored_data, _vpc, _workers, _capacity),
+        *(_leftovers, _resources, _access, _waivers),
+    )
     return [risk for rule in rules for risk in rule(situation) if risk.subjects]
 
 
@@ -123,6 +126,44 @@ def _workers(situation: Situation) -> Iterator[Risk]:
     if fleet.changes("allow_from") and not fleet.changes("ci"):
         lost = Change(fleet.after, fleet.before).gains("allow_from")
         yield Risk("strand", "Jenkins can no longer reach the workers from", lost)
+
+
+def _capacity(situation: Situation) -> Iterator[Risk]:
+    count = situation.affected(Cause.FALLBACK_REMOVED)[1]
+    ended = _live(count) if count else "any workers"
+    yield Risk(
+        "loss",
+        f"Removes the on-demand group of `spot: prefer`, which ends {ended} in it, at work or not",
+        situation.losing_fallback,
+    )
+    if situation.new_identity:
+        return
+    pools = situation.pools
+    undisturbed = [name for name in pools if situation.has_workers(name) and not situation.effects[name]]
+    yield Risk(
+        "replace",
+        "Changes the spot share. AWS may launch workers to meet it, while those with scale-in protection stay",
+        [name for name in undisturbed if 0 < share_change(pools[name]) < 100],
+    )
+    yield Risk(
+        "replace",
+        "Changes labels, so the free workers are replaced. The busy ones finish their jobs",
+        [name for name in undisturbed if pools[name].changes("labels") and _has_job_queue(situation.fleet)],
+    )
+    yield Risk(
+        "replace",
+        "The reconciler replaces the warm workers, and jobs start cold until the new ones have booted",
+        [name for name, pool in pools.items() if _outdates_warm_workers(pool, situation.fleet)],
+    )
+
+
+def _has_job_queue(fleet: Change) -> bool:
+    return fleet.after.get("ci") == "github"
+
+
+def _outdates_warm_workers(pool: Change, fleet: Change) -> bool:
+    is_outdated = pool.makes_stale or (pool.changes("labels") and _has_job_queue(fleet))
+    return is_outdated and "warm" in pool.before and "warm" in pool.after
 
 
 def _live(count: int | None) -> str:

@@ -91,6 +91,7 @@ _OUTCOMES = {
     Cause.RECREATED: "ended",
     Cause.MOVED: "ended",
     Cause.REPURCHASED: "replaced",
+    Cause.FALLBACK_REMOVED: "on demand ended",
     Cause.SCALED_IN: "above max ended",
     Cause.PROTECTED: "left running",
     Cause.STRANDED: "cut off from jobs",

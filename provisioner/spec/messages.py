@@ -89,6 +89,10 @@ def _unknown_key_hint(model: type[BaseModel], path: tuple[str | int, ...]) -> st
         return f"Did you mean {key.title()!r}? A statement's keys are spelled as in IAM."
     if model is Spec and len(path) == 1 and key in Pool.model_fields:
         return f"{key!r} is a pool's field: move it under a pool, or under 'defaults'."
+    if model is Pool and path == ("spare",):
+        return "It is a part of size. Write, for example, size: {spare: 2}."
+    if model is Pool and path == ("size", "warm"):
+        return "'warm' is a pool's field: move it out of size."
     if model is Pool and len(path) == 1 and key in Spec.model_fields:
         return f"{key!r} belongs at the top level."
     return did_you_mean(key, known)

@@ -29,6 +29,27 @@ def test_cost_runs_from_idle_to_the_dearest_type_at_the_largest_size(project):
     assert "spot: at most this" in project.run("cost").stdout
 
 
+def test_spare_workers_run_warm_ones_keep_a_disk_and_spot_is_at_most_on_demand(project):
+    big, night = LINUX | {"size": {"max": 4}}, [{"cron": "0 20 * * *", "max": 1}]
+    pools = {
+        "spare": LINUX | {"size": {"min": 1, "max": 4, "spare": 2}},
+        "night": LINUX | {"size": {"max": 4, "spare": 2}, "schedule": night},
+        "warm": big | {"warm": 3},
+        "share": big | {"spot": "70%"},
+        "prefer": big | {"spot": "prefer"},
+    }
+    project.write(spec_of(pools, ci={"github": {"org": "acme", "token_parameter": "/token"}}))
+    cost, worker = project.json("cost")["pools"], 0.526 * 730 + BESIDE
+    idle = {"spare": 2 * worker, "night": worker, "warm": 3 * 8, "share": 0, "prefer": 0}
+    assert {name: each["monthly_min"] for name, each in cost.items()} == pytest.approx(idle)
+    full = dict.fromkeys(pools, 4 * worker) | {"warm": 4 * worker + 3 * 8}
+    assert {name: each["monthly_max"] for name, each in cost.items()} == pytest.approx(full)
+    markets = [[cost[name][key] for key in ("spot", "spot_percent", "spot_fallback")] for name in pools]
+    assert markets[2:] == [[False, 0, False], [True, 70, False], [True, 100, True]]
+    project.write(spec_of({"spare": pools["spare"]}))
+    assert project.json("cost")["total"]["monthly_min"] == pytest.approx(worker)
+
+
 def test_an_unknown_price_is_never_zero_and_the_source_is_named(project):
     project.write(spec_of({"new": LINUX | {"instance": "g9.xlarge"}}, region="eu-west-1"))
     cost = project.json("cost")

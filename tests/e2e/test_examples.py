@@ -1,11 +1,13 @@
 """The real projects' fleets in examples/, with the images and networks that only those projects have."""
 
 import json
+from collections import Counter
 
 import pytest
 import yaml
 
-from tests.support import REPOSITORY
+from provisioner.contract import tags
+from tests.support import REPOSITORY, tags_of
 
 pytestmark = pytest.mark.slow
 
@@ -20,3 +22,35 @@ def test_it_applies_and_then_plans_empty(project, name):
     pools = json.loads(project.run("status", "--format", "json").stdout)["pools"]
     assert pools.keys() == yaml.safe_load(text)["pools"].keys()
     assert len({pool["role"] for pool in pools.values()}) == len(pools)
+    if name == "tvm":
+        assert Counter(map(on_demand_percent, project.groups("us-west-2").values())) == {100: 5, 30: 4}
+    if name == "pytorch":
+        check_capacity(project)
+
+
+def on_demand_percent(group):
+    return group["MixedInstancesPolicy"]["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"]
+
+
+def check_capacity(project):
+    autoscaling = project.client("autoscaling")
+    groups = autoscaling.describe_auto_scaling_groups()["AutoScalingGroups"]
+    (fallback,) = (each for each in groups if tags.FALLBACK_FOR in tags_of(each))
+    (own,) = (each for each in groups if each["AutoScalingGroupName"] == tags_of(fallback)[tags.FALLBACK_FOR])
+    assert (on_demand_percent(own), on_demand_percent(fallback)) == (0, 100)
+    assert tags.REPORTS not in tags_of(fallback)
+    assert (tags_of(own)[tags.IDLE_SECONDS], tags_of(own)[tags.JOB_SECONDS]) == ("300", "43200")
+    for key in ("MaxSize", "VPCZoneIdentifier", "NewInstancesProtectedFromScaleIn"):
+        assert fallback[key] == own[key]
+    assert fallback["MixedInstancesPolicy"]["LaunchTemplate"] == own["MixedInstancesPolicy"]["LaunchTemplate"]
+
+    (warm,) = (each for each in groups if "WarmPoolConfiguration" in each)
+    which = {"AutoScalingGroupName": warm["AutoScalingGroupName"]}
+    (hook,) = autoscaling.describe_lifecycle_hooks(**which)["LifecycleHooks"]
+    assert (hook["LifecycleHookName"], hook["DefaultResult"]) == ("fleet-boot", "CONTINUE")
+    members = autoscaling.describe_warm_pool(**which)["Instances"]
+    assert [each["LifecycleState"] for each in members] == ["Warmed:Pending:Wait"] * 2
+    (found,) = project.client("ec2").describe_instances(InstanceIds=[members[0]["InstanceId"]])[
+        "Reservations"
+    ]
+    assert tags_of(found["Instances"][0])[tags.LABELS] == tags_of(warm)[tags.LABELS]

@@ -109,20 +109,30 @@ def test_a_disk_too_small_for_the_toolchain_grows():
 @pytest.mark.parametrize(
     ("value", "spot", "is_noted"),
     [
-        (None, True, False),
+        (None, "prefer", False),
         (False, False, False),
         ("false", False, False),
         ("never", False, False),
-        ("pco", True, False),
-        ("lowest-price", True, True),
+        ("pco", "prefer", False),
+        ("lowest-price", "prefer", True),
         ("sometimes", False, True),
     ],
 )
 def test_spot(value, spot, is_noted):
     result = runner(**CPU, spot=value)
-    assert result.pools["r"]["spot"] is spot
+    assert result.pools["r"]["spot"] == spot
     assert bool(result.notes_with(f"spot: {value}.")) == is_noted
-    assert bool(result.notes_with("fallback")) == spot
+    assert not result.notes_with("fallback")
+
+
+def test_without_ci_nothing_falls_back_from_spot():
+    result = imported({"runners": {"r": CPU}}, repos=())
+    assert (result.pools["r"]["spot"], len(result.notes_with("fallback", "prefer"))) == (True, 1)
+
+
+def test_only_the_retry_that_fleet_makes_is_no_loss():
+    assert runner(**CPU, retry="when-interrupted").text == runner(**CPU).text
+    assert runner(**CPU, retry=False).notes_with("retry: false", "run again once")
 
 
 def test_tags():
@@ -191,11 +201,19 @@ def warm(*schedule, **settings):
     )
 
 
-def test_a_warm_pool_becomes_a_label_and_a_minimum():
+def test_a_warm_pool_becomes_a_label_spare_workers_and_warm_ones():
     result = warm({"name": "all", "hot": 12, "stopped": 3})
     assert result.pools["r"]["labels"] == ["fast"]
-    assert result.pools["r"]["size"] == {"min": 12, "max": 12}
-    assert result.notes_with("stopped: 3")
+    assert result.pools["r"]["size"] == {"min": 0, "max": 12, "spare": 12}
+    assert (result.pools["r"]["warm"], result.pools["r"]["spot"]) == (3, False)
+    assert result.notes_with("over: spot", "remove warm")
+    assert not result.notes_with("hours")
+
+
+def test_stopped_workers_follow_no_schedule():
+    result = warm({"stopped": 1}, {"stopped": 4, "match": {"day": ["monday"]}}, {"stopped": 9})
+    assert result.pools["r"]["warm"] == 4
+    assert result.notes_with("the hours of stopped", "always 4")
 
 
 def test_a_warm_pools_hours_become_a_schedule():

@@ -67,8 +67,8 @@ def test_a_variant_is_a_pool_under_the_scalers_name_for_it(name, variant):
         ({}, (0, 10)),
         ({"max_available": -1}, (0, 10)),
         ({"max_available": 0}, (0, 10)),
-        ({"min_available": 25}, (25, 25)),
-        ({"min_available": 5, "max_available": 2}, (2, 2)),
+        ({"min_available": 25}, (0, 25, 25)),
+        ({"min_available": 5, "max_available": 2}, (0, 2, 2)),
         ({"max_available": 99999}, (0, 10000)),
     ],
 )

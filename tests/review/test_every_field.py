@@ -36,16 +36,20 @@ SURROUNDINGS = {
     "state": {"state": {"bucket": "one"}},
     "network": {"network": {"vpc": "vpc-00000001", "subnets": "subnet-00000001"}},
     "ci.jenkins": {"ci": {"jenkins": {"ssh_public_key": f"{KEY}f", "controller": True}}},
+    **{
+        f"ci.github.{field}": {"ci": {"github": {"org": "acme", "app": {"id": 1, "key_parameter": "/key"}}}}
+        for field in ("app", "runner_group")
+    },
     "ci.github": {"ci": {"github": {"repos": "acme/one", "token_parameter": "/token"}}},
     "pools.a.schedule": {"pools": {"a": LINUX | {"schedule": [ENTRY]}}},
     "pools.a.msvc": {"pools": {"a": LINUX | {"os": "windows-2022"}}},
     "pools.a.image.": {"pools": {"a": LINUX | {"image": {"owner": "self", "name": "one-*"}}}},
     "pools.a.docker.": {"pools": {"a": LINUX | {"docker": {}}}},
     "pools.a.subnets": {"network": {"vpc": "vpc-00000001", "subnets": "subnet-00000001"}},
-    **dict.fromkeys(
-        ("pools.a.size.spare", "pools.a.spot", "pools.a.warm", "pools.a.job_timeout", "pools.a.idle_timeout"),
-        {"ci": {"github": {"repos": "acme/one", "token_parameter": "/token"}}},
-    ),
+    **{
+        f"pools.a.{field}": {"ci": {"github": {"repos": "acme/one", "token_parameter": "/token"}}}
+        for field in ("size.spare", "spot", "warm", "job_timeout", "idle_timeout")
+    },
     "pools.a.max_jobs": {"ci": {"jenkins": {"ssh_public_key": f"{KEY}f", "controller": True}}},
     "pools.a.size": {"pools": {"a": LINUX | {"size": {"max": 9}}}},
 }
@@ -70,6 +74,9 @@ FIELDS = {
     "ci.github.org": ("org", None, "acme"),
     "ci.github.token_parameter": ("token_parameter", "/one", "/two"),
     "ci.github.webhook_secret_parameter": ("webhook", None, "/one", "/two"),
+    "ci.github.app.id": ("app", 1, 2),
+    "ci.github.app.key_parameter": ("app", "/one", "/two"),
+    "ci.github.runner_group": ("runner_group", None, "one", "two"),
     "ci.github.api_url": ("api_url", None, "https://one.example/api/v3"),
     "budget": ("budget", None, 90_000, 90_000.5),
     "mirror": ("mirror", None, "https://one.example", "https://two.example"),

@@ -42,6 +42,14 @@ def kinds(made):
         (fleet(), fleet(spot=True), ["loss"], "2 workers replaced"),
         (fleet(spot=True), fleet(), ["loss"], "2 workers replaced"),
         (fleet(GITHUB), fleet(GITHUB, spot=True), [], "2 workers kept"),
+        (fleet(spot="70%"), fleet(spot="30%"), ["loss"], "1 worker replaced"),
+        (fleet(GITHUB, spot="70%"), fleet(GITHUB, spot="30%"), ["replace"], "2 workers kept"),
+        (fleet(GITHUB, spot=True), fleet(GITHUB, spot="prefer"), [], "2 workers kept"),
+        (fleet(GITHUB, spot="prefer"), fleet(GITHUB, spot=True), ["loss"], "2 workers kept"),
+        (fleet(GITHUB), fleet(GITHUB, labels="new"), ["replace"], "2 workers kept"),
+        (fleet(JENKINS), fleet(JENKINS, labels="new"), [], "2 workers kept"),
+        (fleet(GITHUB, warm=1), fleet(GITHUB, warm=2, job_timeout="1h"), [], "2 workers kept"),
+        (fleet(GITHUB, warm=1), fleet(GITHUB, warm=1, packages="jq"), ["replace"], "2 workers stale"),
         (fleet(), fleet(size=1), ["scale-in"], "1 worker above max ended"),
         (fleet(GITHUB), fleet(GITHUB, size=1), [], "2 workers kept"),
         (fleet(), fleet(size=3), [], "2 workers kept"),
@@ -67,6 +75,32 @@ def test_a_diff_and_a_plan_name_the_same_risks(before, after, expected, row):
 @pytest.mark.parametrize("after", [fleet(NETWORK), fleet(spot=True), fleet(size=1), fleet(GITHUB)])
 def test_with_no_worker_running_nothing_is_lost(after):
     assert set(kinds(report(fleet(), after, live=Live({}, {})))) <= {"replace"}
+
+
+def test_removing_the_fallback_ends_only_its_own_workers_and_needs_consent_even_while_it_is_empty():
+    address = 'module.pool["a"].aws_autoscaling_group.fallback[0]'
+    plan = Plan([ResourceChange(address, "aws_autoscaling_group", "delete", {"name": "a"}, {})])
+    sides = fleet(GITHUB, spot="prefer"), fleet(GITHUB, spot=True)
+    text = as_text(report(*sides, plan=plan, live=Live({"a": 3}, {"a": 3}, on_fallback={"a": 1})))
+    assert "`spot: prefer`, which ends 1 live worker in it" in text
+    assert "1 worker on demand ended; " in text
+    assert "Removes 1 pool" not in text
+    assert report(*sides, plan=plan, live=Live({}, {})).destroys
+
+
+def test_capacity_changes_are_worded_and_priced_also_against_the_first_releases_summary():
+    after = fleet(GITHUB, size={"max": 4, "spare": 2}, warm=3, idle_timeout="5 min", disk=100)
+    old, new = (
+        snapshot(check_spec(spec).fleet) for spec in (fleet(GITHUB, size={"max": 4}, disk=100), after)
+    )
+    first = {name: {k: v for k, v in each.items() if k != "rendered"} for name, each in old.items()}
+    for before in (old, first):
+        made = build_report("test", "", before, new, shipped("us-east-1"))
+        assert "~ a: spare 0 → 2, warm 0 → 3, idle_timeout 10m → 5m\n" in as_text(made)
+        assert made.cost_after.monthly_max - made.cost_before.monthly_max == pytest.approx(3 * 8)
+        assert made.cost_after.monthly_min == pytest.approx(
+            made.cost_before.monthly_max / 2 + 3 * 8, abs=0.01
+        )
 
 
 def test_no_saving_is_promised_for_workers_that_nothing_will_end():

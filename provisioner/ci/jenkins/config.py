@@ -5,13 +5,14 @@ Jenkins expands ${...} in every value. The spec's names and labels cannot hold a
 
 import math
 import re
+from collections.abc import Collection
 from ipaddress import IPv4Network
 from typing import Any
 
 import yaml
 
 from provisioner import names
-from provisioner.ci.timeouts import boot_minutes
+from provisioner.ci.timeouts import baked_boot_minutes, boot_minutes
 from provisioner.contract import tags
 from provisioner.spec.capacity import seconds
 from provisioner.spec.ci import Jenkins
@@ -47,11 +48,12 @@ def idle_minutes(pool: Pool) -> int:
     return math.ceil(seconds(pool.idle_timeout) / 60)
 
 
-def clouds(fleet: Fleet, jenkins: Jenkins) -> list[dict[str, Any]]:
-    return [{"eC2Fleet": _cloud(fleet, jenkins, pool)} for pool in fleet.pools.values()]
+def clouds(fleet: Fleet, jenkins: Jenkins, baked: Collection[str] = ()) -> list[dict[str, Any]]:
+    """`baked` names the pools that launch a baked image."""
+    return [{"eC2Fleet": _cloud(fleet, jenkins, pool, name in baked)} for name, pool in fleet.pools.items()]
 
 
-def _cloud(fleet: Fleet, jenkins: Jenkins, pool: ResolvedPool) -> dict[str, Any]:
+def _cloud(fleet: Fleet, jenkins: Jenkins, pool: ResolvedPool, is_baked: bool) -> dict[str, Any]:
     windows, idle = pool.spec.is_windows, idle_minutes(pool.spec)
     limits = {"minSpareSize": pool.spec.size.spare, "maxTotalUses": str(pool.spec.max_jobs or "")}
     return {
@@ -67,7 +69,8 @@ def _cloud(fleet: Fleet, jenkins: Jenkins, pool: ResolvedPool) -> dict[str, Any]
         "noDelayProvision": True,
         "idleMinutes": idle,
         # For this long the plugin keeps connecting, which also keeps a booting worker from counting as idle.
-        "initOnlineTimeoutSec": boot_minutes(pool) * 60,
+        # It counts the launch as capacity for as long, even if the worker is gone.
+        "initOnlineTimeoutSec": (baked_boot_minutes(pool) if is_baked else boot_minutes(pool)) * 60,
         "initOnlineCheckIntervalSec": 15,
         # Each cloud polls by itself, and AWS throttles the account as a whole.
         "cloudStatusIntervalSec": max(10, len(fleet.pools) // 2),

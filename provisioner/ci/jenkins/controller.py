@@ -1,6 +1,7 @@
 """The fleet's own Jenkins, as the variable that infra/modules/jenkins takes."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 from provisioner import catalog
@@ -43,7 +44,7 @@ def key_parameter(spec: Spec, jenkins: Jenkins) -> str:
     return jenkins.private_key_parameter or f"/fleet/{spec.name}/jenkins-key"
 
 
-def controller_variable(fleet: Fleet) -> dict[str, Any] | None:
+def controller_variable(fleet: Fleet, baked: Collection[str] = ()) -> dict[str, Any] | None:
     jenkins = fleet.spec.jenkins
     if not (jenkins and jenkins.controller):
         return None
@@ -53,7 +54,7 @@ def controller_variable(fleet: Fleet) -> dict[str, Any] | None:
         "plugins": _PLUGINS,
         "key_parameter": parameter,
         "credentials_id": jenkins.credentials_id,
-        "configuration": as_yaml(_configuration(fleet, jenkins)),
+        "configuration": as_yaml(_configuration(fleet, jenkins, baked)),
     }
     return {
         "image": catalog.load().systems[_SYSTEM].image_parameters["x86_64"],
@@ -66,7 +67,7 @@ def controller_variable(fleet: Fleet) -> dict[str, Any] | None:
     }
 
 
-def _configuration(fleet: Fleet, jenkins: Jenkins) -> dict[str, Any]:
+def _configuration(fleet: Fleet, jenkins: Jenkins, baked: Collection[str]) -> dict[str, Any]:
     """worker-images/controller makes the password, and stores the key as a credential."""
     admin = {"id": "admin", "password": "${trim:${readFile:/var/lib/jenkins/admin-password}}"}
     return {
@@ -76,6 +77,6 @@ def _configuration(fleet: Fleet, jenkins: Jenkins) -> dict[str, Any]:
             "slaveAgentPort": -1,
             "securityRealm": {"local": {"allowsSignup": False, "users": [admin]}},
             "authorizationStrategy": {"loggedInUsersCanDoAnything": {"allowAnonymousRead": False}},
-            "clouds": clouds(fleet, jenkins),
+            "clouds": clouds(fleet, jenkins, baked),
         }
     }

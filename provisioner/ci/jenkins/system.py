@@ -1,6 +1,6 @@
 """What Jenkins adds to a fleet."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from provisioner import assets, names
@@ -43,7 +43,10 @@ class JenkinsSystem(CiSystem):
         yield from _idle_problems(loaded)
 
     def variables(self, fleet: Fleet) -> dict[str, Any]:
-        return {"ssh_from": sorted(self._jenkins.allow_from), "controller": controller_variable(fleet)}
+        return {"ssh_from": sorted(self._jenkins.allow_from)}
+
+    def controller(self, fleet: Fleet, baked: Collection[str]) -> dict[str, Any] | None:
+        return controller_variable(fleet, baked)
 
     def files(self) -> dict[str, bytes]:
         scripts = assets.files("worker-images/controller") if self._jenkins.controller else {}

@@ -2,7 +2,7 @@
 
 from provisioner.importers.draft import DEFAULT_MAX, Draft, UnusableRunnerError
 from provisioner.importers.runs_on.images import Images
-from provisioner.importers.runs_on.runners import read_runner
+from provisioner.importers.runs_on.runners import fall_back_from_spot, read_runner
 from provisioner.importers.runs_on.warm_pools import read_warm_pools
 from provisioner.importers.source import Section
 from provisioner.spec.document import Node
@@ -40,6 +40,7 @@ def read(root: Node, draft: Draft, region: str) -> None:
             draft.notes.left_out(error.at, name, error.why)
     draft.add_pools(pools)
     read_warm_pools(top, draft)
+    fall_back_from_spot(draft)
     images.report_unused()
     top.skip_anchor_holders()
     top.report_rest(_LACKING)

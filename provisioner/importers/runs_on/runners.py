@@ -2,12 +2,13 @@
 
 import re
 
-from provisioner.importers.draft import DEFAULT_MAX, Notes, PoolDraft, UnusableRunnerError
+from provisioner.importers.draft import DEFAULT_MAX, Draft, Notes, PoolDraft, UnusableRunnerError
 from provisioner.importers.instances import Range, Requirements, choose_types, has_nvidia_gpu
 from provisioner.importers.runs_on.images import SCRIPT_REASONS, Image, Images
 from provisioner.importers.runs_on.volume import read_volume
 from provisioner.importers.source import Section, boolean, refusal
 from provisioner.importers.systems import arch_named_in
+from provisioner.spec.capacity import PREFER_SPOT
 from provisioner.spec.diagnostics import Position, quote
 from provisioner.spec.document import Node
 from provisioner.spec.tags import Tags
@@ -26,7 +27,6 @@ _OTHER_STRATEGIES = (
 _LACKING = SCRIPT_REASONS | {
     "id": "A pool has only its name.",
     "sticky": "No volume outlives its worker. The pool's compiler cache does, in S3.",
-    "retry": "fleet does not run an interrupted job again.",
     "extras": "fleet has no S3 behind actions/cache, no registry of its own, no EFS and no tmpfs.",
     "ssh": "Workers accept no SSH. `fleet up` starts a throwaway host of the pool, for `fleet ssh`.",
     "nested-virt": "fleet does not turn on nested virtualization. Metal types have KVM without it.",
@@ -51,14 +51,23 @@ def read_runner(
     pool.put("instance", types, runner.at("family"))
     pool.fields["size"] = {"min": 0, "max": DEFAULT_MAX}
     read_volume(runner, pool, image.disk_gb)
-    pool.fields["spot"] = _is_spot(runner)
-    if pool.fields["spot"]:
-        why = "With spot: true, jobs wait while there is no spot capacity. Spot is RunsOn's default."
-        fleet_notes.lost(runner.at("spot"), "the fallback from spot to on-demand instances", why)
+    pool.put("spot", _is_spot(runner), runner.at("spot"))
+    if {text.lower() for text in runner.texts("retry")} - {"when-interrupted"}:
+        runner.lose("retry", "A job that a spot interruption ends is run again once, and no other job is.")
     if tags := _tags(runner):
         pool.put("tags", tags, runner.at("tags"))
     runner.report_rest(_LACKING)
     return pool
+
+
+def fall_back_from_spot(draft: Draft) -> None:
+    """RunsOn launches on demand while there is no spot capacity. Here that takes a CI system's queue."""
+    for pool in draft.pools.values():
+        if pool.fields["spot"] and draft.has_ci:
+            pool.fields["spot"] = PREFER_SPOT
+        elif pool.fields["spot"]:
+            why = f"Once the spec has ci, change spot: true to {PREFER_SPOT}. Spot is RunsOn's default."
+            draft.notes.lost(pool.origins["spot"], "the fallback from spot to on-demand instances", why)
 
 
 def _values(runner: Section, key: str) -> list[str]:

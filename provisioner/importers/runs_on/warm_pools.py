@@ -1,4 +1,4 @@
-"""RunsOn's `pools`, which keep machines of a runner ready, as that runner's labels, `size.min` and schedule."""
+"""RunsOn's `pools`, which keep machines of a runner ready, as that runner's labels, `size`, `warm` and schedule."""
 
 import re
 from collections import defaultdict
@@ -36,6 +36,7 @@ class _WarmPool:
     name: str
     timezone: str
     usual: int = 0
+    stopped: list[int] = field(default_factory=list)  # of each entry that is used
     windows: list[_Window] = field(default_factory=list)
 
     def hot(self, day: int, minute: int) -> int:
@@ -60,6 +61,7 @@ def read_warm_pools(top: Section, draft: Draft) -> None:
         warm[pool.runner.lower()].append(_read(Section(node, pool.notes, f"{path}."), path, at))
     for runner, warm_pools in warm.items():
         _set_sizes(by_runner[runner], warm_pools)
+        _set_stopped(by_runner[runner], warm_pools)
 
 
 def _read(section: Section, path: str, at: Position) -> _WarmPool:
@@ -79,23 +81,31 @@ def _read(section: Section, path: str, at: Position) -> _WarmPool:
             continue
         entry = Section(node, section.notes, f"{place}.")
         entry.take("name")
-        hot = max(entry.integer("hot") or 0, 0)
-        if hot > MAX_WORKERS:
-            entry.lose("hot", f"A pool has at most {MAX_WORKERS} workers.")
-            hot = 0
-        if entry.integer("stopped"):
-            entry.lose("stopped", "fleet keeps no stopped workers. `fleet bake` shortens a boot.")
+        hot, stopped = _count(entry, "hot"), _count(entry, "stopped")
         if match := entry.take("match"):
-            warm.windows += _windows(entry, match, hot, place)
+            if windows := _windows(entry, match, hot, place):
+                warm.windows += windows
+                warm.stopped.append(stopped)
         elif has_usual:
             section.notes.lost(
                 node.at, place, "An earlier entry with no match already holds at all other times."
             )
         else:
             warm.usual, has_usual = hot, True
+            warm.stopped.append(stopped)
         entry.report_rest({})
+    if not has_usual:
+        warm.stopped.append(0)
     section.report_rest(_LACKING)
     return warm
+
+
+def _count(entry: Section, key: str) -> int:
+    count = max(entry.integer(key) or 0, 0)
+    if count <= MAX_WORKERS:
+        return count
+    entry.lose(key, f"A pool has at most {MAX_WORKERS} workers.")
+    return 0
 
 
 def _windows(entry: Section, node: Node, hot: int, place: str) -> list[_Window]:
@@ -135,17 +145,29 @@ def _set_sizes(pool: PoolDraft, warm_pools: list[_WarmPool]) -> None:
             changes[minute, counts[index]].append(_DAYS[day][:3].upper())
     if not max(counts):
         return
-    # `size` holds only until the first entry fires.
-    pool.put("size", {"min": min(counts), "max": max(pool.fields["size"]["max"], *counts)}, first.at)
-    pool.notes.check(
-        first.at, "hot became min, which is billed too, but counts busy workers as well as idle ones."
-    )
+    spare = {"spare": min(counts)} if min(counts) else {}
+    pool.put("size", {"min": 0, "max": max(pool.fields["size"]["max"], *counts), **spare}, first.at)
     if changes:
+        text = "spare follows no schedule, so the hours of hot became those of min, which also counts busy workers."
+        pool.notes.check(first.at, text)
         schedule = [
             {"cron": _cron(minute, days), "timezone": first.timezone, "min": count}
             for (minute, count), days in sorted(changes.items())
         ]
         pool.put("schedule", schedule, first.at)
+
+
+def _set_stopped(pool: PoolDraft, warm_pools: list[_WarmPool]) -> None:
+    at = warm_pools[0].at
+    if not (most := sum(max(warm.stopped) for warm in warm_pools)):
+        return
+    pool.put("warm", most, at)
+    if any(len(set(warm.stopped)) > 1 for warm in warm_pools):
+        pool.notes.lost(at, "the hours of stopped", f"warm follows no schedule, so it is always {most}.")
+    if pool.fields["spot"]:
+        pool.fields["spot"] = False
+        why = "stopped became warm, and a pool with warm workers runs on demand. For spot, remove warm."
+        pool.notes.lost(at, "spot", why)
 
 
 def _cron(minute: int, days: list[str]) -> str:

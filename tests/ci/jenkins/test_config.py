@@ -58,6 +58,30 @@ def test_clouds_name_the_groups_and_wait_as_long_as_the_reconciler():
     assert pools["windows"]["boot_minutes"] > pools["linux"]["boot_minutes"]
 
 
+def test_capacity_fields_become_the_plugins_own_settings():
+    fields = {"size": {"max": 4, "spare": 2}, "max_jobs": 10, "idle_timeout": "200s", "warm": 1}
+    (cloud,) = printed(resolved({"a": POOLS["linux"] | fields}))
+    assert plugins.mismatches(cloud, plugins.CLOUD) == []
+    assert (cloud["minSpareSize"], cloud["maxTotalUses"], cloud["idleMinutes"]) == (2, "10", 4)
+    assert not {"minSpareSize", "maxTotalUses"} & printed(resolved())[0].keys()
+
+
+@pytest.mark.parametrize("minutes", [3, 6, 7, 10])
+def test_no_attempt_to_connect_lasts_so_long_that_a_booting_worker_counts_as_idle(minutes):
+    (cloud,) = printed(resolved({"a": POOLS["linux"] | {"idle_timeout": f"{minutes}m"}}))
+    ssh = cloud["computerConnector"]["sshConnector"]
+    attempt = ssh["launchTimeoutSeconds"] + ssh["maxNumRetries"] * (
+        ssh["retryWaitTime"] + ssh["launchTimeoutSeconds"]
+    )
+    assert attempt + cloud["initOnlineCheckIntervalSec"] < minutes * 60
+
+
+def test_a_baked_pools_launch_counts_as_capacity_for_less_time():
+    settings = json.loads(controller_variable(resolved(controller=True), {"linux"})["settings"])
+    found = yaml.safe_load(settings["configuration"])["jenkins"]["clouds"]
+    assert [each["eC2Fleet"]["initOnlineTimeoutSec"] // 60 for each in found] == [15, 180]
+
+
 def test_the_managed_controller_runs_the_releases_that_were_read_and_requires_a_login():
     settings = json.loads(controller_variable(resolved(controller=True))["settings"])
     versions = dict(each.split(":") for each in settings["plugins"])

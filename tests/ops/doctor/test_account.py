@@ -13,6 +13,7 @@ from tests.ci.jenkins.specs import jenkins_spec
 from tests.support import check_spec, spec_of
 
 GPU = {"os": "ubuntu-24.04", "instance": "g5.xlarge", "disk": 100, "image": "ami-0123456789abcdef0"}
+GITHUB = {"github": {"org": "acme", "token_parameter": "/token"}}
 NETWORK = {"vpc": "vpc-01234567", "subnets": ["subnet-01234567"]}
 ON_DEMAND_G, SPOT_G, STANDARD = ("ec2", "L-DB2E81BA"), ("ec2", "L-3819A6DF"), ("ec2", "L-1216C47A")
 GP3, GROUPS, VPCS = ("ebs", "L-7A658B76"), ("autoscaling", "L-CDE20ADC"), ("vpc", "L-F678F1CE")
@@ -90,6 +91,28 @@ def test_a_spot_pool_needs_on_demand_quota_for_its_hosts_and_builders():
     assert "--spot" in found
     assert found.endswith("--quota-code L-DB2E81BA --desired-value 4")
     assert problems(spec, {ON_DEMAND_G: 4}) == []
+
+
+def quota_problems(pool, quotas):
+    spec = spec_of({"a": GPU | pool}, ci=GITHUB)
+    found = problems(spec, quotas, GetParameter=refusal("ParameterNotFound"))
+    return [each for each in found if "--quota-code" in each]
+
+
+@pytest.mark.parametrize(
+    ("pool", "on_demand", "spot"), [({"spot": "prefer"}, 5, 5), ({"spot": "70%"}, 2, 3), ({"warm": 2}, 7, 0)]
+)
+def test_each_market_is_held_to_its_own_quota(pool, on_demand, spot):
+    pool = pool | {"size": {"max": 5}}
+    assert quota_problems(pool, {ON_DEMAND_G: 4 * on_demand, SPOT_G: 4 * spot}) == []
+    found = quota_problems(pool, {ON_DEMAND_G: 0, SPOT_G: 0})
+    needed = {each.split()[1]: int(each.split()[-1]) for each in found}
+    assert needed == {"on-demand": 4 * on_demand} | ({"spot": 4 * spot} if spot else {})
+
+
+def test_a_fallback_takes_a_second_group():
+    (found,) = quota_problems({"spot": "prefer"}, {GROUPS: 1})
+    assert found.endswith("--quota-code L-CDE20ADC --desired-value 2")
 
 
 def test_the_jenkins_controller_takes_quota_too():
