@@ -132,6 +132,7 @@ def test_a_role_reaches_only_its_own_prefixes(fleet):
     assert {s["Resource"] for s in statements if "s3:" in str(s["Action"])} == {
         bucket,
         f"{bucket}/bundles/{name}/*",
+        f"{bucket}/runner/*",
         f"{bucket}/cache/{name}/*",
         f"{bucket}/workers/${{aws:userid}}/*",
         f"{bucket}/inbox/${{aws:userid}}/*",

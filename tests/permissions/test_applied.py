@@ -174,11 +174,12 @@ def test_a_worker_has_its_own_files_and_nothing_of_another_pool(iam):
     allowed = [
         *(("s3:GetObject", f"{BUCKET}/{key}/a", ME) for key in (f"bundles/{PLAIN}", "inbox/AROA1:i-1")),
         *(("s3:PutObject", f"{BUCKET}/{key}/a", ME) for key in (f"cache/{PLAIN}", "workers/AROA1:i-1")),
+        ("s3:GetObject", f"{BUCKET}/runner/a", ME),
         ("s3:ListBucket", BUCKET),
         ("ssmmessages:OpenDataChannel",),
     ]
     unread = (f"bundles/{MAIN}", f"cache/{MAIN}", "inbox/AROA1:i-2", "workers/AROA1:i-2", "reconciler")
-    unwritten = (f"bundles/{PLAIN}", f"cache/{MAIN}", "inbox/AROA1:i-1", "workers/AROA1:i-12")
+    unwritten = (f"bundles/{PLAIN}", f"cache/{MAIN}", "inbox/AROA1:i-1", "workers/AROA1:i-12", "runner")
     denied = [
         *(("s3:GetObject", f"{BUCKET}/{key}/a", ME) for key in unread),
         *(("s3:PutObject", f"{BUCKET}/{key}/a", ME) for key in unwritten),

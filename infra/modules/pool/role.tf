@@ -45,6 +45,12 @@ resource "aws_iam_role_policy" "worker" {
           Resource = "${var.bucket.arn}/bundles/${var.resource_name}/*"
         },
         {
+          Sid      = "ReadRunner"
+          Effect   = "Allow"
+          Action   = "s3:GetObject"
+          Resource = "${var.bucket.arn}/runner/*"
+        },
+        {
           Sid      = "UseCache"
           Effect   = "Allow"
           Action   = ["s3:GetObject", "s3:PutObject"]
