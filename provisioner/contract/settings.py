@@ -142,6 +142,7 @@ class StepSettings(TypedDict):
     files: Sequence[str]  # files of the bundle that it depends on
     after: Sequence[str]  # it also runs again whenever one of these earlier steps does
     per_machine: bool  # it runs again on each new machine
+    per_boot: bool  # it runs again at each boot
     minutes: int  # Linux: its time limit. On Windows each program has its own.
     downloads: Sequence[str]  # Windows: paths of the downloads to start before the first step
     fresh_boot: bool  # Windows: a pending restart comes first

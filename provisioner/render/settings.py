@@ -96,6 +96,7 @@ def _step(part: Part, step: Step, settings: contract.PoolSettings) -> contract.S
         "files": for_pool(step.files),
         "after": for_pool(step.after),
         "per_machine": part.per_machine,
+        "per_boot": part.per_boot,
         "minutes": step.minutes,
         "downloads": step.downloads,
         "fresh_boot": step.fresh_boot,

@@ -51,6 +51,7 @@ class Part:
     # False for the steps that hold fleet's own services, which have to match the bundle.
     baked: bool = True
     per_machine: bool = False
+    per_boot: bool = False
     disk_gb: Callable[[DiskInputs], float] = lambda _: 0  # an estimate
     library: LibraryLayout | None = None
 

@@ -318,12 +318,15 @@ PARTS: tuple[Part, ...] = (
             minutes=15,
         ),
         windows=Step(
+            reads=sorted,  # every setting
             files=("job/selftest.ps1", *_SELFTEST_SOURCES),
             after=("system", "driver", *_LIBRARY_NAMES, "cache", "environment", "setup", "local-disk"),
             fresh_boot=True,
         ),
         baked=False,
         per_machine=True,
+        # A stopped machine starts again on other hardware. Most boots need only the probe.
+        per_boot=True,
     ),
 )
 

@@ -18,7 +18,7 @@ exec {bootstrap_lock}>"$RUN/runner.lock"
 flock --nonblock "$bootstrap_lock" || die "Another run is in progress; its log is $LOG."
 
 # The image was made from a worker, and this instance's own user data is yet to run.
-if on_fleet && instance=$(aws instance-id) && [[ $instance != "$FLEET_INSTANCE" ]]; then
+if on_fleet && [[ ! -e $RUN/user-data-ran ]] && instance=$(aws instance-id) && [[ $instance != "$FLEET_INSTANCE" ]]; then
   exit 0
 fi
 
@@ -78,13 +78,20 @@ follows_pending_step() {
   return 1
 }
 
+# In a subshell, which has the settings already: a new Bash would start a Python for them.
+step_key() (
+  trap - ERR
+  # shellcheck source=/dev/null
+  source lib/phase.sh "$1" key
+)
+
 # Gives each step its first state, and lists in `pending` those that have to run.
 plan() {
   local step key seconds machine
   pending=()
   for step in "${STEPS[@]}"; do
     keys[$step]=unwanted
-    if is_wanted "$step"; then keys[$step]=$(bash lib/phase.sh "$step" key); fi
+    if is_wanted "$step"; then keys[$step]=$(step_key "$step"); fi
   done
   adopt_baked_steps
   for step in "${STEPS[@]}"; do
@@ -129,10 +136,10 @@ run_step() {
   rm -f "$STATE/done/$step"
   # The disk no longer holds just what was baked, and an image of it must not say so.
   ! setting image.steps | grep -qx "$step" || echo changed >"$STATE/image-contents"
+  # What is installed now has not been through the self-test.
+  has "steps.$step.per_machine" || rm -rf "$PROBE"
   start_phase "$step" apply >>"$LOG" 2>&1
-  local process=$!
-  report booting
-  wait "$process" || code=$?
+  wait $! || code=$?
 
   if ((code == REBOOT_NEEDED)) && on_fleet; then
     log "$step: continues after a reboot"
@@ -153,7 +160,7 @@ run_step() {
 }
 
 touch "$LOG"
-rm -rf "$RUN"/*.prefetch "$RUN"/*.fetched "$RUN/steps" "$RUN/ready"
+rm -rf "$RUN"/*.prefetch "$RUN"/*.fetched "$RUN/steps" "$RUN/ready" "$RUN/status.unsent"
 mkdir "$RUN/steps"
 print_log
 trap 'stop_background_work; wait "$log_printer" || true' EXIT
@@ -169,7 +176,7 @@ prefetching=
 for index in "${!pending[@]}"; do
   step=${pending[index]}
   # Downloads need the repositories that `system` sets up.
-  if [[ $step != system && ! $prefetching ]]; then
+  if [[ $step != system && ! $prefetching ]] && ! has "steps.$step.per_machine"; then
     pkg_snapshot
     prefetch "${pending[@]:index+1}" {bootstrap_lock}>&- &
     prefetching=yes
@@ -177,8 +184,9 @@ for index in "${!pending[@]}"; do
   run_step "$step"
 done
 log "The worker is ready."
-report_end ready
+# First, so that no job waits for S3.
 touch "$RUN/ready"
+report_end ready
 
 if [[ ${FLEET_PURPOSE:-} == builder ]]; then
   log "Sealing the image."

@@ -11,6 +11,9 @@ if [[ $FLEET_PURPOSE == host ]]; then
   install -D --mode=440 <(echo "fleet ALL=(ALL) NOPASSWD: ALL") /etc/sudoers.d/fleet-host
 fi
 
+# Spares the bootstrap asking whose worker.conf this is.
+install -D --mode=644 /dev/null /run/fleet/user-data-ran
+
 cp files/fleet-*.service /etc/systemd/system/
 # This also makes systemd read the units.
 systemctl enable --quiet fleet-worker.service fleet-agent.service

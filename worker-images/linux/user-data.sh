@@ -45,8 +45,10 @@ import hmac
 import json
 import os
 import shutil
+import ssl
 import sys
 import time
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener, urlopen
@@ -60,20 +62,39 @@ DOMAINS = {
     "us-isob": "sc2s.sgov.gov",
     "us-isof": "csp.hci.ic.gov",
 }
+DIRECT = build_opener(ProxyHandler({}))
+tls_context = lru_cache(ssl.create_default_context)
+
+
+def cached_for_a_minute(function):
+    cached = lru_cache(1)(lambda minute: function())
+    return lambda: cached(time.monotonic() // 60)
+
+
+def ask_metadata(method, path, headers):
+    base = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or "http://169.254.169.254"
+    request = Request(f"{base.rstrip('/')}/latest/{path}", headers=headers, method=method)
+    return DIRECT.open(request, timeout=5).read().decode()
+
+
+@cached_for_a_minute
+def metadata_token():
+    return ask_metadata("PUT", "api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "300"})
 
 
 def metadata(path):
-    base = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or "http://169.254.169.254"
-    base = base.rstrip("/") + "/latest"
-    direct = build_opener(ProxyHandler({}))
-    ask = Request(f"{base}/api/token", headers={"X-aws-ec2-metadata-token-ttl-seconds": "60"}, method="PUT")
-    token = {"X-aws-ec2-metadata-token": direct.open(ask, timeout=5).read().decode()}
-    return direct.open(Request(f"{base}/meta-data/{path}", headers=token), timeout=5).read().decode()
+    return ask_metadata("GET", f"meta-data/{path}", {"X-aws-ec2-metadata-token": metadata_token()})
+
+
+# AWS replaces them at least five minutes before they expire.
+@cached_for_a_minute
+def role_credentials():
+    role = metadata("iam/security-credentials/").strip()
+    return json.loads(metadata(f"iam/security-credentials/{role}"))
 
 
 def s3(method, region, bucket, key, body=None):
-    role = metadata("iam/security-credentials/").strip()
-    credentials = json.loads(metadata(f"iam/security-credentials/{role}"))
+    credentials = role_credentials()
     domain = DOMAINS.get(region.rsplit("-", 2)[0], "amazonaws.com")
     endpoint = (os.environ.get("AWS_ENDPOINT_URL") or f"https://s3.{region}.{domain}").rstrip("/")
     path = quote(f"/{bucket}/{key}")
@@ -97,7 +118,8 @@ def s3(method, region, bucket, key, body=None):
         f"AWS4-HMAC-SHA256 Credential={credentials['AccessKeyId']}/{scope}, "
         f"SignedHeaders={names}, Signature={signature.hex()}"
     )
-    return urlopen(Request(endpoint + path, body, headers, method=method), timeout=30)
+    context = tls_context() if endpoint.startswith("https:") else None
+    return urlopen(Request(endpoint + path, body, headers, method=method), timeout=30, context=context)
 
 
 def main(command="", *arguments):

@@ -1,27 +1,35 @@
-# Runs for the life of a host, a builder or a CI worker, and acts on the machine's inbox in S3.
+# Runs for the life of a machine: acts on its inbox in S3, and keeps its reports there.
 
 . (Join-Path $PSScriptRoot 'lib\load.ps1')
-foreach ($part in 'inbox', 'host', 'jenkins', 'github') { . (Join-Path $PSScriptRoot "agent\$part.ps1") }
+foreach ($part in 'inbox', 'reports', 'host', 'jenkins', 'job-ending', 'github') { . (Join-Path $PSScriptRoot "agent\$part.ps1") }
 
 if (-not (Import-Worker)) { exit 0 }
 $Settings = Read-Json (Join-Path $Paths.Bundle 'settings.json')
+$BootstrapLog = $Paths.Log
 $Paths.Log = $Paths.AgentLog
 # This log stays on the machine.
 $Report.LogDue = [datetime]::MaxValue
 # run.ps1 removes its own downloads folder at every boot, even while the agent downloads.
 $Paths.Downloads = $Paths.Inbox
-$handlers = switch ($Run.Worker.purpose) {
-    'host' { 'Update-Deadline', 'Update-HostAccess' }
-    'builder' { 'Update-Deadline' }
-    'worker' { if (Test-Ci 'jenkins') { 'Update-JenkinsAccess' } else { 'Update-Runner', 'Publish-Job' } }
+$duty = if ($Run.Worker.purpose -eq 'worker') { "$(Get-Field $Settings.ci 'system')" } else { $Run.Worker.purpose }
+$handlers = switch ($duty) {
+    'host' { 'Update-Deadline', 'Update-HostAccess', 'Publish-LastStatus' }
+    'builder' { 'Update-Deadline', 'Publish-LastStatus' }
+    'jenkins' { 'Update-JenkinsAccess', 'Publish-LastStatus' }
+    # The log goes before job.json, since a worker that is done is terminated at once.
+    'github' { 'Update-Runner', 'Publish-BootReports', 'Publish-Job' }
+    default { 'Publish-LastStatus' }
 }
+$roundSeconds = if ($duty -eq 'github') { 1 } else { 3 }
+$readyMark = Get-MarkPath (Get-BootMark 'ready')
 Write-Log "The agent of the $($Run.Worker.purpose) $($Run.Machine) starts."
 Reset-Inbox
 
-# Handlers are idempotent, so one that fails is simply retried at the next poll.
+# Handlers are idempotent, so one that fails is simply retried at the next round.
 while ($true) {
+    $nextRound, $wasReady = ((Get-Clock) + $roundSeconds), [IO.File]::Exists($readyMark)
     foreach ($handler in $handlers) {
         try { $null = & $handler } catch { Write-LogOnce $handler "$_" }
     }
-    Start-Sleep -Seconds 3
+    do { Start-Sleep -Milliseconds 200 } while ((Get-Clock) -lt $nextRound -and [IO.File]::Exists($readyMark) -eq $wasReady)
 }

@@ -14,6 +14,8 @@ function Invoke-Step($Step) {
     Write-Log "== $($Step.Name)"
     # The disk no longer holds just what was baked, and an image of it must not say so.
     if ($Settings.image.steps -contains $Step.Name) { Set-ImageContents 'changed' }
+    # What is installed now has not been through the self-test.
+    if (-not $Step.PerMachine) { Remove-Folder $Paths.Probe }
     Publish-Status 'booting'
     $clock = [Diagnostics.Stopwatch]::StartNew()
     try {
@@ -35,7 +37,11 @@ function Invoke-Plan {
     Write-Log "Pool $($Settings.pool) of $($Settings.fleet): $($pending.Count) steps to do."
     try {
         foreach ($step in $pending) { $step.Downloads | ForEach-Object { Start-Download $_ } }
-        foreach ($step in $pending) { Invoke-Step $step }
+        foreach ($step in $Run.Steps) {
+            if ($step.State -eq 'pending') { Invoke-Step $step }
+            # The job's user and 7-Zip are there, so the agent can unpack GitHub's runner.
+            if ($step.Name -eq 'git') { Set-Mark (Get-BootMark 'can-unpack') }
+        }
     } catch {
         if ($RebootSignal -ne $_.TargetObject) { throw }
         Write-Log 'The machine has to restart before the run can go on.'
@@ -49,8 +55,9 @@ function Invoke-Plan {
     Remove-Item -LiteralPath $Paths.Downloads -Recurse -Force -ErrorAction SilentlyContinue
     Reset-Reboots
     Write-Log 'The worker is ready.'
+    # First, so that no job waits for S3.
+    Set-Mark (Get-BootMark 'ready')
     Publish-Status 'ready'
-    Set-Mark 'ready'
     if ((Get-Field $Run.Worker 'purpose') -eq 'builder') { Complete-Image }
     0
 }
@@ -77,6 +84,7 @@ try {
 }
 
 try {
+    Remove-Item -Path (Get-MarkPath 'boot*')
     Open-Log
     $Settings = Read-Json (Join-Path $Paths.Bundle 'settings.json')
     if ($Settings.format -ne 1) { throw "These scripts read settings of format 1, not $($Settings.format)." }

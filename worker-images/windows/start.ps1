@@ -19,6 +19,4 @@ Remove-Task 'fleet-agent'
 New-Folder $Paths.State
 Write-Json $Paths.Worker $worker
 Start-StartupTask -Name 'fleet' -Arguments (Get-ScriptArguments (Join-Path $PSScriptRoot 'run.ps1') '-Unattended') -Minutes 480
-if ($Purpose -ne 'worker' -or (Read-Json (Join-Path $PSScriptRoot 'settings.json')).ci) {
-    Start-StartupTask -Name 'fleet-agent' -Arguments (Get-ScriptArguments (Join-Path $PSScriptRoot 'agent.ps1')) -Minutes 0
-}
+Start-StartupTask -Name 'fleet-agent' -Arguments (Get-ScriptArguments (Join-Path $PSScriptRoot 'agent.ps1')) -Minutes 0

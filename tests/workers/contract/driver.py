@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -15,6 +16,11 @@ from tests.compat.release import as_the_released_reconciler_reads
 
 # As long as a real one, and with each of base64's signs.
 SECRET = "c2VjcmV0+/" * 600 + "=="
+
+
+def spot_time(seconds: int) -> str:
+    """The `time` of a notice that the machine ends in that many seconds."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + seconds))
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Driver(ABC):
     order: RunnerOrder
     credentials_file: str
     checksum_error: str
+    unpacked_runner_record: Path
+    release_key: str  # where the bucket names the current runner
 
     # Booting and power
 
@@ -74,7 +82,15 @@ class Driver(ABC):
     def delete(self, folder: keys.Folder, name: str) -> None: ...
 
     @abstractmethod
-    def set_spot_notice(self, is_given: bool) -> None: ...
+    def put_object(self, key: str, data: bytes | None) -> None:
+        """Writes an object of the fleet's bucket, or deletes it."""
+
+    @abstractmethod
+    def requests_to_s3(self) -> list[str]:
+        """The last part of each key that the machine has read or written."""
+
+    @abstractmethod
+    def set_spot_notice(self, is_given: bool, seconds: int = 3600) -> None: ...
 
     @abstractmethod
     def s3_outage(self) -> AbstractContextManager[None]: ...
@@ -99,6 +115,17 @@ class Driver(ABC):
     def wait_for_polls(self, name: str) -> None:
         """Waits for a whole round of the agent, counted by its requests for this file of the inbox."""
 
+    @abstractmethod
+    def wait_for_rounds(self) -> None:
+        """Likewise, counted by its requests for a spot notice."""
+
+    @abstractmethod
+    def skip(self, seconds: int) -> None:
+        """Moves the clock of the agent's intervals forward."""
+
+    @abstractmethod
+    def full_disk(self) -> AbstractContextManager[None]: ...
+
     # GitHub's runner
 
     @abstractmethod
@@ -106,6 +133,13 @@ class Driver(ABC):
 
     @abstractmethod
     def clear_downloads(self) -> None: ...
+
+    @abstractmethod
+    def runner_archive(self) -> bytes: ...
+
+    @abstractmethod
+    def pools_own_hook(self) -> AbstractContextManager[None]:
+        """The pool's `env` names a hook for the end of jobs, which prints `the hook of the pool ran`."""
 
     @abstractmethod
     def runner_is_alive(self) -> bool: ...
@@ -153,12 +187,13 @@ class Driver(ABC):
         self.wait_for(lambda: (job := self.job()) and job.state in (state, "done"))
         job = self.job()
         assert job.state == state, job
+        self.wait_for(lambda: (status := self.status()) and status.state != "booting")
         # An upgrade replaces workers and the reconciler at different times.
         reports = map(self.report, (keys.STATUS, keys.JOB))
         assert as_the_released_reconciler_reads(*reports) == ("ready", state, job.error)
         return job
 
-    def send_order(self, **changes: str) -> None:
+    def send_order(self, **changes: str | int) -> None:
         self.send(keys.ORDER, replace(self.order, **changes).as_json())
 
     def let(self, *events: str) -> None:
@@ -174,6 +209,12 @@ class Driver(ABC):
         return (
             (self.ci_folder / "listeners").read_text().splitlines() if self.has_happened("listeners") else []
         )
+
+    def job_outcome(self) -> tuple[str, list[str]]:
+        """The result that GitHub is given, and the lines of the job's own log."""
+        self.wait_for(lambda: self.has_happened("reporting"))
+        result, log = ((self.ci_folder / name).read_text() for name in ("result", "job-log"))
+        return result.strip(), log.splitlines()
 
     def times_logged(self, pattern: str) -> int:
         return len(re.findall(pattern, self.agent_log(), re.IGNORECASE))
@@ -203,4 +244,7 @@ class Driver(ABC):
             self.state_file(name).unlink(missing_ok=True)
         for folder, name in ((keys.INBOX, keys.ORDER), (keys.INBOX, keys.DRAIN), (keys.WORKERS, keys.JOB)):
             self.delete(folder, name)
+        for key in (self.release_key, keys.runner_archive(self.order.sha256)):
+            self.put_object(key, None)
+        self.unpacked_runner_record.unlink(missing_ok=True)
         self.clear_ci_folder()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
+from provisioner.contract import keys
 from tests.workers.contract.driver import Driver
 
 
@@ -27,7 +28,19 @@ def test_controller_is_let_in_only_after_the_self_test(worker: Driver) -> None:
 
     worker.retry_boot()
     worker.wait_for(worker.admits_controller)
-    assert worker.status().state == "ready"
+    worker.wait_for(lambda: worker.status().state == "ready")
+
+
+def test_emptied_bucket_gets_the_reports_again(worker: Driver) -> None:
+    worker.finish_boot()
+    worker.start_agent()
+    worker.wait_for_rounds()
+    before = worker.status()
+    for name in (keys.STATUS, keys.LOG):
+        worker.delete(keys.WORKERS, name)
+    worker.skip(600)
+    worker.wait_for(worker.status)
+    assert (worker.status(), "The worker is ready." in worker.report(keys.LOG)) == (before, True)
 
 
 def test_spot_notice_removes_the_key_spares_a_job_and_stops_the_idle_agent(worker: Driver) -> None:

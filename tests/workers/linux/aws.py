@@ -16,7 +16,6 @@ from tests.workers.linux.network import Handler
 CREDENTIALS = Credentials("ASIAWORKER", "worker-secret", "worker-session-token")
 ACCOUNT = "123456789012"
 METADATA_TOKEN = "metadata-token"
-SPOT_NOTICE = '{"action": "terminate", "time": "2030-01-01T00:00:00Z"}'
 
 
 @dataclass
@@ -27,6 +26,7 @@ class Instance:
     policy: dict
     emulator: str
     has_spot_notice: bool = False
+    spot_time: str = "2100-01-01T00:00:00Z"
     s3_is_down: bool = False
     metadata_requests: list[str] = field(default_factory=list)
     s3_requests: list[tuple[str, str, int]] = field(default_factory=list)
@@ -64,12 +64,13 @@ class Metadata(InstanceHandler):
             "Token": CREDENTIALS.token,
         }
         profile = f"arn:aws:iam::{ACCOUNT}:instance-profile/worker"
+        notice = json.dumps({"action": "terminate", "time": self.instance.spot_time})
         answer = {
             "/latest/meta-data/instance-id": self.instance.id,
             "/latest/meta-data/iam/info": json.dumps({"InstanceProfileArn": profile}),
             "/latest/meta-data/iam/security-credentials/": "worker",
             "/latest/meta-data/iam/security-credentials/worker": json.dumps(keys),
-            "/latest/meta-data/spot/instance-action": SPOT_NOTICE * self.instance.has_spot_notice,
+            "/latest/meta-data/spot/instance-action": notice * self.instance.has_spot_notice,
         }.get(self.path)
         if self.headers["X-aws-ec2-metadata-token"] != METADATA_TOKEN:
             self.reply(401)

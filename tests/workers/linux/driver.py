@@ -10,7 +10,7 @@ from pathlib import Path
 
 from provisioner.contract import keys
 from provisioner.contract.messages import RunnerOrder
-from tests.workers.contract.driver import SECRET, Driver, JenkinsAgent
+from tests.workers.contract.driver import SECRET, Driver, JenkinsAgent, spot_time
 from tests.workers.linux.controller import JAVA, Controller
 from tests.workers.linux.fleet import Fleet
 from tests.workers.linux.owner import Owner, finish
@@ -18,26 +18,37 @@ from tests.workers.linux.worker import STAND_INS, Worker, poll
 
 URL = "https://github.com/actions/runner/releases/download/v2.337.0/actions-runner-linux-x64-2.337.0.tar.gz"
 # Python loads it from the agent's PYTHONPATH. The scenarios would otherwise spend most of their time between polls.
-SHORT_SLEEPS = "import time\nsleep = time.sleep\ntime.sleep = lambda seconds: sleep(min(seconds, 0.5))\n"
+FAST_CLOCK = """\
+import subprocess, time  # subprocess keeps the real clock
+from pathlib import Path
+sleep, monotonic = time.sleep, time.monotonic
+time.sleep = lambda seconds: sleep(seconds / 3)
+time.monotonic = lambda: monotonic() * 3 + Path("/opt/fleet/skipped").stat().st_size
+"""
 
 
 class LinuxDriver(Driver):
     credentials_file = "/home/fleet/runner/.credentials"
+    release_key = keys.runner_release("linux", "x86_64")
     checksum_error = f"Could not get a verified copy of {URL}"
 
     def __init__(self, fleet: Fleet, worker: Worker) -> None:
         self.fleet, self.worker = fleet, worker
         self.controller = Controller(fleet, worker)
         self.ci_folder = worker.path("/srv/ci")
+        self.unpacked_runner_record = worker.path("/opt/fleet/runner.sha256")
         self._is_on = False
         self.clear_ci_folder()
-        worker.write("/opt/fleet/sitecustomize.py", SHORT_SLEEPS)
+        worker.write("/opt/fleet/skipped", "")
+        worker.write("/opt/fleet/sitecustomize.py", FAST_CLOCK)
 
     @cached_property
     def order(self) -> RunnerOrder:
         file = self.fleet.vendors.file(URL)
-        with tarfile.open(file, "w:gz") as archive:
-            archive.add(STAND_INS / "runner", ".")
+        # All of the fleet's machines share the mirror, and a new archive would have another checksum.
+        if not file.exists():
+            with tarfile.open(file, "w:gz") as archive:
+                archive.add(STAND_INS / "runner", ".")
         return RunnerOrder(URL, hashlib.sha256(file.read_bytes()).hexdigest(), SECRET)
 
     def steer_setup(self, how: str) -> None:
@@ -63,7 +74,7 @@ class LinuxDriver(Driver):
 
     @contextmanager
     def broken_selftest(self) -> Iterator[None]:
-        self.worker.run(f"mv {JAVA} {JAVA}.kept; rm -f /var/lib/fleet/done/selftest")
+        self.worker.run(f"mv {JAVA} {JAVA}.kept; rm -f /var/lib/fleet/done/selftest /opt/fleet/probe/key")
         try:
             yield
         finally:
@@ -95,7 +106,15 @@ class LinuxDriver(Driver):
     def delete(self, folder: keys.Folder, name: str) -> None:
         self.fleet.client("s3").delete_object(**self.fleet.place(self.worker, folder, name))
 
-    def set_spot_notice(self, is_given: bool) -> None:
+    def put_object(self, key: str, data: bytes | None) -> None:
+        s3, place = self.fleet.client("s3"), self.fleet.place(self.worker, keys.INBOX, "") | {"Key": key}
+        s3.delete_object(**place) if data is None else s3.put_object(**place, Body=data)
+
+    def requests_to_s3(self) -> list[str]:
+        return [path.rpartition("/")[2] for _, path, _ in self.worker.instance.s3_requests]
+
+    def set_spot_notice(self, is_given: bool, seconds: int = 3600) -> None:
+        self.worker.instance.spot_time = spot_time(seconds)
         self.worker.instance.has_spot_notice = is_given
 
     @contextmanager
@@ -114,6 +133,13 @@ class LinuxDriver(Driver):
             # The agent would have removed the credentials of a runner that it had stopped itself.
             self.worker.run(f"systemctl stop fleet-agent fleet-runner; rm -f {self.credentials_file}")
 
+    def skip(self, seconds: int) -> None:
+        with self.worker.path("/opt/fleet/skipped").open("a") as file:
+            file.write("." * seconds)
+
+    def wait_for_rounds(self) -> None:
+        self.wait_for_polls("spot/instance-action")
+
     def agent_log(self) -> str:
         file = self.worker.path("/var/log/fleet/agent.txt")
         return file.read_text() if file.exists() else ""
@@ -129,6 +155,36 @@ class LinuxDriver(Driver):
 
     def clear_downloads(self) -> None:
         self.worker.mirror.requests.clear()
+
+    def runner_archive(self) -> bytes:
+        return self.fleet.vendors.file(self.order.url).read_bytes()
+
+    @contextmanager
+    def pools_own_hook(self) -> Iterator[None]:
+        self.worker.write("/opt/own hook.sh", "echo the hook of the pool ran\n")
+        file = self.worker.path("/opt/fleet/bundle/settings.json")
+        original = file.read_text()
+        with self.worker.changed_settings() as settings:
+            settings["env"]["ACTIONS_RUNNER_HOOK_JOB_COMPLETED"] = "/opt/own hook.sh"
+        try:
+            yield
+        finally:
+            file.write_text(original)
+
+    @contextmanager
+    def full_disk(self) -> Iterator[None]:
+        """Moves the agent's state and the logs to a small file system, and fills it."""
+        folders = "/var/lib/fleet/machines /var/log/fleet"
+        self.worker.run(
+            "systemctl stop fleet-agent; mount -t tmpfs -o size=1m none /mnt; "
+            f"for f in {folders}; do cp -a $f /mnt; mount --bind /mnt/${{f##*/}} $f; done; "
+            "for f in /var/log/fleet/{agent,log}.txt; do truncate --size=%4096 $f; done; "
+            "! cat /dev/zero >/mnt/rest; systemctl start fleet-agent"
+        )
+        try:
+            yield
+        finally:
+            self.worker.run(f"systemctl stop fleet-agent; umount {folders} /mnt")
 
     def runner_is_alive(self) -> bool:
         return self.worker.succeeds("pgrep -u fleet")

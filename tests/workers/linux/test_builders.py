@@ -42,13 +42,14 @@ def test_image_has_no_identity_timer_or_downloads(baked: Worker) -> None:
 
 def test_worker_from_the_image_installs_nothing(baked: Worker, worker: Worker) -> None:
     assert worker.steps_started() == ["environment", "selftest"]
+    assert ("only the probe runs" in worker.log(), "hello.cpp" in worker.log()) == (True, False)
     assert worker.mirror.requests == []
     assert worker.path("/var/log/dpkg.log").read_text() == baked.path("/var/log/dpkg.log").read_text()
 
 
 def test_worker_from_the_image_is_a_machine_of_its_own(worker: Worker) -> None:
     worker.run("test -s /etc/machine-id; test -s /etc/ssh/ssh_host_ed25519_key")
-    assert not worker.succeeds("systemctl is-active fleet-timer fleet-agent")
+    assert not worker.succeeds("systemctl is-active fleet-timer")
     assert not worker.succeeds("runuser -u fleet -- sudo -n true")
 
 
@@ -60,6 +61,7 @@ def test_image_outlives_a_change_to_the_text_of_the_steps(linux_fleet: Fleet, ba
         worker.boot()
         worker.become_ready()
         assert worker.steps_started() == ["system", "environment", "selftest"]
+        assert "hello.cpp: ok" in worker.log()
         assert worker.rerun()["state"] == "ready"
         assert worker.steps_started()[3:] == []
 

@@ -122,6 +122,23 @@ def test_library_added_from_apt_is_exact_and_redoes_nothing_else(worker: Worker)
     assert installed(worker)["libnccl2"] == "2.26.2-1+cuda12.8"
 
 
+def selftest_again(worker: Worker, change: str, undo: str) -> tuple[dict, str]:
+    """As at the next boot. Returns the status, and what was logged."""
+    before = len(worker.log())
+    worker.run(f"{change}; rm -f /var/lib/fleet/done/selftest")
+    status = worker.rerun()
+    worker.run(undo)
+    return status, worker.log()[before:]
+
+
+def test_probe_runs_each_toolkits_program_and_compiles_nothing(worker: Worker) -> None:
+    status, log = selftest_again(
+        worker, "chmod -x /usr/local/cuda/bin/nvcc", "chmod +x /usr/local/cuda/bin/nvcc"
+    )
+    assert status["state"] == "ready"
+    assert {"The probe of CUDA 12.8: ok", "The probe of CUDA 12.6: ok"} <= set(log.splitlines())
+
+
 @pytest.mark.parametrize(
     ("fault", "repair", "message"),
     [
@@ -131,19 +148,37 @@ def test_library_added_from_apt_is_exact_and_redoes_nothing_else(worker: Worker)
             "sed -i s/^4/5/ /usr/share/nvidia/version",
             "driver is 480.",
         ),
-        (
-            "ln -sf /usr/bin/gcc-12 /opt/fleet/gcc/bin/gcc",
-            "ln -sf /usr/bin/gcc-11 /opt/fleet/gcc/bin/gcc",
-            "gcc is 12.",
-        ),
     ],
 )
-def test_selftest_refuses_a_bad_machine(worker: Worker, fault: str, repair: str, message: str) -> None:
-    worker.run(f"{fault}; rm -f /var/lib/fleet/done/selftest")
-    status = worker.rerun()
-    worker.run(repair)
+def test_probe_refuses_a_bad_machine(worker: Worker, fault: str, repair: str, message: str) -> None:
+    status, log = selftest_again(worker, fault, repair)
     assert (status["state"], status["error"]["step"]) == ("failed", "selftest")
     assert message in "\n".join(status["error"]["lines"])
+    assert "The full self-test" not in log
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("echo 7.5 >/etc/compute-capability", "was not built for this GPU"),
+        ("echo i-other >/opt/fleet/probe/machine", "was not sealed"),
+        ("""sed -i 's/"sudo": false/"sudo": true/' /opt/fleet/bundle/settings.json""", "settings or fleet's"),
+        ("rm -r /opt/fleet/probe", "has not passed it yet"),
+    ],
+)
+def test_full_test_runs_where_the_probe_cannot_vouch(worker: Worker, change: str, reason: str) -> None:
+    # Only the full test notices the wrong compiler, and it does so early.
+    keep = "cp -a /opt/fleet/probe /opt/fleet/bundle/settings.json /srv"
+    restore = (
+        "cp -a /srv/probe /opt/fleet; cp /srv/settings.json /opt/fleet/bundle; rm -f /etc/compute-capability"
+    )
+    link = "ln -sf /usr/bin/gcc-{} /opt/fleet/gcc/bin/gcc"
+    status, log = selftest_again(
+        worker, f"{keep}; {link.format(12)}; {change}", f"{restore}; {link.format(11)}"
+    )
+    assert (status["state"], status["error"]["step"]) == ("failed", "selftest")
+    assert "gcc is 12." in "\n".join(status["error"]["lines"])
+    assert reason in log
 
 
 def test_grid_driver_comes_from_its_bucket_and_is_checked(linux_fleet: Fleet, baked: Worker) -> None:

@@ -43,14 +43,16 @@ def steered(worker: Worker) -> Iterator[Worker]:
     worker.run("rm -r /etc/steer")
 
 
-def test_second_boot_installs_nothing(linux_fleet: Fleet, worker: Worker) -> None:
+def test_second_boot_installs_nothing_and_probes_again(linux_fleet: Fleet, worker: Worker) -> None:
     started, installed = worker.steps_started(), worker.path("/var/log/dpkg.log").read_text()
     worker.cut_power()
     worker.instance.s3_requests.clear()
     worker.boot()
     worker.become_ready()
     assert worker.log().count("The worker is ready.") == 2
-    assert (worker.steps_started(), worker.path("/var/log/dpkg.log").read_text()) == (started, installed)
+    assert worker.log().count("only the probe runs") == 2
+    assert worker.steps_started() == [*started, "selftest"]
+    assert worker.path("/var/log/dpkg.log").read_text() == installed
     assert worker.mirror.requests == []
     assert {method for method, _, _ in worker.instance.s3_requests} == {"PUT"}
 

@@ -1,6 +1,7 @@
 """Drives a Windows machine through the scenarios of tests/workers/contract."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -8,16 +9,16 @@ from urllib.parse import quote
 
 from provisioner.contract import keys
 from provisioner.contract.messages import RunnerOrder
-from tests.workers.contract.driver import SECRET, Driver, JenkinsAgent
+from tests.workers.contract.driver import SECRET, Driver, JenkinsAgent, spot_time
 from tests.workers.windows import vendors
-from tests.workers.windows.live import is_off, running, state_of, wait_for_polls, wait_until, with_purpose
+from tests.workers.windows.live import is_off, running, wait_for_polls, wait_until, with_purpose
 from tests.workers.windows.machine import TOKENS, Machine
 from tests.workers.windows.pools import CONTROLLER_KEY, SMALL_POOL, render
 from tests.workers.windows.standins.programs.world import program_text
 
 MIRROR = "https://mirror.example/vendors"
 ARCHIVE = "github.com/actions/runner/releases/download/v2.337.0/actions-runner-win-x64-2.337.0.zip"
-RUNNER = vendors.archive({"run.cmd": program_text("run_cmd")})
+RUNNER = vendors.archive({"run.cmd": program_text("run_cmd"), "externals/node24/bin/node.exe": ""})
 CI_SETTINGS = {
     "github": {"repos": ["acme/engine"], "token_parameter": "/ci/token"},
     "jenkins": {"ssh_public_key": CONTROLLER_KEY, "allow_from": "10.0.0.0/16"},
@@ -40,13 +41,16 @@ class WindowsDriver(Driver):
 
     order = RunnerOrder(f"https://{ARCHIVE}", hashlib.sha256(RUNNER).hexdigest(), SECRET)
     credentials_file = "c/w/runner/.credentials_rsaparams"
+    release_key = keys.runner_release("windows", "x86_64")
     checksum_error = f"Could not get a good copy of {order.url}."
 
     def __init__(self, builder: Machine, folder: Path, ci: str, purpose: str = "worker") -> None:
         self.machine = machine = builder.new_instance(folder / "instance")
         self.ci_folder = machine.world / "ci"
+        self.unpacked_runner_record = machine.disk / "fleet/state/runner.sha256"
         self.keys_file = machine.disk / "ProgramData/ssh/fleet_authorized_keys"
         self._power: ExitStack | None = None
+        self._is_ready = False
         self.clear_ci_folder()
         # Only the runner's download needs the mirror, which makes the machine install conda again.
         mirror = {"mirror": MIRROR} if ci == "github" else {}
@@ -59,6 +63,9 @@ class WindowsDriver(Driver):
         if not self._power:
             if task := self.machine.read("tasks").get("fleet"):
                 self.machine.update("tasks", fleet=task | {"trigger": "startup" if bootstrap else None})
+            for mark in ("ready", "ended") if self._is_ready and not bootstrap else ():
+                self.state_file(f"boot{self.machine.boots + 1}-{mark}").touch()
+            self._is_ready &= not bootstrap
             self.machine.update("machine", off=False)
             self._power = ExitStack()
             # EC2Launch runs the user data at the first boot only.
@@ -75,15 +82,20 @@ class WindowsDriver(Driver):
         self.close()
         (self.machine.world / "setup-hangs").touch()
         (self.machine.disk / "fleet/state/step-setup.json").unlink(missing_ok=True)
-        self.state_file("ready").unlink(missing_ok=True)
+        self.delete(keys.WORKERS, keys.STATUS)
         self._power_on()
         wait_until(lambda: (status := self.status()) and status.step == "setup")
 
     def finish_boot(self) -> None:
         (self.machine.world / "setup-hangs").unlink(missing_ok=True)
-        if not self.state_file("ready").exists():
+        if not self._is_ready:
+            before = None if self._power else self.machine.boots
             self._power_on()
-        wait_until(lambda: self.state_file("ready").exists() or state_of(self.machine) == "failed")
+            wait_until(lambda: self.machine.boots != before and self._has_mark("ended"))
+            self._is_ready = self._has_mark("ready")
+
+    def _has_mark(self, name: str) -> bool:
+        return self.state_file(f"boot{self.machine.boots}-{name}").exists()
 
     def retry_boot(self) -> None:
         self.close()
@@ -97,7 +109,9 @@ class WindowsDriver(Driver):
 
     def restart(self) -> None:
         self.close()
+        before = self.machine.boots
         self._power_on()
+        wait_until(lambda: self.machine.boots > before)
 
     def wait_until_off(self) -> None:
         wait_until(lambda: is_off(self.machine))
@@ -125,10 +139,19 @@ class WindowsDriver(Driver):
     def _instance_id(self) -> str:
         return self.machine.read("machine")["instance_id"]
 
-    def set_spot_notice(self, is_given: bool) -> None:
+    def put_object(self, key: str, data: bytes | None) -> None:
+        path = self.machine.put_object(TOKENS["BUCKET"], key, data or b"")
+        if data is None:
+            path.unlink()
+
+    def requests_to_s3(self) -> list[str]:
+        return [event["Key"].rpartition("/")[2] for event in self.machine.events("s3")]
+
+    def set_spot_notice(self, is_given: bool, seconds: int = 3600) -> None:
         notice = self.machine.world / "spot"
         if is_given:
-            notice.touch()
+            notice.with_suffix(".part").write_text(spot_time(seconds))
+            notice.with_suffix(".part").replace(notice)
         else:
             notice.unlink(missing_ok=True)
 
@@ -142,13 +165,24 @@ class WindowsDriver(Driver):
             outage.unlink()
 
     def start_agent(self) -> None:
-        # The bootstrap has nothing to do on a ready machine, and takes seconds to find that out.
+        # The bootstrap would take seconds to probe the machine again, so the driver sets its marks.
         self._power_on(bootstrap=False)
 
     def stop_agent(self) -> None:
         self.close()
         # The agent would have removed the credentials of a runner that it had stopped itself.
         (self.machine.folder / self.credentials_file).unlink(missing_ok=True)
+
+    def skip(self, seconds: int) -> None:
+        with (self.machine.world / "skipped").open("a") as file:
+            file.write("." * seconds)
+
+    def wait_for_rounds(self) -> None:
+        def count() -> int:
+            return sum(call[1].endswith("/instance-action") for call in self.machine.calls("metadata"))
+
+        before = count()
+        wait_until(lambda: count() >= before + 2)
 
     def agent_log(self) -> str:
         file = self.machine.disk / "fleet/agent.txt"
@@ -166,6 +200,32 @@ class WindowsDriver(Driver):
     def clear_downloads(self) -> None:
         for event in list((self.machine.world / "events").iterdir()):
             event.unlink()
+
+    def runner_archive(self) -> bytes:
+        return RUNNER
+
+    @contextmanager
+    def pools_own_hook(self) -> Iterator[None]:
+        (self.machine.disk / "own hook.ps1").write_text("'the hook of the pool ran'\n")
+        original = self.machine.read("environment")
+        self.machine.update("environment", ACTIONS_RUNNER_HOOK_JOB_COMPLETED="/c/own hook.ps1")
+        try:
+            yield
+        finally:
+            (self.machine.world / "environment.json").write_text(json.dumps(original))
+
+    @contextmanager
+    def full_disk(self) -> Iterator[None]:
+        """The record and the logs cannot be written: /dev/full answers as a full disk does."""
+        names = [self.state_file("job.json.part"), self.machine.disk / "fleet/agent.txt"]
+        for name in names:
+            name.unlink(missing_ok=True)
+            name.symlink_to("/dev/full")
+        try:
+            yield
+        finally:
+            for name in names:
+                name.unlink()
 
     def runner_is_alive(self) -> bool:
         return self._is_running("fleet-runner")

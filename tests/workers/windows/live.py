@@ -48,6 +48,7 @@ def running(machine: Machine, user_data: str | None = None) -> Iterator[None]:
     """Leaving the block pulls the plug."""
     plug = machine.world / "unplugged"
     plug.unlink(missing_ok=True)
+    (machine.world / "attended").touch()
     with ThreadPoolExecutor(1) as pool:
         boots = pool.submit(machine.power_on, user_data)
         try:
@@ -56,3 +57,4 @@ def running(machine: Machine, user_data: str | None = None) -> Iterator[None]:
             plug.touch()
             boots.result()
     plug.unlink()
+    (machine.world / "attended").unlink()

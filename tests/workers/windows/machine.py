@@ -98,6 +98,7 @@ class Machine:
     def create(cls, folder: Path) -> "Machine":
         for name in ("c", "world/events", "world/faults", "world/web", "world/s3"):
             (folder / name).mkdir(parents=True)
+        (folder / "world/skipped").touch()
         for name, content in EMPTY_WORLD.items():
             (folder / "world" / f"{name}.json").write_text(json.dumps(content))
         return cls(folder)

@@ -34,7 +34,7 @@ def test_the_image_has_the_ssh_server_and_no_identity(builder: Machine) -> None:
     assert [path.name for path in (builder.disk / "ProgramData/ssh").iterdir()] == ["sshd_config"]
     assert builder.read("tasks") == {}
     left = {path.name for path in (builder.disk / "fleet").iterdir()}
-    assert left == {"cache", "conda", "envs", "java", "selftest", "state", "temp"}
+    assert left == {"cache", "conda", "envs", "java", "probe", "selftest", "state", "temp"}
     assert not [*builder.disk.glob("fleet/state/worker.json"), *builder.disk.glob("fleet/state/mark-*")]
     assert builder.calls("conda")[-1] == ["conda", "clean", "--all", "--yes", "--quiet"]
     assert builder.read("users")["fleet"]["SID"] in builder.read("machine")["removed_profile"]
@@ -46,9 +46,16 @@ def test_another_pool_with_that_toolchain_installs_nothing(from_image: Machine) 
     assert state_of(from_image) == "ready"
     assert from_image.calls(*INSTALLERS, "curl") == []
     assert "setup ran" not in from_image.report("log.txt")
+    assert "settings or fleet's scripts have changed" in from_image.report("log.txt")
     environment = from_image.environment
     assert (environment["OTHER"], environment["SCCACHE_S3_KEY_PREFIX"]) == ("1", "cache/other")
-    assert list(from_image.read("tasks")) == ["fleet"]
+    assert list(from_image.read("tasks")) == ["fleet", "fleet-agent"]
+
+
+def test_a_worker_from_the_image_runs_only_the_probe(from_image: Machine, jenkins_pool: Pool) -> None:
+    from_image.power_on(jenkins_pool.launch(from_image))
+    assert (state_of(from_image), from_image.steps_run) == ("ready", ["environment", "selftest"])
+    assert from_image.calls("cl", "hello", "sccache", "shutdown") == []
 
 
 def reworded(pool: Pool) -> Pool:

@@ -21,6 +21,7 @@ def failure(machine: Machine, step: str) -> str:
 
 def redo(machine: Machine, step: str) -> None:
     (machine.disk / f"fleet/state/step-{step}.json").unlink()
+    (machine.disk / "fleet/probe/key").unlink(missing_ok=True)
     machine.power_on()
 
 

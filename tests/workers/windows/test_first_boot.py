@@ -63,7 +63,8 @@ def test_every_download_starts_before_the_first_step(worker: Machine) -> None:
 
 
 def test_the_user_data_leaves_the_work_to_a_startup_task(worker: Machine) -> None:
-    (task,) = worker.read("tasks").values()
+    assert list(worker.read("tasks")) == ["fleet", "fleet-agent"]
+    task = worker.read("tasks")["fleet"]
     assert (task["user"], task["trigger"], task["LastTaskResult"]) == ("SYSTEM", "startup", 0)
     assert task["command"].endswith("/run.ps1 -Unattended")
 

@@ -29,6 +29,7 @@ def test_runner_has_the_logon_of_the_jobs_user_and_is_killed_by_a_drain(idle: Wi
     assert "/c/Program Files/Git/bin" in variables["PATH"].split(":")
 
     idle.send(keys.DRAIN, "")
+    idle.skip(15)
     idle.reach("done")
     assert idle.machine.read("tasks")["fleet-runner"]["LastTaskResult"] == -9
     assert idle.machine.calls("shutdown") == []

@@ -43,6 +43,7 @@ def trusted(pool: Pool, tmp_path_factory: pytest.TempPathFactory) -> Machine:
     (machine.disk / CONFIG).parent.mkdir(parents=True)
     (machine.disk / CONFIG).write_text(json.dumps(IMAGES_CONFIG))
     with running(machine, pool.launch(machine)):
+        wait_until(lambda: state_of(machine) in ("ready", "failed"))
         wait_until(lambda: machine.report(keys.JOB) or state_of(machine) == "failed")
     return machine
 
@@ -79,7 +80,7 @@ def test_a_restart_keeps_the_work_folder(copy: Machine) -> None:
     (copy.world / "drives/D/w/build.obj").touch()
     copy.update("tasks", **{"fleet-agent": copy.read("tasks")["fleet-agent"] | {"trigger": None}})
     copy.power_on()
-    assert copy.report("log.txt").splitlines()[-2].endswith("0 steps to do.")
+    assert copy.steps_run[-3:] == ["local-disk", "selftest", "selftest"]
     assert (copy.disk / "w").readlink() == Path("/world/drives/D/w")
     assert (copy.world / "drives/D/w/build.obj").exists()
 
@@ -90,11 +91,13 @@ def test_after_a_stop_the_runner_waits_for_the_store_and_then_runs_on_it_elevate
     (copy.world / "web" / quote(WindowsDriver.order.url, safe="")).write_bytes(RUNNER)
     copy.send(keys.ORDER, WindowsDriver.order.as_json())
     bootstrap = copy.read("tasks")["fleet"]
-    # The agent gets ahead of the bootstrap. It reports at the end of its first round.
+    # The agent gets ahead of the bootstrap, and shows that it is at work by sending a status that it finds unsent.
+    for mark in ("ended", "unsent"):
+        (copy.disk / f"fleet/state/mark-i-0first-boot{copy.boots + 1}-{mark}").touch()
     copy.update("tasks", fleet=bootstrap | {"trigger": None})
     with running(copy):
-        wait_until(lambda: [event for event in copy.events("s3") if event["Key"].endswith(keys.JOB)])
-    assert not [event for event in copy.events("s3") if event["Key"].endswith(keys.ORDER)]
+        wait_until(lambda: [event for event in copy.events("s3") if event["Key"].endswith(keys.STATUS)])
+    assert not [event for event in copy.events("s3") if event["Key"].endswith((keys.ORDER, keys.JOB))]
 
     copy.update("tasks", fleet=bootstrap)
     earlier = len(copy.steps_run)
@@ -105,6 +108,7 @@ def test_after_a_stop_the_runner_waits_for_the_store_and_then_runs_on_it_elevate
     (start,) = copy.events("run_cmd")
     assert start["variables"]["STANDIN_ELEVATED"] == "1"
     assert copy.calls("cmd")[-1][-1] == "/world/drives/D/w/runner/run.cmd"
+    assert (copy.world / "drives/D/w/runner/externals").readlink() == Path("/c/fleet/runner/externals")
 
 
 def test_the_aws_cli_is_installed_beside_version_1(trusted: Machine, pool: Pool) -> None:

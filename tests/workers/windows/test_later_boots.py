@@ -7,13 +7,15 @@ from tests.workers.windows.machine import INSTALLERS, Machine
 from tests.workers.windows.pools import GPU_POOL, SETUP, Pool, render
 
 
-def test_a_second_boot_installs_nothing(same_worker: Machine, gpu_pool: Pool) -> None:
+def test_a_second_boot_installs_nothing_and_runs_only_the_probe(same_worker: Machine, gpu_pool: Pool) -> None:
     user_data = gpu_pool.launch(same_worker)
     # Even if the user data runs again, and its bundle has gone from S3.
     shutil.rmtree(same_worker.world / "s3")
     same_worker.power_on(user_data)
     assert {event["program"] for event in same_worker.events()} == {
+        "kernel",
         "metadata",
+        "nvidia_smi",
         "powershell",
         "schtasks",
         "s3",
@@ -21,10 +23,19 @@ def test_a_second_boot_installs_nothing(same_worker: Machine, gpu_pool: Pool) ->
     assert same_worker.status["state"] == "ready"
 
 
+def test_a_gpu_that_fails_the_probe_fails_the_boot(same_worker: Machine) -> None:
+    same_worker.line_up("kernel", {"says": "GPU 0: 7 squared came back as 48", "code": 1})
+    same_worker.power_on()
+    assert same_worker.status["error"]["step"] == "selftest"
+    assert "GPU 0: 7 squared came back as 48" in same_worker.status["error"]["lines"]
+    assert (same_worker.calls("nvcc"), list(same_worker.disk.glob("fleet/state/mark-*-ready"))) == ([], [])
+
+
 def test_a_baked_image_only_proves_itself_again(baked: Machine, worker: Machine, gpu_pool: Pool) -> None:
     baked.power_on(gpu_pool.launch(baked))
     assert baked.steps_run == ["environment", "selftest"]
     assert baked.calls(*INSTALLERS, "curl", "shutdown") == []
+    assert "this image was not sealed" in baked.report("log.txt")
     assert baked.environment == worker.environment
     assert baked.status["state"] == "ready"
     # The image's own task starts first, and must not report as the old instance.

@@ -1,17 +1,19 @@
 #!/bin/bash
 # shellcheck source-path=SCRIPTDIR/..
-# Unpacks GitHub's runner for the job's user: get-runner.sh URL SHA256
+# Downloads and verifies GitHub's runner, and unpacks it for the job's user: get-runner.sh URL SHA256 FOLDER
 set -Eeuo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 STEP=runner
 source lib/common.sh
 source lib/download.sh
-folder=/home/$JOB_USER/runner
+url=$1 sha256=$2 folder=$3 archive=$DOWNLOADS/runner.tar.gz
 
 mkdir -p "$DOWNLOADS"
-download "$1" "$DOWNLOADS/runner.tar.gz" has_sha256 "$2"
+# The reconciler may have made no copy. `download` keeps this file only if it is the right one.
+timeout --foreground 120 python3 /opt/fleet/aws.py get "$FLEET_REGION" "$FLEET_BUCKET" "runner/$sha256" "$archive" || true
+download "$url" "$archive" has_sha256 "$sha256"
 rm -rf "$folder"
 install --directory --owner="$JOB_USER" --group="$JOB_USER" "$folder"
-runuser --user "$JOB_USER" -- /bin/tar --extract --gzip --directory "$folder" <"$DOWNLOADS/runner.tar.gz"
+runuser --user "$JOB_USER" -- /bin/tar --extract --gzip --directory "$folder" <"$archive"
 rm -r "$DOWNLOADS"
-[[ -x $folder/run.sh ]] || die "$1 holds no run.sh."
+[[ -x $folder/run.sh ]] || die "$url holds no run.sh."

@@ -3,106 +3,153 @@
 The state is on the disk, so a restart never starts a second runner.
 """
 
+from __future__ import annotations
+
 import json
 import re
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+import job_ending
+import reports
+import runner_files
 from machine import (
-    BUNDLE,
     JOB_USER,
     READY,
-    STATE,
+    Process,
+    Timer,
+    all_processes,
     has_flag,
-    has_spot_notice,
-    job_processes,
     log,
+    log_to_bucket,
     publish_change,
     read_inbox,
+    read_state,
     run,
+    save_state,
     set_flag,
-    write,
+    spot_deadline,
+    write_state,
 )
 
-JOB = STATE / "job.json"
 POWER_OFF_DELAY_SECONDS = 300
+IDLE_DRAIN_POLL_SECONDS = 15
+# How long a listener may hold a job without a Runner.Worker, before or after it.
+WEDGED_SECONDS = 300
+# A job is ended this long before AWS takes the machine, and its runner is stopped if that takes too long.
+SPOT_MARGIN_SECONDS = 40
+ENDING_SECONDS = 30
+SPOT_REASON = (
+    "AWS took this spot machine back, so the job was ended. "
+    "fleet runs the job again once, when the rest of its run has ended."
+)
 # files/fleet-runner.service names the two files.
 UNIT = "fleet-runner.service"
 OUTPUT = Path("/var/log/fleet/runner.txt")
 JITCONFIG_FILE = Path("/run/fleet-agent/jitconfig")
+# The `system` step adds the job's user and curl.
+SYSTEM_STEP_DONE = Path("/var/lib/fleet/done/system")
 # The listener unpacks its configuration into these, and removes them only after a job.
 CREDENTIAL_FILES = [
-    f"/home/{JOB_USER}/runner/{name}" for name in (".runner", ".credentials", ".credentials_rsaparams")
+    str(runner_files.FOLDER / name) for name in (".runner", ".credentials", ".credentials_rsaparams")
 ]
 # run.sh ends every run with lines of its own, which do not say why.
 WRAPPER_LINE = re.compile("Runner listener exit|Exiting runner|Restarting runner")
 
+_drain_poll = Timer(IDLE_DRAIN_POLL_SECONDS)
+_without_worker = Timer(WEDGED_SECONDS, is_due=False)
+_ending = Timer(ENDING_SECONDS, is_due=False)
+_was_ready = False
+
+
+class Order(NamedTuple):
+    release: runner_files.Release
+    jitconfig: str
+    job_seconds: int | None
+
 
 def read_job() -> dict:
-    return json.loads(JOB.read_text()) if JOB.exists() else {}
+    return json.loads(read_state("job.json") or "{}")
 
 
-def set_state(state: str, error: str = "") -> None:
-    if read_job().get("state") != state:
+def set_state(state: str, error: str = "", renew: bool = False) -> None:
+    before = read_job()
+    if renew or before.get("state") != state:
         job = {"format": 1, "state": state, "since": int(time.time())}
-        write(JOB, json.dumps(job | {"error": error} if error else job))
+        details = {"error": error, "interrupted": before.get("interrupted")}
+        save_state("job.json", json.dumps(job | {key: value for key, value in details.items() if value}))
         log(f"The job's state is {state}. {error}")
 
 
+def has_job_to_report() -> bool:
+    # After a boot, `waiting` is an earlier boot's word until the worker is ready again.
+    return bool(job := read_job()) and (job["state"] != "waiting" or _was_ready)
+
+
 def publish_job() -> None:
-    if JOB.exists():
-        publish_change("job.json", JOB.read_text())
+    if has_job_to_report():
+        publish_change("job.json", read_state("job.json") or "")
 
 
-def is_draining() -> bool:
-    if not has_flag("drain") and (has_spot_notice() or read_inbox("drain") is not None):
+def publish_status() -> None:
+    # A job.json says that the worker has booted.
+    if has_job_to_report():
+        reports.send_unsent()
+    else:
+        reports.publish_status()
+
+
+def is_draining(ask_inbox: bool = True) -> bool:
+    if not has_flag("drain") and (spot_deadline() or (ask_inbox and read_inbox("drain") is not None)):
         set_flag("drain")
     return has_flag("drain")
 
 
-def parse_order(text: str) -> tuple[str, str, str]:
+def parse_order(text: str) -> Order:
     try:
         order = json.loads(text)
         if order["url"] and order["sha256"] and re.fullmatch(r"[A-Za-z0-9+/=_-]+", order["jitconfig"]):
-            return order["url"], order["sha256"].lower(), order["jitconfig"]
+            release = runner_files.Release(order["url"].strip(), order["sha256"].lower())
+            seconds = order.get("job_seconds")
+            return Order(release, order["jitconfig"], seconds if isinstance(seconds, int) else None)
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
     raise ValueError("runner.json is not JSON with a url, a sha256 and a jitconfig.")
 
 
-def start_runner(jitconfig: str) -> None:
+def start_runner(order: Order) -> None:
     """Starts the runner's service.
 
     Anyone can read a unit's own variables, so the secret goes through a file in memory that only root can read.
     """
+    runner_files.move_into_place()
+    job_ending.prepare_hook()
     OUTPUT.unlink(missing_ok=True)
-    set_flag("runner")
+    write_state("runner", json.dumps({"job_seconds": order.job_seconds}))
     try:
-        JITCONFIG_FILE.write_text(f"ACTIONS_RUNNER_INPUT_JITCONFIG={jitconfig}\n")
+        JITCONFIG_FILE.write_text(
+            f"ACTIONS_RUNNER_INPUT_JITCONFIG={order.jitconfig}\n{job_ending.HOOK_VARIABLE}={job_ending.HOOK}\n"
+        )
         run("systemctl", "start", UNIT)
     finally:
         JITCONFIG_FILE.unlink(missing_ok=True)
 
 
 def wait_for_order() -> None:
-    set_state("waiting")
+    global _was_ready
+    set_state("waiting", renew=not _was_ready)
+    _was_ready = True
     if is_draining():
         set_state("done")
-    elif (text := read_inbox("runner.json")) is not None:
+    # Read at every round, also while the runner is being unpacked: a newer order may have replaced it.
+    elif (text := read_inbox("runner.json")) is None:
+        runner_files.unpack_ahead()
+    else:
         try:
-            url, sha256, jitconfig = parse_order(text)
-            run(
-                "timeout",
-                "--verbose",
-                "10m",
-                "bash",
-                f"{BUNDLE}/agent/get-runner.sh",
-                url,
-                sha256,
-                seconds=660,
-            )
-            if not is_draining():
-                start_runner(jitconfig)
+            order = parse_order(text)
+            if runner_files.unpack(order.release):
+                start_runner(order)
         except Exception as error:
             set_state("done", str(error))
 
@@ -113,25 +160,62 @@ def stop_runner(error: str = "") -> None:
     set_state("done", error)
 
 
+def reason_to_end_job() -> str | None:
+    deadline = spot_deadline()
+    limit = json.loads(read_state("runner") or "{}").get("job_seconds")
+    if deadline and time.time() >= deadline - SPOT_MARGIN_SECONDS:
+        return SPOT_REASON
+    # `since` is rounded down.
+    if limit and int(time.time()) > read_job()["since"] + limit:
+        length = f"{limit // 60} minutes" if limit > 60 and limit % 60 == 0 else f"{limit} seconds"
+        return f"fleet ended this job after {length}, the job_timeout of its pool."
+    return None
+
+
+def watch_job(worker: Process | None, processes: list[Process]) -> None:
+    set_state("busy")
+    if spot_deadline() and not (job := read_job()).get("interrupted"):
+        save_state("job.json", json.dumps(job | {"interrupted": True}))
+        log_to_bucket("AWS has given notice that it takes this spot machine back.")
+    if worker:
+        _without_worker.restart()
+        if not job_ending.has_begun() and (reason := reason_to_end_job()):
+            job_ending.begin(reason)
+            _ending.restart()
+            log_to_bucket(reason)
+        if job_ending.has_begun():
+            job_ending.kill_steps(worker, processes)
+            if _ending.is_due():
+                log_to_bucket(f"The job has not ended within {ENDING_SECONDS} s, so its runner is stopped.")
+                stop_runner()
+    elif _without_worker.is_due():
+        log_to_bucket(
+            f"GitHub's runner has held a job for {WEDGED_SECONDS // 60} minutes with no Runner.Worker, "
+            "so it is stopped. A full disk can cause this."
+        )
+        stop_runner()
+
+
 def watch_runner() -> None:
+    was_busy = read_job()["state"] == "busy"
+    if not was_busy:
+        _without_worker.restart()
     # S3 can be slow, so ask it first: the runner's state must be fresh when the listener is stopped.
-    draining = is_draining()
-    active = run("systemctl", "show", "--value", "-p", "ActiveState", UNIT).strip() not in (
-        "inactive",
-        "failed",
-    )
-    has_worker = any(name == "Runner.Worker" for _, name, _ in job_processes())
+    draining = is_draining(ask_inbox=not was_busy and _drain_poll.take())
+    state = run("systemctl", "show", "--value", "-p", "ActiveState", UNIT).strip()
+    processes = all_processes()
+    worker = next((each for each in processes if (each.user, each.name) == (JOB_USER, "Runner.Worker")), None)
     output = OUTPUT.read_text(errors="replace") if OUTPUT.exists() else ""
     listened = ": Listening for Jobs" in output
     # The listener owns a job from before it starts its worker until it has reported the result.
-    took_job = has_worker or ": Running job: " in output or read_job()["state"] == "busy"
-    if not active:
+    took_job = worker or ": Running job: " in output or was_busy
+    if state in ("inactive", "failed"):
         # run.sh exits with 0 whatever happened.
         lines = [line for line in output.splitlines() if line.strip() and not WRAPPER_LINE.match(line)]
         error = f"The runner ended before it listened: {lines[-1] if lines else 'it said nothing.'}"
         stop_runner("" if listened or took_job or draining else error)
     elif took_job:
-        set_state("busy")
+        watch_job(worker, processes)
     elif draining:
         stop_runner()
     elif listened:
@@ -139,12 +223,18 @@ def watch_runner() -> None:
 
 
 def update_runner() -> None:
+    global _was_ready
     job = read_job()
     if job.get("state") == "done":
         # The reconciler should have terminated this worker long ago.
         if time.time() >= job["since"] + POWER_OFF_DELAY_SECONDS:
             run("systemctl", "poweroff", "--check-inhibitors=no")
     elif has_flag("runner"):
+        _was_ready = True
         watch_runner()
     elif READY.exists():
         wait_for_order()
+    else:
+        _was_ready = False
+        if SYSTEM_STEP_DONE.exists():
+            runner_files.unpack_ahead()

@@ -4,7 +4,7 @@ import os
 import signal
 
 import sshd
-from machine import CI, READY, has_flag, has_spot_notice, job_processes, log_once, set_flag
+from machine import CI, JOB_USER, READY, all_processes, has_flag, log_once, set_flag, spot_deadline
 
 # The processes of an SSH login, and the one server that jobs are expected to leave behind.
 NOT_A_JOB = {"sshd", "sshd-session", "sftp-server", "systemd", "(sd-pam)", "dbus-daemon", "sccache"}
@@ -15,17 +15,17 @@ def stop_idle_agent() -> None:
 
     A pipeline's `sh` step detaches itself from the agent, so any other process counts as a job.
     """
-    processes = job_processes()
-    agents = [process for process, _, command in processes if "-jar remoting.jar" in command]
-    if any(process not in agents and name not in NOT_A_JOB for process, name, _ in processes):
+    processes = [process for process in all_processes() if process.user == JOB_USER]
+    agents = [process for process in processes if "-jar remoting.jar" in process.command]
+    if any(process not in agents and process.name not in NOT_A_JOB for process in processes):
         log_once("Spot notice", "a job is running.")
         return
     for process in agents:
-        os.kill(process, signal.SIGTERM)
+        os.kill(process.id, signal.SIGTERM)
 
 
 def update_access() -> None:
-    if has_spot_notice():
+    if spot_deadline():
         set_flag("drain")
     if has_flag("drain"):
         sshd.authorize("")

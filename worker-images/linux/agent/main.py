@@ -1,4 +1,4 @@
-"""Runs for the life of a host, a builder or a CI worker, and acts on the machine's inbox in S3."""
+"""Runs for the life of a machine: acts on its inbox in S3, and keeps its reports there."""
 
 import os
 import sys
@@ -8,28 +8,34 @@ import aws
 import github
 import host
 import jenkins
-from machine import CI, INSTANCE, log, log_once
+import reports
+from machine import CI, INSTANCE, READY, Timer, log, log_once
 
-POLL_SECONDS = 3
-HANDLERS = {
-    "host": [host.update_deadline, host.update_access],
-    "builder": [host.update_deadline],
-    "jenkins": [jenkins.update_access],
-    "github": [github.update_runner, github.publish_job],
+READY_POLL_SECONDS = 0.05
+# The seconds from one round to the next, and the handlers of a round.
+DUTIES = {
+    "host": (3, [host.update_deadline, host.update_access, reports.publish_status]),
+    "builder": (3, [host.update_deadline, reports.publish_status]),
+    "jenkins": (3, [jenkins.update_access, reports.publish_status]),
+    # The log goes before job.json, since a worker that is done is terminated at once.
+    "github": (1, [github.update_runner, github.publish_status, github.publish_job]),
+    None: (3, [reports.publish_status]),
 }
 
 purpose = os.environ["FLEET_PURPOSE"]
-handlers = HANDLERS.get(CI.get("system") if purpose == "worker" else purpose)
+seconds, handlers = DUTIES[CI.get("system") if purpose == "worker" else purpose]
 # An image made from another machine starts that machine's agent, until the user data replaces it.
-if not handlers or aws.metadata("instance-id") != INSTANCE:
+if aws.metadata("instance-id") != INSTANCE:
     sys.exit()
 log(f"The agent of the {purpose} {INSTANCE} starts.")
 
-# Handlers are idempotent, so one that fails is simply retried at the next poll.
+# Handlers are idempotent, so one that fails is simply retried at the next round.
 while True:
+    next_round, was_ready = Timer(seconds, is_due=False), READY.exists()
     for handler in handlers:
         try:
             handler()
         except Exception as error:
             log_once(handler.__name__, str(error))
-    time.sleep(POLL_SECONDS)
+    while not next_round.is_due() and READY.exists() == was_ready:
+        time.sleep(seconds / 4 if was_ready else READY_POLL_SECONDS)

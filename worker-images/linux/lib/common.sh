@@ -7,9 +7,12 @@ RUN=/run/fleet
 LOG=/var/log/fleet/log.txt
 JOB_USER=fleet
 JOB_ENVIRONMENT=/etc/fleet/environment.sh
+# What a passed self-test leaves for later boots: see steps/selftest.sh.
+PROBE=/opt/fleet/probe
 JAVA_PREFIX=/opt/fleet/java
 JAVA_VERSION=21
 REBOOT_NEEDED=194
+OTHER_GPU=195
 MACHINE=${FLEET_INSTANCE:-$(</etc/machine-id)}
 
 # The caller may have the job's environment. Drivers and packages are built with the system's compiler.
@@ -18,8 +21,10 @@ unset CC CXX
 export HOME=/root LC_ALL=C.UTF-8 PYTHONDONTWRITEBYTECODE=1
 
 # Read once: a Python for each value would take a good part of a baked worker's boot.
-quoted_settings=$(/usr/bin/python3 -I -S lib/settings.py)
-declare -A SETTINGS="($quoted_settings)"
+if [[ ! ${quoted_settings:-} ]]; then
+  quoted_settings=$(/usr/bin/python3 -I -S lib/settings.py)
+  declare -A SETTINGS="($quoted_settings)"
+fi
 
 die() {
   echo "$*" >&2
@@ -37,7 +42,7 @@ setting() {
   for path in "$@"; do printf %s "${SETTINGS[$path]:-}"; done
 }
 
-has() { [[ $(setting "$1") ]]; }
+has() { [[ ${SETTINGS[$1]:-} ]]; }
 
 has_gpu() { has driver || has image_driver; }
 

@@ -20,15 +20,21 @@ set -- "${ARGUMENTS[@]}"
 # shellcheck source=/dev/null
 source "$SCRIPT"
 
-# Prints a digest of everything that the step depends on. The step runs again when it changes.
-print_key() {
+# Prints what the step depends on in the bundle.
+bundle_inputs() {
   local reads files
   mapfile -t reads < <(setting "steps.$STEP.reads")
   mapfile -t files < <(setting "steps.$STEP.files")
+  cat -- "$SCRIPT" lib/*.* lib/packages/* files/* "${files[@]}"
+  setting os arch system "steps.$STEP.args" "${reads[@]}"
+}
+
+# Prints a digest of everything that the step depends on. The step runs again when it changes.
+print_key() {
   {
-    cat -- "$SCRIPT" lib/*.* lib/packages/* files/* "${files[@]}"
-    setting os arch system "steps.$STEP.args" "${reads[@]}"
+    bundle_inputs
     ! has "steps.$STEP.per_machine" || echo "$MACHINE"
+    ! has "steps.$STEP.per_boot" || cat /proc/sys/kernel/random/boot_id
     inputs
   } | sha256sum | cut -d ' ' -f 1
 }

@@ -7,6 +7,7 @@ log() { printf '[%(%F %T)T] %s\n' -1 "$*" >>"$LOG"; }
 set_step_state() {
   echo "$2 $3" >"$RUN/steps/.next"
   mv "$RUN/steps/.next" "$RUN/steps/$1"
+  : >"$RUN/steps/.changed"
 }
 
 # A failure quotes the log from here on.
@@ -15,11 +16,13 @@ begin_excerpt() { excerpt_start=$(stat -c %s "$LOG"); }
 # report STATE [FAILED_STEP]
 report() (
   trap - ERR
-  flock --wait 60 9 || return 0
-  if [[ $1 != booting ]]; then touch "$RUN/steps/.ended"; elif [[ -e $RUN/steps/.ended ]]; then return 0; fi
+  flock --wait 60 9 || [[ $1 != booting ]] || return 0
+  [[ $1 != booting || ! -e $RUN/steps/.ended ]] || return 0
   tail --bytes="+$((excerpt_start + 1))" "$LOG" |
-    python3 lib/status.py "$1" "${2:-}" "$RUN/steps" "${STEPS[@]}" >"$STATE/status.next"
+    python3 -I -S lib/status.py "$1" "${2:-}" "$RUN/steps" "${STEPS[@]}" >"$STATE/status.next"
   mv "$STATE/status.next" "$STATE/status.json"
+  # From here on the agent may send the file too.
+  [[ $1 == booting ]] || touch "$RUN/steps/.ended"
   on_fleet || return 0
   # The log goes first, so that whoever sees the last status finds the whole log.
   aws put "$FLEET_REGION" "$FLEET_BUCKET" "$FLEET_REPORTS/log.txt" "$LOG" || true
@@ -27,8 +30,21 @@ report() (
   aws put "$FLEET_REGION" "$FLEET_BUCKET" "$FLEET_REPORTS/status.json" "$STATE/status.json" || [[ $1 == booting ]]
 ) 9>"$RUN/report.lock"
 
-report_end() { retry report "$@" || echo "The last status did not reach S3; it is in $STATE/status.json."; }
+report_end() {
+  report "$@" && return
+  # Sealing stops a builder's agent.
+  [[ ${FLEET_PURPOSE:-} == builder ]] && retry report "$@" && return
+  log "The last status did not reach S3. The agent sends it until it does."
+  touch "$RUN/status.unsent"
+}
 
+# Reports when a step starts, and every 15 seconds. It runs beside the steps, so that none waits for S3.
 keep_reporting() {
-  while sleep 15 &>/dev/null; do report booting; done
+  local due=0
+  while sleep 0.5 &>/dev/null; do
+    [[ -e $RUN/steps/.changed ]] || ((SECONDS >= due)) || continue
+    rm -f "$RUN/steps/.changed"
+    report booting
+    due=$((SECONDS + 15))
+  done
 }

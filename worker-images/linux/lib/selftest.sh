@@ -1,6 +1,8 @@
 #!/bin/bash
 # shellcheck source-path=SCRIPTDIR/..
-# Checks the tools that a job finds against the picks, then compiles, caches and runs.
+# selftest.sh full: checks the tools that a job finds against the picks, then compiles, caches and runs.
+#   It leaves each toolkit's program in selftest/probe.
+# selftest.sh probe: checks only what can differ from one boot to the next, with the programs of a full test.
 set -Eeuo pipefail
 shopt -s inherit_errexit
 job_path=$PATH job_home=$HOME
@@ -46,6 +48,11 @@ check_driver() {
   echo "driver $version, the image's own"
 }
 
+check_services() {
+  ! has docker || docker version --format 'docker {{.Server.Version}}'
+  ! has_gpu || check_driver
+}
+
 check_versions() {
   local library
   ! has gcc || expect gcc "$(gcc -dumpfullversion)" "$(setting gcc)"
@@ -55,10 +62,9 @@ check_versions() {
   ! has conda.python || expect python "$(first_version python --version)" "$(setting conda.python)"
   ! has cache || expect "$tool" "$(first_version "$tool" --version)" "$(setting cache.version)"
   ! serves jenkins || expect java "$(first_version "$JAVA_PREFIX/bin/java" --version)" "$JAVA_VERSION"
-  ! has docker || docker version --format 'docker {{.Server.Version}}'
   ! has aws_cli || command aws --version
   ! has sudo || sudo --non-interactive echo "sudo: ok"
-  ! has_gpu || check_driver
+  check_services
   for library in $(setting libraries); do check_library "$library"; done
 }
 
@@ -92,33 +98,59 @@ build() {
   "${@:2}" program.o -o program
 }
 
+# run_program SOURCE [PROGRAM]
 run_program() {
   local output
-  output=$(timeout 300 ./program) && [[ $output == ok ]] || die "$1 compiled, but did not run correctly."
+  output=$(timeout 300 "${2:-./program}") && [[ $output == ok ]] || die "$1 was compiled, but did not run correctly."
   echo "$1: ok"
 }
+
+gpu_architectures() { nvidia-smi --query-gpu=compute_cap --format=csv,noheader | tr -d .; }
+
+nvcc_architectures() { nvcc --list-gpu-code | sed s/sm_//; }
 
 # A toolkit's architectures, and this GPU's in case the pool builds for others.
 architecture_flags() {
   local arch
   {
     setting "$1.archs" | tr -d .
-    if has_gpu; then
-      nvidia-smi --query-gpu=compute_cap --format=csv,noheader | tr -d . |
-        grep -xFf <(nvcc --list-gpu-code | sed s/sm_//) || true
-    fi
+    if has_gpu; then gpu_architectures | grep -xFf <(nvcc_architectures) || true; fi
   } | sort -u | while read -r arch; do echo "-gencode=arch=compute_$arch,code=sm_$arch"; done
 }
 
 # check_toolkit PATH, for the settings of the toolkit that the environment points to.
 check_toolkit() {
-  local flags
-  expect nvcc "$(first_version nvcc --version)" "$(setting "$1.series")"
+  local flags series
+  series=$(setting "$1.series")
+  expect nvcc "$(first_version nvcc --version)" "$series"
   mapfile -t flags < <(architecture_flags "$1")
   build kernel.cu nvcc "${flags[@]}"
-  if has_gpu; then run_program kernel.cu; else echo "kernel.cu: compiled; this type has no GPU to run it"; fi
+  if ! has_gpu; then
+    echo "kernel.cu: compiled; this type has no GPU to run it"
+    return
+  fi
+  run_program kernel.cu
+  mv program "probe/$series.program"
+  # The GPUs for which this test would have built another program.
+  nvcc_architectures | grep -vxFf <(printf '%s\n' "${flags[@]##*sm_}") >"probe/$series.lacks" || true
 }
 
+# Exits with OTHER_GPU if the programs cannot vouch for this machine.
+probe() {
+  local program gpus
+  check_services
+  has_gpu && has cuda || return 0
+  gpus=$(gpu_architectures)
+  if grep -qxF "$gpus" "$PROBE"/*.lacks; then exit "$OTHER_GPU"; fi
+  for program in "$PROBE"/*.program; do
+    run_program "The probe of CUDA $(basename "$program" .program)" "$program"
+  done
+}
+
+if [[ $1 == probe ]]; then
+  probe
+  exit
+fi
 check_versions
 has gcc || exit 0
 if [[ $tool == sccache ]]; then

@@ -1,11 +1,54 @@
 # shellcheck shell=bash
+# Tests the machine at every boot: in full, or with the probe that an earlier full test left on this disk.
+
+# All that a full test vouches for, but for the hardware. The bucket holds the compiler cache.
+probe_key() { { bundle_inputs && echo "${FLEET_BUCKET:-} ${FLEET_CACHE_PREFIX:-}"; } | sha256sum; }
+
+# Prints why the probe will not do. The bootstrap deletes it when it installs anything.
+reason_for_full_test() {
+  if [[ ${FLEET_PURPOSE:-} == builder ]]; then
+    echo "this machine becomes an image"
+  elif [[ ! -s $PROBE/key ]]; then
+    echo "what is installed here has not passed it yet"
+  elif [[ -e $PROBE/machine && $(<"$PROBE/machine") != "$MACHINE" ]]; then
+    echo "this image was not sealed by \`fleet bake\`"
+  elif [[ $(<"$PROBE/key") != "$(probe_key)" ]]; then
+    echo "the pool's settings or fleet's scripts have changed since it last passed"
+  fi
+}
+
 # Runs lib/selftest.sh the way that a job runs: as the job's user, with nothing but a session's environment.
+run_test() {
+  env --ignore-environment --chdir="$copy" /usr/sbin/runuser --user "$JOB_USER" -- /bin/bash lib/selftest.sh "$1"
+}
+
+keep_probe() {
+  cp -rT "$copy/selftest/probe" "$PROBE"
+  echo "$MACHINE" >"$PROBE/machine"
+  # The key must not reach the disk before the programs.
+  sync --file-system "$PROBE"
+  probe_key >"$PROBE/key"
+}
 
 apply() {
+  local reason code=0
   # The job's user may be unable to read the folder that the bundle was unpacked in.
   copy=$(mktemp -d /tmp/fleet-selftest.XXXXXX)
   trap 'rm -rf "$copy"' EXIT
   cp -r lib selftest settings.json "$copy"
+  mkdir "$copy/selftest/probe"
   chown -R "$JOB_USER:" "$copy"
-  env --ignore-environment --chdir="$copy" /usr/sbin/runuser --user "$JOB_USER" -- /bin/bash lib/selftest.sh
+  reason=$(reason_for_full_test)
+  if [[ ! $reason ]]; then
+    echo "This disk has passed the full self-test, so only the probe runs."
+    # Whoever makes an image of this machine may have changed it.
+    echo "$MACHINE" >"$PROBE/machine"
+    run_test probe || code=$?
+    ((code == OTHER_GPU)) || return "$code"
+    reason="the probe was not built for this GPU"
+  fi
+  echo "The full self-test runs, because $reason."
+  rm -rf "$PROBE"
+  run_test full
+  keep_probe
 }

@@ -12,9 +12,17 @@ function Get-Metadata([string]$Name) {
     Invoke-RestMethod -UseBasicParsing -TimeoutSec 5 -Uri "$endpoint/latest/meta-data/$Name" -Headers $session
 }
 
-function Test-SpotNotice {
+# When AWS takes this machine back, in Unix seconds. Nothing until it has given notice.
+function Read-SpotNotice {
     # 404 until there is one.
-    try { [bool](Get-Metadata 'spot/instance-action') } catch { $false }
+    try { $notice = Get-Metadata 'spot/instance-action' } catch { return }
+    try {
+        # It is served as plain text, which Invoke-RestMethod may have parsed all the same.
+        if ($notice -is [string]) { $notice = ConvertFrom-Json -InputObject $notice }
+        ([DateTimeOffset]$notice.time).ToUnixTimeSeconds()
+    } catch {
+        [DateTimeOffset]::UtcNow.ToUnixTimeSeconds() + 120
+    }
 }
 
 function Get-InstanceId {

@@ -43,7 +43,12 @@ function Stop-Program($Program) {
     if (-not $Program.Process.HasExited) { Stop-ProcessTree $Program.Process.Id }
 }
 
-# Every user's processes, with Name, ProcessId, ParentProcessId and CommandLine.
+# By the program's name without .exe. It costs far less than Get-Processes, which asks WMI.
+function Test-ProcessRuns([string]$Name) {
+    [bool](Get-Process -Name $Name -ErrorAction SilentlyContinue)
+}
+
+# Every user's processes, with Name, ProcessId, ParentProcessId, CreationDate and CommandLine.
 function Get-Processes {
     Get-CimInstance -ClassName 'Win32_Process'
 }

@@ -1,9 +1,15 @@
 # Reads the machine's inbox in S3, and uploads its reports.
 
-$Agent = @{ LastLogged = @{}; Published = @{} }
+$Agent = @{ LastLogged = @{}; Published = @{}; SpotDeadline = $null }
+$ResendSeconds = 600
 
 function Get-UnixTime {
     [DateTimeOffset]::UtcNow.ToUnixTimeSeconds()
+}
+
+function Get-SpotDeadline {
+    if (-not $Agent.SpotDeadline) { $Agent.SpotDeadline = Read-SpotNotice }
+    $Agent.SpotDeadline
 }
 
 # Logs the text unless it repeats the last one on this subject, so that polling does not fill the log.
@@ -31,11 +37,12 @@ function Read-Inbox([string]$Name) {
     }
 }
 
-# Uploads a report, unless S3 already has this text.
+# Uploads a report, unless S3 was given this text within $ResendSeconds.
 function Publish-Change([string]$Name, [string]$Text) {
-    if ($Agent.Published.ContainsKey($Name) -and [string]::Equals($Agent.Published[$Name], $Text)) { return }
+    $sent = $Agent.Published[$Name]
+    if ($sent -and [string]::Equals($sent.Text, $Text) -and (Get-Clock) -lt $sent.ResendAt) { return }
     # A put that fails may have landed all the same.
     $Agent.Published.Remove($Name)
     Write-Report $Name $Text
-    $Agent.Published[$Name] = $Text
+    $Agent.Published[$Name] = @{ Text = $Text; ResendAt = (Get-Clock) + $ResendSeconds }
 }

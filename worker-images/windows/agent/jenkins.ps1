@@ -12,7 +12,7 @@ function Stop-IdleJenkinsAgent {
 
 function Update-JenkinsAccess {
     if (-not (Test-Ready)) { return }
-    if (Test-SpotNotice) { Set-Mark 'drain' }
+    if (Get-SpotDeadline) { Set-Mark 'drain' }
     if (Test-Mark 'drain') {
         Set-AuthorizedKeys ''
         Stop-IdleJenkinsAgent

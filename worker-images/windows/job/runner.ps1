@@ -14,6 +14,10 @@ try {
     # The listener takes the variable out of its environment, so the job does not inherit it.
     $variables = @{ ACTIONS_RUNNER_INPUT_JITCONFIG = [IO.StreamReader]::new($source).ReadToEnd(); TEMP = $env:TEMP; TMP = $env:TMP }
     $source.Dispose()
+    # fleet's hook runs the pool's own.
+    $variables.FLEET_POOL_HOOK = $env:ACTIONS_RUNNER_HOOK_JOB_COMPLETED
+    $variables.FLEET_END_REASON_FILE = $Paths.EndReason
+    $variables.ACTIONS_RUNNER_HOOK_JOB_COMPLETED = $Paths.Hook
     # run.cmd starts the listener again after a self-update. A year is no limit: GitHub times jobs out.
     $null = Invoke-Program $Paths.Cmd '/d', '/c', 'call', (Join-Path $Paths.Runner 'run.cmd') -Variables $variables -Minutes 525600
 } catch {

@@ -1,5 +1,7 @@
 # Runs as the job's user and finds every tool as a job does: from the environment alone.
-param([string]$Folder, [switch]$Administrator)
+# A full test leaves each toolkit's program in the folder -Keep. -Probe runs those programs, and checks only what can
+# differ from one boot to the next.
+param([string]$Folder, [switch]$Administrator, [string]$Keep, [switch]$Probe)
 
 . (Join-Path (Split-Path $PSScriptRoot) 'lib\load.ps1')
 $Paths.Log = "$Folder.log"
@@ -46,6 +48,11 @@ function Test-ImageDriver($Limits) {
     Write-Log "$found."
 }
 
+function Test-Driver {
+    if ($Settings.driver) { Assert-Version 'The driver' $Settings.driver.version @(Get-DriverVersions) }
+    if ($Settings.image_driver) { Test-ImageDriver $Settings.image_driver }
+}
+
 function Test-Versions {
     Invoke-Program (Find-Tool 'git.exe') '--version'
     $null = Find-Tool 'conda.bat'
@@ -54,8 +61,7 @@ function Test-Versions {
         Assert-Version 'Python' $Settings.conda.python (Invoke-Program (Find-Tool 'python.exe') '--version')
     }
     if (Test-Ci 'jenkins') { Assert-Version 'Java' '21' (Invoke-Program $Paths.Java '-version') }
-    if ($Settings.driver) { Assert-Version 'The driver' $Settings.driver.version @(Get-DriverVersions) }
-    if ($Settings.image_driver) { Test-ImageDriver $Settings.image_driver }
+    Test-Driver
     if ($Settings.aws_cli) { Invoke-Program (Find-Tool 'aws.exe') '--version' }
     if ($Settings.msvc) {
         # Toolset 14.NN is compiler 19.NN, which cl names when it has nothing to do.
@@ -103,8 +109,8 @@ function Invoke-Compile([string]$Launcher, [string[]]$Command, [string]$Object) 
     throw "Compiling $Object again did not hit the cache."
 }
 
-function Assert-Runs([string]$Name) {
-    if (@(Invoke-Program (Join-Path $Folder $Name)) -notcontains 'ok') { throw "$Name did not print ok." }
+function Assert-Runs([string]$Name, [string]$In = $Folder) {
+    if (@(Invoke-Program (Join-Path $In $Name)) -notcontains 'ok') { throw "$Name did not print ok." }
 }
 
 function Test-Cpp {
@@ -120,23 +126,38 @@ function Test-Cuda($Cuda) {
     $targets = @(@($Cuda.archs) -replace '\.' | ForEach-Object { "--generate-code=arch=compute_$_,code=[compute_$_,sm_$_]" })
     Invoke-Compile $env:CMAKE_CUDA_COMPILER_LAUNCHER (@($nvcc) + $targets + '-c', 'kernel.cu', '-o', 'kernel.obj') 'kernel.obj'
     Invoke-Program $nvcc ($targets + 'kernel.obj', '-o', 'kernel.exe') -Minutes 10
-    if ($Settings.driver -or $Settings.image_driver) { Assert-Runs 'kernel.exe' }
+    if ($hasGpu) {
+        Assert-Runs 'kernel.exe'
+        New-Folder $Keep
+        Copy-Item -LiteralPath (Join-Path $Folder 'kernel.exe') -Destination (Join-Path $Keep "kernel-$($Cuda.series).exe")
+    }
     # The next toolkit must not pass with these.
     'kernel.obj', 'kernel.exe' | ForEach-Object { Remove-Item -LiteralPath (Join-Path $Folder $_) -ErrorAction SilentlyContinue }
 }
 
+# The full test builds for the pool's architectures whatever the GPU is, so these are the programs that it would run.
+function Test-Probe($Cuda) {
+    if ($hasGpu) { Assert-Runs "kernel-$($Cuda.series).exe" $Paths.Probe }
+}
+
 $Settings = Read-Json (Join-Path $Paths.Bundle 'settings.json')
 $tool = Get-Field $Settings.cache 'tool'
+$hasGpu = $Settings.driver -or $Settings.image_driver
 New-Folder $Folder
 try {
     Test-Rights
-    Copy-Item -Path (Join-Path $Paths.Bundle 'selftest\*') -Destination $Folder
-    $null = Test-Versions
-    if ($Settings.msvc) { $null = Test-Cpp }
-    if ($Settings.cuda) { $null = Test-Cuda $Settings.cuda }
+    if ($Probe) {
+        $null = Test-Driver
+    } else {
+        Copy-Item -Path (Join-Path $Paths.Bundle 'selftest\*') -Destination $Folder
+        $null = Test-Versions
+        if ($Settings.msvc) { $null = Test-Cpp }
+    }
+    $testToolkit = if ($Probe) { 'Test-Probe' } else { 'Test-Cuda' }
+    if ($Settings.cuda) { $null = & $testToolkit $Settings.cuda }
     foreach ($cuda in $Settings.other_cudas) {
         & (Get-CudaScript $cuda 'ps1')
-        $null = Test-Cuda $cuda
+        $null = & $testToolkit $cuda
     }
     exit 0
 } catch {
@@ -144,6 +165,6 @@ try {
     exit 1
 } finally {
     # This server's temporary folder is about to go. A job's first compile starts a new one.
-    if ($tool -eq 'sccache') { $null = Wait-Program (Start-Program (Get-CacheProgram) '--stop-server' -Silent) -Minutes 1 }
+    if ($tool -eq 'sccache' -and -not $Probe) { $null = Wait-Program (Start-Program (Get-CacheProgram) '--stop-server' -Silent) -Minutes 1 }
     Remove-Item -LiteralPath $Folder -Recurse -Force -ErrorAction SilentlyContinue
 }

@@ -13,6 +13,16 @@ function Get-MarkPath([string]$Name) {
     Join-Path $Paths.State "mark-$($Run.Machine)-$Name"
 }
 
+# The name of a mark that holds only until the machine next starts.
+function Get-BootMark([string]$Name) {
+    "boot$(Get-BootId)-$Name"
+}
+
+# Whether jobs may start. The bootstrap says so after the self-test, at every boot.
+function Test-Ready {
+    Test-Mark (Get-BootMark 'ready')
+}
+
 # The bootstrap and the agent talk through empty files: on Windows, reading a file keeps its writer from replacing it.
 function Set-Mark([string]$Name) {
     [IO.File]::WriteAllText((Get-MarkPath $Name), '')

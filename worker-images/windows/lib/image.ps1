@@ -9,7 +9,7 @@ function Clear-Machine {
     # The self-test made it, and AWS advises against profiles in an image.
     Remove-JobProfile
     $Paths.Inbox, (Split-Path $Paths.Deadline), (Join-Path $Paths.Root 'bundles') | ForEach-Object { Remove-Folder $_ }
-    Remove-Item -LiteralPath $Paths.Worker
+    Remove-Item -LiteralPath $Paths.Worker, (Join-Path $Paths.Probe 'machine')
     Remove-Item -Path (Get-MarkPath '*')
     # An installer's helper may still hold a file.
     Remove-Item -Path (Join-Path $Paths.Temp '*'), $Paths.AgentLog -Recurse -Force -ErrorAction SilentlyContinue
@@ -17,10 +17,16 @@ function Clear-Machine {
 
 function Complete-Image {
     Write-Log 'Sealing the image.'
+    if (Test-Ci 'github') {
+        New-Folder $Paths.Downloads
+        Write-Log (Expand-CurrentRunner)
+        Remove-Item -LiteralPath $Paths.Downloads -Recurse -Force -ErrorAction SilentlyContinue
+    }
     Clear-Machine
     Set-ImageContents $Settings.image.contents
     Invoke-Sysprep
-    Send-Report $Paths.Log
+    # With the status, which the agent can no longer send if it has not arrived.
+    $null = Send-Report $Paths.Log, $Paths.Status
     foreach ($attempt in 1..30) {
         try {
             Write-Report 'sealed' ''

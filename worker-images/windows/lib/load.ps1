@@ -25,6 +25,9 @@ $Paths = & {
         CacheEnv = Join-Path $root 'envs\cache'
         JavaEnv = Join-Path $root 'java'
         Java = Join-Path $root 'java\Library\bin\java.exe'
+        Probe = Join-Path $root 'probe'
+        EndReason = Join-Path $root 'state\job-ended-because.txt'
+        Hook = Join-Path (Split-Path $PSScriptRoot) 'job\job-completed.ps1'
         Cache = Join-Path $root 'cache'
         TensorRT = Join-Path $root 'tensorrt'
         Work = Join-Path $env:SystemDrive 'w'
@@ -45,6 +48,7 @@ $Run = @{ Worker = $null; Machine = $null; Steps = @(); Step = $null }
 
 foreach ($part in 'adapters\processes', 'adapters\machine', 'adapters\tasks', 'adapters\aws', 'adapters\ssh', 'adapters\disks',
     'lib\files', 'lib\identity', 'lib\report', 'lib\reboots',
-    'lib\downloads', 'lib\installers', 'lib\toolchain', 'lib\job-user', 'lib\work-folder', 'lib\ecr', 'lib\plan', 'lib\image') {
+    'lib\downloads', 'lib\installers', 'lib\toolchain', 'lib\job-user', 'lib\work-folder', 'lib\ecr', 'lib\plan',
+    'lib\runner-files', 'lib\image') {
     . (Join-Path $Paths.Bundle "$part.ps1")
 }

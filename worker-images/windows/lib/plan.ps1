@@ -11,12 +11,13 @@ function Save-StepRecord($Step) {
     }
 }
 
-# A digest of everything that the step depends on. The step runs again when it changes.
-function Get-StepKey($Row, [string]$Script) {
+# A digest of everything that the step depends on, which then runs again when it changes. -BundleOnly leaves the machine out.
+function Get-StepKey($Row, [string]$Script, [switch]$BundleOnly) {
     $files = @($Script) + @($Row.files | ForEach-Object { Join-Path $Paths.Bundle $_ })
     $hashes = @($files | ForEach-Object { (Get-FileHash -LiteralPath $_ -Algorithm SHA256).Hash })
     $values = @($Row.reads | ForEach-Object { ConvertTo-Json -InputObject @(Get-Setting $_) -Depth 10 -Compress })
-    if ($Row.per_machine) { $values += ConvertTo-Json -InputObject @($Run.Machine, $Run.Worker) -Depth 10 -Compress }
+    if ($Row.per_machine -and -not $BundleOnly) { $values += ConvertTo-Json -InputObject @($Run.Machine, $Run.Worker) -Depth 10 -Compress }
+    if ($Row.per_boot -and -not $BundleOnly) { $values += Get-BootId }
     Get-Digest ($hashes + $values + $Row.args)
 }
 
@@ -26,10 +27,11 @@ function Get-Plan {
         $step = @{
             Name = $row.name; Script = Join-Path $Paths.Bundle "steps\$($row.script).ps1"; Arguments = @($row.args)
             Downloads = @($row.downloads | ForEach-Object { Get-Setting $_ } | Where-Object { $_ })
-            NeedsFreshBoot = $row.fresh_boot; State = 'skipped'; Seconds = 0; Finished = @()
+            NeedsFreshBoot = $row.fresh_boot; PerMachine = $row.per_machine; State = 'skipped'; Seconds = 0; Finished = @()
         }
         if ($row.wanted -or $row.wanted_on -contains (Get-Field $Run.Worker 'purpose')) {
             $step.Key = Get-StepKey $row $step.Script
+            if ($row.per_boot) { $step.BundleKey = Get-StepKey $row $step.Script -BundleOnly }
             Restore-Step $step -Undone:([bool]@($row.after | Where-Object { $pending -contains $_ }).Count)
         }
         if ($step.State -eq 'pending') { $pending += $step.Name }

@@ -11,14 +11,28 @@ function Open-Log {
     Reset-Reboots
 }
 
+function Format-LogLine([string]$Line) {
+    "$([datetime]::UtcNow.ToString('s'))Z $Line"
+}
+
+# Returns whether it could: a full disk must not keep a machine from reporting.
+function Add-ToFile([string]$Path, [string]$Text) {
+    try {
+        # Shared, so that someone can follow the file.
+        $file = [IO.File]::Open($Path, 'Append', 'Write', 'ReadWrite')
+        $bytes = [Text.Encoding]::UTF8.GetBytes($Text)
+        try { $file.Write($bytes, 0, $bytes.Length) } finally { $file.Dispose() }
+        $true
+    } catch [IO.IOException] {
+        $false
+    }
+}
+
 function Write-Log([string]$Text) {
     foreach ($line in $Text -split '\r?\n') {
-        $stamped = "$([datetime]::UtcNow.ToString('s'))Z $line"
+        $stamped = Format-LogLine $line
         Write-Host $stamped
-        # Shared, so that someone can follow the file.
-        $file = [IO.StreamWriter]::new([IO.File]::Open($Paths.Log, 'Append', 'Write', 'ReadWrite'))
-        $file.Write("$stamped`n")
-        $file.Dispose()
+        $null = Add-ToFile $Paths.Log "$stamped`n"
         $Report.Tail.Enqueue($line)
         if ($Report.Tail.Count -gt 20) { $null = $Report.Tail.Dequeue() }
     }
@@ -29,22 +43,25 @@ function Write-Report([string]$Name, [string]$Text) {
     Write-S3Text $worker.region $worker.bucket "workers/$($worker.role_id):$($worker.instance_id)/$Name" $Text
 }
 
+# Returns whether the files have arrived.
 function Send-Report([string[]]$Files) {
-    if (-not $Run.Worker -or [datetime]::UtcNow -lt $Report.PausedUntil) { return }
-    $started = [datetime]::UtcNow
+    if (-not $Run.Worker -or [datetime]::UtcNow -lt $Report.PausedUntil) { return $false }
+    $started, $arrived = [datetime]::UtcNow, $false
     try {
         foreach ($file in $Files) { Write-Report (Split-Path $file -Leaf) ([IO.File]::ReadAllText($file)) }
+        $arrived = $true
     } catch {
         Write-Log "Could not report to S3: $_"
         # An S3 that hangs gets a fifth of the run's time at most.
         $Report.PausedUntil = [datetime]::UtcNow.AddSeconds(4 * ([datetime]::UtcNow - $started).TotalSeconds)
     }
     $Report.LogDue = [datetime]::UtcNow.AddSeconds(20)
+    $arrived
 }
 
 # Every wait calls this.
 function Send-Heartbeat {
-    if ([datetime]::UtcNow -ge $Report.LogDue) { Send-Report $Paths.Log }
+    if ([datetime]::UtcNow -ge $Report.LogDue) { $null = Send-Report $Paths.Log }
 }
 
 function Publish-Status([string]$State) {
@@ -65,7 +82,12 @@ function Publish-Status([string]$State) {
         if (-not $Run.Step) { $status.error.step = 'runner' }
     }
     Write-Json $Paths.Status $status
-    # No later report makes up for the last one.
-    if ($State -ne 'booting') { $Report.PausedUntil = [datetime]::MinValue }
-    Send-Report $Paths.Log, $Paths.Status
+    if ($State -eq 'booting') {
+        $null = Send-Report $Paths.Log, $Paths.Status
+        return
+    }
+    # No later report makes up for the last one, so the agent sends it until it has arrived.
+    $Report.PausedUntil = [datetime]::MinValue
+    if (-not (Send-Report $Paths.Log, $Paths.Status)) { Set-Mark (Get-BootMark 'unsent') }
+    Set-Mark (Get-BootMark 'ended')
 }

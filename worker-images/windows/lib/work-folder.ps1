@@ -14,12 +14,6 @@ function Test-WorkFolder {
     (Test-Mark 'local-disk') -and [IO.Directory]::Exists((Get-WorkFolder))
 }
 
-# Whether jobs may start. The agent starts beside the bootstrap, which may not yet have seen that the store is blank.
-function Test-Ready {
-    # In this order, since Reset-WorkFolder takes the mark away before it brings the folder back.
-    (Test-WorkFolder) -and (Test-Mark 'ready')
-}
-
 function Grant-JobFolder([string]$Path) {
     New-Folder $Path
     Set-FolderAccess $Path '/grant', "${JobUser}:(OI)(CI)M"
@@ -37,7 +31,7 @@ function Move-WorkFolder([string]$Target) {
 # Puts the work folder back on the root volume, and makes the step `local-disk` due.
 function Reset-WorkFolder {
     if (-not (Test-Path -LiteralPath $Paths.ParkedWork)) { return }
-    'ready', 'local-disk' | ForEach-Object { Remove-Mark $_ }
+    Remove-Mark 'local-disk'
     [IO.File]::Delete((Get-StepRecordPath @{ Name = 'local-disk' }))
     # 5.1's Remove-Item fails on a link to a folder.
     Get-Item -LiteralPath $Paths.Work -Force -ErrorAction SilentlyContinue | ForEach-Object { $_.Delete() }

@@ -48,6 +48,7 @@ function Get-CimInstance([ValidateSet('Win32_Process', 'Win32_UserProfile')][str
     if ($ClassName -eq 'Win32_UserProfile') { return $Filter }
     /python -IS -c 'import sys; sys.path.append("/standins/programs"); import system; system.wmi_processes()' | ConvertFrom-Json
 }
+function Get-Process { [CmdletBinding()] param([string]$Name) Get-CimInstance 'Win32_Process' | Where-Object { $_.Name -eq "$Name.exe" } }
 filter Remove-CimInstance { Set-World 'machine' 'removed_profile' $_ }
 
 function Get-AuthenticodeSignature([Parameter(Mandatory)][string]$LiteralPath) {
@@ -130,7 +131,9 @@ function Get-StandInBoot { [string](Read-World 'machine').boot }
 function Test-StandInAdministrator { $env:USERNAME -in 'SYSTEM', 'Administrator' -or $env:STANDIN_ELEVATED }
 function Get-StandInImageState { (Read-World 'machine').image_state }
 # An endless task still has to leave the CPU to the others.
-function Skip-Sleep([int]$Seconds) { if ($env:STANDIN_POLLS) { [Threading.Thread]::Sleep(500) } }
+function Skip-Sleep([int]$Seconds, [int]$Milliseconds) { if ($env:STANDIN_POLLS) { [Threading.Thread]::Sleep($(if ($Seconds) { 500 } else { $Milliseconds })) } }
+# Three times as fast, and further on by a second for each byte that a test adds to the file.
+function Get-StandInClock { (& ${function:Get-Clock}) * 3 + [IO.FileInfo]::new('/world/skipped').Length }
 
 # Linux keeps an exit code's low byte only.
 function Wait-StandInProgram($Program, [double]$Minutes) {
@@ -153,5 +156,6 @@ Set-Alias Get-BootId Get-StandInBoot
 Set-Alias Test-Administrator Test-StandInAdministrator
 Set-Alias Get-ImageState Get-StandInImageState
 Set-Alias Start-Sleep Skip-Sleep
+Set-Alias Get-Clock Get-StandInClock
 Set-Alias Wait-Program Wait-StandInProgram
 Set-Alias Get-FileHash Get-StandInHash

@@ -42,8 +42,9 @@ class Metadata(BaseHTTPRequestHandler):
             profile = "arn:aws:iam::012345678901:instance-profile/win"
             self.answer(json.dumps({"Code": "Success", "InstanceProfileArn": profile}, indent=2))
         elif self.path == "/latest/meta-data/spot/instance-action" and (world.WORLD / "spot").exists():
-            self.answer('{"action": "terminate", "time": "2026-12-25T17:02:00Z"}')
+            self.answer(json.dumps({"action": "terminate", "time": (world.WORLD / "spot").read_text()}))
         else:
+            world.record("metadata", [self.path])
             self.send_error(404)
 
     def answer(self, text):

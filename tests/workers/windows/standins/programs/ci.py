@@ -25,8 +25,8 @@ def say(text):
     print(f"2026-12-25 17:00:00Z: {text}", flush=True)
 
 
-def run_job(program):
-    world.install(program, "job")
+def run_job(program, name="job"):
+    world.install(program, name)
     subprocess.call([program])
 
 
@@ -34,6 +34,29 @@ def job(arguments):
     announce("started")
     wait_for("finished")
     announce("completed")
+
+
+def step(arguments):
+    announce("started")
+    wait_for("finished")
+    print(arguments[0], "ended")
+
+
+def runner_worker(arguments):
+    """Like GitHub's, it runs each step as a child, goes on to `if: always()` steps after a failure, and runs the
+    hook last."""
+    program, hook = Path("/c/w/step.exe"), os.environ.get("ACTIONS_RUNNER_HOOK_JOB_COMPLETED")
+    world.install(program, "step")
+    commands = [
+        [program, "build"],
+        [program, "always"],
+        *([[world.POWERSHELL, "-File", hook]] if hook else []),
+    ]
+    with (EVENTS / "job-log").open("w") as log:
+        codes = [subprocess.call(command, stdout=log) for command in commands]
+    while (EVENTS / "stuck").exists():
+        time.sleep(0.1)
+    (EVENTS / "result").write_text("failed\n" if any(codes) else "succeeded\n")
 
 
 def run_cmd(arguments):
@@ -53,7 +76,10 @@ def run_cmd(arguments):
         say("Running job: build")
         announce("accepted")
         wait_for("renewed")
-        run_job(folder / "bin/Runner.Worker.exe")
+        run_job(folder / "bin/Runner.Worker.exe", "runner_worker")
+        # The listener fails the job of a Runner.Worker that has crashed.
+        if not (EVENTS / "result").exists():
+            (EVENTS / "result").write_text("failed\n")
         announce("reporting")
         wait_for("acknowledged")
         announce("reported")

@@ -56,6 +56,10 @@ def run_task(name):
         code = subprocess.call(shlex.split(task["command"]), env=variables)
         update_task(name, State="Ready", LastTaskResult=code)
         return
+    # A worker's agent never ends, so it starts only where a test is there to pull the plug: see live.py.
+    is_for_worker = name == "fleet-agent" and not Path("/c/fleet/timer").exists()
+    if is_for_worker and not (world.WORLD / "attended").exists():
+        return
     update_task(name, State="Running")
     with (world.WORLD / "console.txt").open("a") as console:
         watcher = [world.SYSTEM / "svchost.exe", name]
@@ -107,10 +111,12 @@ def processes():
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             words = (folder / "cmdline").read_text().split("\0")
+            status = (folder / "stat").read_text().rpartition(")")[2].split()
             yield {
                 "Name": next((Path(word).name for word in words if word.endswith(".exe")), ""),
                 "ProcessId": int(folder.name),
-                "ParentProcessId": int((folder / "stat").read_text().rpartition(")")[2].split()[1]),
+                "ParentProcessId": int(status[1]),
+                "CreationDate": int(status[19]),
                 "CommandLine": " ".join(words),
             }
 
