@@ -1,15 +1,24 @@
 """Acts on a fleet's groups and workers. Each action is safe to repeat."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import logging
+import random
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import Cloud
-from provisioner.aws.inventory import Group
-from provisioner.aws.storage import put_unless_changed
-from provisioner.contract import keys
+from provisioner.aws.inventory import BOOT_HOOK, Group
+from provisioner.aws.storage import write_text
+from provisioner.contract import keys, tags
 from provisioner.contract.messages import RunnerOrder
+
+_log = logging.getLogger(__name__)
+_LAUNCHES_A_CALL = 100
+# A console's colours and cursor movements, which would act on the terminal of whoever reads the log.
+_CONTROL_CODES = re.compile(r"\x1b\[[0-9;?=]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def terminate_worker(cloud: Cloud, instance: str) -> None:
@@ -35,22 +44,103 @@ class FleetControl:
     cloud: Cloud
     groups: Mapping[str, Group]
 
-    def resize(self, pool: str, size: int) -> None:
+    def resize(self, pool: str, size: int, *, fallback: bool = False) -> None:
+        """Sets the size of the pool's own group, or of its on-demand one."""
+        group = own = self.groups[pool]
+        desired = own.desired - (own.fallback.desired if own.fallback else 0)
+        if fallback and own.fallback:
+            group, desired = own.fallback, own.fallback.desired
+        if size > desired:
+            self._launch_at_once(group, size - desired)
         self.cloud.autoscaling.set_desired_capacity(
-            **self._group(pool), DesiredCapacity=size, HonorCooldown=False
+            AutoScalingGroupName=group.name, DesiredCapacity=size, HonorCooldown=False
         )
 
+    def _launch_at_once(self, group: Group, count: int) -> None:
+        """Saves the seconds that a group takes to notice its new size. It launches whatever this does not."""
+        # Lambda's own boto3 may be older than the call.
+        launch = getattr(self.cloud.autoscaling, "launch_instances", None)
+        if not launch or group.warm or group.spot_share not in (0, 1) or not group.launching:
+            return
+        try:
+            launch(
+                AutoScalingGroupName=group.name,
+                RequestedCapacity=min(count, _LAUNCHES_A_CALL),
+                SubnetIds=[random.choice(group.subnets)],
+                RetryStrategy="retry-with-group-configuration",
+            )
+        except (BotoCoreError, ClientError) as error:
+            _log.warning("%s launches at its own pace, since LaunchInstances failed: %s", group.name, error)
+
     def suspend_launches(self, pool: str) -> None:
-        self.cloud.autoscaling.suspend_processes(**self._group(pool), ScalingProcesses=["Launch"])
+        for group in self._both(pool):
+            self.cloud.autoscaling.suspend_processes(
+                AutoScalingGroupName=group.name, ScalingProcesses=["Launch"]
+            )
 
     def resume_launches(self, pool: str) -> None:
-        self.cloud.autoscaling.resume_processes(**self._group(pool), ScalingProcesses=["Launch"])
+        # The pool's own comes last, since a pass repeats this until that one launches.
+        for group in reversed(self._both(pool)):
+            self.cloud.autoscaling.resume_processes(
+                AutoScalingGroupName=group.name, ScalingProcesses=["Launch"]
+            )
+
+    def lift_aws_suspension(self, pool: str) -> None:
+        for group in self._both(pool):
+            # Rebalancing stays off: it ends builds.
+            if processes := [name for name in group.suspended_by_aws if name != "AZRebalance"]:
+                self.cloud.autoscaling.resume_processes(
+                    AutoScalingGroupName=group.name, ScalingProcesses=processes
+                )
+
+    def complete_boot_hook(self, pool: str, instance: str) -> None:
+        call = self.cloud.autoscaling.complete_lifecycle_action
+        self._tell_hook(call, pool, instance, LifecycleActionResult="CONTINUE")
+
+    def extend_boot_hook(self, pool: str, instance: str) -> None:
+        self._tell_hook(self.cloud.autoscaling.record_lifecycle_action_heartbeat, pool, instance)
+
+    def _tell_hook(self, call: Callable[..., object], pool: str, instance: str, **more: str) -> None:
+        try:
+            call(
+                AutoScalingGroupName=self.groups[pool].name,
+                LifecycleHookName=BOOT_HOOK,
+                InstanceId=instance,
+                **more,
+            )
+        except ClientError as error:
+            # An earlier pass has completed it, and the group's list is behind.
+            if "No active Lifecycle Action" not in error.response["Error"].get("Message", ""):
+                raise
 
     def terminate_worker(self, instance: str) -> None:
         terminate_worker(self.cloud, instance)
 
-    def terminate_host(self, instance: str) -> None:
+    def terminate_instance(self, instance: str) -> None:
+        """For hosts, and for warm workers, which Auto Scaling refuses to terminate and replaces by itself."""
         self.cloud.ec2.terminate_instances(InstanceIds=[instance])
+
+    def leave_note(self, instance: str, why: str) -> None:
+        """Keeps, for `fleet logs`, why a worker ended and what its console showed."""
+        note = (
+            f"\n[{time.strftime('%F %T', time.gmtime())}] The reconciler: {why}.\n{self._console(instance)}\n"
+        )
+        write_text(self.cloud, keys.end_note(instance), note)
+
+    def _console(self, instance: str) -> str:
+        # Only Nitro types give the latest output. The others give what was posted at their last start.
+        for latest in (True, False):
+            try:
+                output = self.cloud.ec2.get_console_output(InstanceId=instance, Latest=latest).get("Output")
+            except ClientError as error:
+                failure = error
+            else:
+                return (
+                    f"Its console showed:\n{_CONTROL_CODES.sub('', output)}"
+                    if output
+                    else "Its console was empty."
+                )
+        return f"Its console could not be read: {failure}"
 
     def drain(self, pool: str, instance: str) -> None:
         drain_worker(self.cloud, self.groups[pool], instance)
@@ -64,9 +154,10 @@ class FleetControl:
         return bool(self.cloud.s3.list_objects_v2(Bucket=place["Bucket"], Prefix=place["Key"])["KeyCount"])
 
     def send_order(self, pool: str, instance: str, order: RunnerOrder) -> None:
-        put_unless_changed(
-            self.cloud.s3, self.groups[pool].place(keys.INBOX, instance, keys.ORDER), order.as_json()
-        )
+        group = self.groups[pool]
+        order = replace(order, job_seconds=int(group.tags.get(tags.JOB_SECONDS, 0)) or None)
+        self.cloud.s3.put_object(**group.place(keys.INBOX, instance, keys.ORDER), Body=order.as_json())
 
-    def _group(self, pool: str) -> dict[str, str]:
-        return {"AutoScalingGroupName": self.groups[pool].name}
+    def _both(self, pool: str) -> list[Group]:
+        group = self.groups[pool]
+        return [group, group.fallback] if group.fallback else [group]

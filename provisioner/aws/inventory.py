@@ -1,11 +1,16 @@
 """A fleet's groups and instances, from paged lists."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from provisioner.contract import keys, tags
+
+# The launch hook of a group with a warm pool, as infra/modules/pool names it.
+BOOT_HOOK = "fleet-boot"
+# EC2 takes 200 filter values in one request.
+_IDS_A_REQUEST = 150
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,12 @@ class Group:
     protected: Sequence[str] = ()  # the instances that a smaller size does not end
     protects: bool = True  # whether it gives new instances that protection
     template_version: str = "$Latest"
+    # With `spot: prefer`, the pool's on-demand group. `desired`, `instances` and `protected` include its own.
+    fallback: "Group | None" = None
+    spot_share: float = 0  # from 0 to 1
+    warm: int = 0  # how many stopped workers it keeps
+    held_by_hook: Sequence[str] = ()  # the instances that wait for BOOT_HOOK
+    suspended_by_aws: Sequence[str] = ()  # processes, as after a day of failed launches
 
     @property
     def bundle(self) -> str:
@@ -35,9 +46,7 @@ class Group:
     @property
     def labels(self) -> list[str]:
         """What the pool offers to queued jobs, its own name last. Empty unless it takes them."""
-        listed = self.tags.get(tags.LABELS, "").split()
-        unique = {label.lower(): label for label in [*listed, self.tags[tags.POOL]]}
-        return list(unique.values()) if listed else []
+        return labels_in(self.tags)
 
     @property
     def takes_queued_jobs(self) -> bool:
@@ -50,6 +59,13 @@ class Group:
 
     def place(self, folder: keys.Folder, instance: str, name: str) -> dict[str, Any]:
         return machine_file(self.reports, folder, instance, name)
+
+
+def labels_in(own_tags: Mapping[str, str]) -> list[str]:
+    """The labels that a group's or an instance's tags name."""
+    if not (listed := own_tags.get(tags.LABELS, "").split()):
+        return []
+    return list({label.lower(): label for label in [*listed, own_tags[tags.POOL]]}.values())
 
 
 def machine_file(reports: str, folder: keys.Folder, instance: str, name: str) -> dict[str, Any]:
@@ -93,16 +109,32 @@ def groups(autoscaling: Any, fleet: str) -> dict[str, Group]:
     pages = autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
         Filters=[of_fleet(fleet)], PaginationConfig={"PageSize": 100}
     )
+    listed = [_group(each, tags_of(each)) for each in pages.search("AutoScalingGroups[]")]
+    fallbacks = {each.tags[tags.FALLBACK_FOR]: each for each in listed if tags.FALLBACK_FOR in each.tags}
     found = {
-        own[tags.POOL]: _group(each, own)
-        for each in pages.search("AutoScalingGroups[]")
-        if tags.REPORTS in (own := tags_of(each))
+        each.tags[tags.POOL]: _with_fallback(each, fallbacks.get(each.name))
+        for each in listed
+        if tags.REPORTS in each.tags
     }
     return dict(sorted(found.items()))
 
 
+def _with_fallback(group: Group, fallback: Group | None) -> Group:
+    if fallback is None:
+        return group
+    return replace(
+        group,
+        fallback=fallback,
+        desired=group.desired + fallback.desired,
+        instances=sorted([*group.instances, *fallback.instances]),
+        protected=sorted([*group.protected, *fallback.protected]),
+    )
+
+
 def _group(group: dict[str, Any], own_tags: dict[str, str]) -> Group:
-    template = group.get("MixedInstancesPolicy", {}).get("LaunchTemplate", {})
+    policy, warm_pool = group.get("MixedInstancesPolicy", {}), group.get("WarmPoolConfiguration", {})
+    template = policy.get("LaunchTemplate", {})
+    on_demand = policy.get("InstancesDistribution", {}).get("OnDemandPercentageAboveBaseCapacity", 100)
     members = [
         each for each in group.get("Instances", []) if not each["LifecycleState"].startswith("Terminat")
     ]
@@ -119,7 +151,39 @@ def _group(group: dict[str, Any], own_tags: dict[str, str]) -> Group:
         protected=sorted(member["InstanceId"] for member in members if member.get("ProtectedFromScaleIn")),
         protects=group.get("NewInstancesProtectedFromScaleIn", False),
         template_version=template.get("LaunchTemplateSpecification", {}).get("Version", "$Latest"),
+        spot_share=(100 - on_demand) / 100,
+        warm=warm_pool.get("MinSize", 0),
+        held_by_hook=[each["InstanceId"] for each in members if each["LifecycleState"] == "Pending:Wait"],
+        suspended_by_aws=[
+            process["ProcessName"]
+            for process in group.get("SuspendedProcesses", [])
+            # A call to SuspendProcesses, ours too, leaves "User suspended at TIME".
+            if not (process.get("SuspensionReason") or "User").startswith("User")
+        ],
     )
+
+
+def warm_states(autoscaling: Any, group: Group) -> dict[str, str]:
+    """The lifecycle state of each instance in a group's warm pool. The group itself does not list them."""
+    if not group.warm:
+        return {}
+    pages = autoscaling.get_paginator("describe_warm_pool").paginate(AutoScalingGroupName=group.name)
+    states = {each["InstanceId"]: each["LifecycleState"] for each in pages.search("Instances[]") if each}
+    return {id: state for id, state in states.items() if "Terminat" not in state}
+
+
+def spot_interruptions(ec2: Any, ids: Sequence[str]) -> set[str]:
+    """Those of these instances that AWS has taken back. EC2 lists a terminated one for about an hour."""
+    found: set[str] = set()
+    for start in range(0, len(ids), _IDS_A_REQUEST):
+        filters = [{"Name": "instance-id", "Values": ids[start : start + _IDS_A_REQUEST]}]
+        pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
+        found |= {
+            each["InstanceId"]
+            for each in pages.search("Reservations[].Instances[]")
+            if each.get("StateReason", {}).get("Code") == "Server.SpotInstanceTermination"
+        }
+    return found
 
 
 def instances(ec2: Any, fleet: str, only: str | None = None) -> dict[str, Instance]:

@@ -7,10 +7,12 @@ from typing import Literal
 
 # Boot states beside those that a worker reports.
 SILENT, UNREADABLE = "silent", "unreadable"
+WAKING = "waking"  # it has left the warm pool, and has reported nothing since
 
 
 class Phase(StrEnum):
     BOOTING = "booting"
+    WARM = "warm"  # it has passed its self-test, and is stopped
     READY = "ready"  # and no CI system tells whether it has a job
     IDLE = "idle"
     BUSY = "busy"
@@ -24,17 +26,26 @@ class Worker:
     id: str
     launched: float  # Unix seconds
     bundle: str
-    boot: str  # a boot state of the contract, SILENT or UNREADABLE
+    boot: str  # a boot state of the contract, SILENT, UNREADABLE or WAKING
     step: str | None = None
     job: str | None = None  # a job state of the contract, where the worker or its CI system tells
     job_error: str | None = None
     error: Sequence[str] = ()  # the end of the failed step's output
     draining: bool = False
+    is_remembered: bool = False  # its reports were not read: this is what the ledger knows
+    has_unreadable_job: bool = False
+    interrupted: bool = False  # it says that a spot notice came during its job
+    labels: frozenset[str] | None = None  # its pool's when it was launched, if it has them as a tag
+    is_fallback: bool = False  # it is on demand, in a pool that prefers spot
+    held_by_hook: bool = False  # Auto Scaling waits to be told that it may go on
+    is_warm: bool = False  # it is in the warm pool
 
     @property
     def phase(self) -> Phase:
         if self.boot == "failed" or self.job_error:
             return Phase.FAILED
+        if self.is_warm:
+            return Phase.WARM if self.boot == "ready" else Phase.BOOTING
         if self.job == "done":
             return Phase.DONE
         if self.draining:

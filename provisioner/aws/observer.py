@@ -1,17 +1,40 @@
-"""Reads the state of a fleet's workers: the one place that does."""
+"""Reads the state of a fleet's workers: the one place that does.
 
-from collections.abc import Mapping
+Most workers of a large fleet are in the middle of a job, and the ledger knows that. Their reports are read when
+something says that they have changed, and otherwise a few at a time.
+"""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 from provisioner.aws.connection import PARALLEL_REQUESTS, Cloud
-from provisioner.aws.inventory import Group, Instance
-from provisioner.aws.lifecycle import SILENT, UNREADABLE, Worker
-from provisioner.aws.reports import UNREADABLE_REPORT, read_job, read_report
+from provisioner.aws.inventory import Group, Instance, labels_in, warm_states
+from provisioner.aws.lifecycle import SILENT, UNREADABLE, WAKING, Worker
+from provisioner.aws.reports import UNREADABLE_REPORT, find_job, read_report
 from provisioner.contract import tags
 from provisioner.contract.ledger import Ledger
 from provisioner.contract.messages import BootStatus
 
 _STEP_LENGTH = 40
+
+
+@dataclass(frozen=True)
+class Rechecks:
+    """How many of the workers from which nothing new is expected are read all the same."""
+
+    count: int
+    every_seconds: float  # how often the turn moves on to others
+    includes_booting: bool  # if not, each booting worker is read
+
+    def turn(self, workers: Sequence[str], now: float) -> set[str]:
+        start = int(now // self.every_seconds) * self.count
+        return {workers[(start + step) % len(workers)] for step in range(min(self.count, len(workers)))}
+
+
+FULL = Rechecks(100, 60, includes_booting=False)
+QUICK = Rechecks(20, 1, includes_booting=True)
 
 
 def observe_workers(
@@ -21,37 +44,108 @@ def observe_workers(
     ledger: Ledger,
     *,
     reread_ready: bool = False,
+    changed: Collection[str] = (),
+    rechecks: Rechecks = FULL,
+    now: float | None = None,
 ) -> dict[str, list[Worker]]:
-    """Each pool's live workers.
+    """Each pool's live workers. Those in `changed` are sure to be read.
 
     Once a worker has been ready, a job could have written its status, so nothing may act on that. `reread_ready`
     is for showing it all the same.
     """
-    ready = set(ledger.ready)
+    ready, now = set(ledger.ready), now or time.time()
+    members = {
+        pool: [
+            _remembered(group, instances[id], ledger, id in ready)
+            for id in group.instances
+            if id in instances
+        ]
+        for pool, group in groups.items()
+    }
+    everyone = [worker for workers in members.values() for worker in workers]
+    settled = [
+        w.id for pool, workers in members.items() for w in workers if _is_settled(w, groups[pool], ledger)
+    ]
+    booting = [worker.id for worker in everyone if worker.boot != "ready" and rechecks.includes_booting]
+    unread = {*settled, *booting} - rechecks.turn(settled, now) - rechecks.turn(booting, now) - {*changed}
 
-    def observe(group: Group, instance: Instance) -> Worker:
-        was_ready = instance.id in ready
-        status = read_report(cloud.s3, group.reports, instance.id) if reread_ready or not was_ready else None
-        # Reports expire, and a worker can outlive its own.
-        status = status or (BootStatus("ready") if was_ready else None)
-        has_agent = group.takes_queued_jobs and (was_ready or (status and status.state == "ready"))
-        job = read_job(cloud.s3, group.reports, instance.id) if has_agent else None
-        runner = ledger.runners.get(instance.id)
-        return Worker(
-            id=instance.id,
-            launched=instance.launched.timestamp(),
-            bundle=instance.tags.get(tags.BUNDLE, ""),
-            boot=SILENT if status is None else UNREADABLE if status is UNREADABLE_REPORT else status.state,
-            step=(status.current_step or "")[:_STEP_LENGTH] or None if status else None,
-            job=job.state if job else None,
-            job_error=job.error if job else None,
-            error=status.error.lines if status and status.error else (),
-            draining=bool(runner and runner.leaving),
-        )
+    def observe(group: Group, worker: Worker) -> Worker:
+        return worker if worker.id in unread else read_worker(cloud, group, worker, reread_ready=reread_ready)
 
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
         reads = {
-            pool: [threads.submit(observe, group, instances[id]) for id in group.instances if id in instances]
-            for pool, group in groups.items()
+            pool: [threads.submit(observe, groups[pool], worker) for worker in workers]
+            for pool, workers in members.items()
         }
     return {pool: [read.result() for read in each] for pool, each in reads.items()}
+
+
+def observe_warm_workers(cloud: Cloud, group: Group, instances: Mapping[str, Instance]) -> list[Worker]:
+    """The workers in a group's warm pool. One that is past the boot hook has nothing to report."""
+    found = []
+    for id, state in sorted(warm_states(cloud.autoscaling, group).items()):
+        if id in instances:
+            is_booting = state in ("Warmed:Pending", "Warmed:Pending:Wait")
+            worker = _remembered(group, instances[id], Ledger(), was_ready=not is_booting)
+            worker = replace(worker, is_warm=True, held_by_hook=state == "Warmed:Pending:Wait")
+            found.append(read_worker(cloud, group, worker) if is_booting else worker)
+    return found
+
+
+def read_worker(cloud: Cloud, group: Group, worker: Worker, *, reread_ready: bool = False) -> Worker:
+    """Brings what is remembered of a worker up to date, from its reports."""
+    has_job, job = find_job(cloud.s3, group.reports, worker.id) if group.takes_queued_jobs else (False, None)
+    # What a woken worker reported before it was stopped says nothing of the hardware that it has now.
+    if group.warm and job and job.state == "waiting" and job.since and job.since < int(worker.launched):
+        has_job, job = False, None
+    is_past_waiting = has_job and not (job and job.state == "waiting")
+    is_ready = worker.boot == "ready" or is_past_waiting
+    status = read_report(cloud.s3, group.reports, worker.id) if reread_ready or not is_ready else None
+    # Only a ready worker reports on its job. Its own word for that may have been lost, or have expired.
+    if (is_ready or has_job) and (status is None or (has_job and status.state == "booting")):
+        status = BootStatus("ready")
+    has_slept = bool(group.warm and status and not is_ready and _is_older(status, worker.launched))
+    status = None if has_slept else status
+    boot = UNREADABLE if status is UNREADABLE_REPORT else status.state if status else SILENT
+    return replace(
+        worker,
+        boot=WAKING if has_slept else boot,
+        step=(status.current_step or "")[:_STEP_LENGTH] or None if status else None,
+        job=job.state if job else None,
+        job_error=job.error if job else None,
+        error=status.error.lines if status and status.error else (),
+        is_remembered=False,
+        has_unreadable_job=has_job and job is None,
+        interrupted=bool(job and job.interrupted),
+    )
+
+
+def _remembered(group: Group, instance: Instance, ledger: Ledger, was_ready: bool) -> Worker:
+    runner, reported = ledger.runner(instance.id), ledger.runners.get(instance.id)
+    return Worker(
+        id=instance.id,
+        launched=instance.launched.timestamp(),
+        bundle=instance.tags.get(tags.BUNDLE, ""),
+        boot="ready" if was_ready else "booting",
+        job=reported.state if reported else None,
+        draining=bool(runner and runner.leaving),
+        is_remembered=True,
+        labels=frozenset(map(str.lower, labels_in(instance.tags))) or None,
+        is_fallback=bool(group.fallback and instance.id in group.fallback.instances),
+        held_by_hook=instance.id in group.held_by_hook,
+    )
+
+
+def _is_settled(worker: Worker, group: Group, ledger: Ledger) -> bool:
+    """Whether the worker will stay as it is until its CI system says otherwise."""
+    runner = ledger.runners.get(worker.id)
+    if worker.boot != "ready" or runner is None:
+        return worker.boot == "ready" and not group.takes_queued_jobs
+    is_due = worker.id in ledger.supplement.due_since
+    return not is_due and (runner.state == "busy" or (runner.state == "idle" and not runner.wanted))
+
+
+def _is_older(status: BootStatus, launched: float) -> bool:
+    return bool(
+        status.updated and status.updated < time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(launched))
+    )

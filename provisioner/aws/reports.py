@@ -23,10 +23,21 @@ def read_report(s3: "S3Client", reports: str, worker: str) -> BootStatus | None:
 
 
 def read_job(s3: "S3Client", reports: str, worker: str) -> JobStatus | None:
+    return find_job(s3, reports, worker)[1]
+
+
+def find_job(s3: "S3Client", reports: str, worker: str) -> tuple[bool, JobStatus | None]:
+    """Whether the worker has a job report, and the report if it can be read."""
+    data = read_tail(s3, machine_file(reports, keys.WORKERS, worker, keys.JOB))
     try:
-        return JobStatus.parse(read_tail(s3, machine_file(reports, keys.WORKERS, worker, keys.JOB)) or "")
+        return data is not None, JobStatus.parse(data or "")
     except UnreadableMessageError:
-        return None
+        return data is not None, None
+
+
+def read_end_note(s3: "S3Client", bucket: str, worker: str) -> str | None:
+    data = read_tail(s3, {"Bucket": bucket, "Key": keys.end_note(worker)})
+    return None if data is None else data.decode(errors="replace")
 
 
 def read_log(s3: "S3Client", reports: str, worker: str) -> str | None:

@@ -2,11 +2,15 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from provisioner.aws.connection import Cloud
 from provisioner.contract import keys
-from provisioner.contract.ledger import Ledger
+from provisioner.contract.ledger import Ledger, Supplement
+
+# S3's answers to a conditional write that comes second, or after a deletion.
+_CHANGED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
 def read_tail(s3: Any, place: Mapping[str, Any], limit: int = 256 * 1024) -> bytes | None:
@@ -35,7 +39,7 @@ def put_unless_changed(s3: Any, place: dict[str, Any], body: str, etag: str | No
     try:
         s3.put_object(**place, Body=body, **({"IfMatch": etag} if etag else {"IfNoneMatch": "*"}))
     except s3.exceptions.ClientError as error:
-        if error.response["Error"]["Code"] not in ("PreconditionFailed", "ConditionalRequestConflict"):
+        if error.response["Error"]["Code"] not in _CHANGED:
             raise
         return False
     return True
@@ -44,13 +48,27 @@ def put_unless_changed(s3: Any, place: dict[str, Any], body: str, etag: str | No
 def read_ledger(cloud: Cloud) -> tuple[Ledger, str | None]:
     """The ledger, and the ETag with which to write it back."""
     fields, etag = read_json(cloud, keys.LEDGER)
-    return Ledger.from_json(fields), etag
+    supplement = Supplement.from_json(read_json(cloud, keys.SUPPLEMENT)[0])
+    return replace(Ledger.from_json(fields), supplement=supplement), etag
 
 
 def write_ledger(cloud: Cloud, ledger: Ledger, etag: str | None) -> bool:
     """Writes the ledger unless another pass has done so since it was read. Says whether it did."""
     place = {"Bucket": cloud.bucket, "Key": keys.LEDGER}
-    return put_unless_changed(cloud.s3, place, ledger.as_json(), etag)
+    if not put_unless_changed(cloud.s3, place, ledger.as_json(), etag):
+        return False
+    write_text(cloud, keys.SUPPLEMENT, ledger.supplement.as_json())
+    return True
+
+
+def write_text(cloud: Cloud, key: str, text: str) -> None:
+    cloud.s3.put_object(Bucket=cloud.bucket, Key=key, Body=text)
+
+
+def list_keys(cloud: Cloud, prefix: str) -> list[str]:
+    """The first 1,000."""
+    listed = cloud.s3.list_objects_v2(Bucket=cloud.bucket, Prefix=prefix)
+    return [each["Key"] for each in listed.get("Contents", [])]
 
 
 def read_secret(ssm: Any, name: str) -> str:

@@ -1,7 +1,7 @@
 """What a CI system must answer for the reconciler to scale pools for it. Its workers each take one job."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +14,12 @@ class Job:
 
     scope: str  # where a runner for it has to register, in the CI system's own terms
     labels: frozenset[str]  # in lower case
+    repository: str = ""
+    url: str = ""
+    run: str = ""  # shared by the jobs that were started together, and may wait for each other
+    progress: int = 0  # rises whenever a job of its run starts or ends
+    seen: float = math.inf  # when it was last known to be queued
+    is_hosted: bool = False  # it seems to be meant for the CI system's own machines
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,10 @@ class Demand:
     jobs: Sequence[Job]  # oldest first
     only_scope: str | None  # if there is just one, a worker can register before it has a job
     registrations: Sequence[Registration] | None = None  # None if they were not asked for
+    # Instances on which the CI system says that a job runs, and on which it says that one has ended.
+    running: Collection[str] = frozenset()
+    finished: Collection[str] = frozenset()
+    notices: Sequence[str] = ()  # for `fleet status`: nothing that a pass failed at
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class Limits:
 
     system: str = "the CI system"  # its name in messages
     writes_a_second: float = 100  # registrations and their removals
-    write_window_seconds: float = 60  # a pass may use the allowance of this long before it
+    write_window_seconds: float = 60  # the rate holds over any stretch of this length
     listening_seconds: float = math.inf  # a runner that has waited this long is sent no more jobs
     job_seconds: float = math.inf  # no job runs longer
 
@@ -49,8 +59,17 @@ class JobQueue(Protocol):
     limits: Limits
     problems: list[str]
 
-    def demand(self, now: float, *, with_registrations: bool) -> Demand | None:
-        """The queued jobs. None in an outage, during which every pool keeps its size."""
+    def demand(self, now: float, *, with_registrations: bool, poll: bool = True) -> Demand | None:
+        """The queued jobs. None in an outage, during which every pool keeps its size.
+
+        Without `poll` it asks the system nothing, and goes by what events have told since it last did.
+        """
+
+    def publish_runners(self, labels_of_pools: Iterable[Sequence[str]]) -> None:
+        """Tells builders and booting workers of these pools which runner to fetch ahead of their order."""
+
+    def rerun(self, instance: str) -> None:
+        """Has the job that this worker lost to a spot interruption, if it had one, run again once."""
 
     def register(self, scope: str, instance: str, labels: Sequence[str]) -> RunnerOrder | None:
         """Registers a runner for one job, and gives its worker's order. None if that failed."""

@@ -43,7 +43,7 @@ def reconcile(
     format: Output = Format.text,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would do.")] = False,
     retry: Annotated[
-        str | None, typer.Option(metavar="POOL", help="First let a pool that failed to boot launch again.")
+        str | None, typer.Option(metavar="POOL", help="First let a pool launch again without its backoff.")
     ] = None,
 ) -> None:
     """Run one pass of the reconciler, which otherwise runs each minute in Lambda."""
@@ -51,7 +51,8 @@ def reconcile(
 
     outcome = reconcile_once(session(file, sandbox), dry_run=dry_run, retry=retry)
     if format is Format.json:
-        output.result_json({"dry_run": dry_run, **asdict(outcome)})
+        actions = [asdict(action) for action in outcome.actions]
+        output.result_json({"dry_run": dry_run, "actions": actions, "errors": outcome.errors})
     else:
         output.result(
             "\n".join(f"{'would ' * dry_run}{action}" for action in outcome.actions) or "Nothing to do."

@@ -8,11 +8,11 @@ import typer
 from provisioner.cli import output
 from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox
 from provisioner.cli.terminal import session
-from provisioner.text import columns
+from provisioner.text import columns, counted
 
 if TYPE_CHECKING:
     from provisioner.contract.messages import BootStatus
-    from provisioner.ops.status import PoolStatus, WorkerStatus
+    from provisioner.ops.status import FleetStatus, PoolStatus, WorkerStatus
 
 app = typer.Typer()
 _PANEL = "Workers"
@@ -30,12 +30,43 @@ def status(file: File = DEFAULT_FILE, sandbox: Sandbox = False, format: Output =
     elif found.pools:
         lines = [f"{found.fleet} in {found.location}"]
         lines += [f"webhook: {found.webhook_url}"] if found.webhook_url else []
-        lines += [f"! {problem}" for problem in found.problems]
+        lines += [f"! {problem}" for problem in (*found.problems, *found.notices)]
+        lines += _stuck_jobs(found)
         output.result("\n".join([*lines, *map(_pool_text, found.pools, found.pools.values())]))
     else:
         output.result(f"{found.fleet} has no pools in {found.location}. `fleet apply` creates them.")
     if sandbox and any(worker.state == "running" for pool in found.pools.values() for worker in pool.workers):
         output.note("The sandbox's instances do not boot, so they report no steps.")
+
+
+def _stuck_jobs(found: "FleetStatus") -> list[str]:
+    """One entry for the jobs of a repository that ask for the same."""
+    from provisioner.ops.status import from_now
+
+    urls: dict[tuple[str, str, str], list[str]] = {}
+    for job in found.unmatched:
+        nearest = (
+            f" The nearest is {job.nearest}, which lacks {', '.join(job.missing)}." if job.nearest else ""
+        )
+        urls.setdefault((job.repository, ", ".join(job.labels), f"No pool offers that.{nearest}"), []).append(
+            job.url
+        )
+    for held in found.unserved:
+        why = f"{held.why}. No worker is launched for it, but for a trial {from_now(held.retry_at)}."
+        urls.setdefault((held.repository, ", ".join(held.labels), why), []).append(held.url)
+    return [
+        _printable(line)
+        for (repository, labels, why), each in urls.items()
+        for line in (
+            f"! {counted(len(each), 'job')} of {repository} queued for [{labels}]: {each[0]}",
+            f"  {why}",
+        )
+    ]
+
+
+def _printable(text: str) -> str:
+    """Whoever opens a pull request chooses a job's labels."""
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _pool_text(name: str, pool: "PoolStatus") -> str:
@@ -44,14 +75,16 @@ def _pool_text(name: str, pool: "PoolStatus") -> str:
     lines = [f"{name}: {len(pool.workers)} of {pool.desired} wanted (min {pool.min}, max {pool.max}){jobs}"]
     lines += [f"  role: {pool.role}"] if pool.role else []
     lines += [f"  ! {pool.problem}"] if pool.problem else []
-    rows = [_worker_row(worker) for worker in pool.workers]
-    for worker, row in zip(pool.workers, columns(rows, indent="  ").split("\n"), strict=False):
+    lines += [f"  {pool.notice}"] if pool.notice else []
+    workers = [*pool.workers, *pool.warm]
+    rows = [_worker_row(worker, is_warm=worker in pool.warm) for worker in workers]
+    for worker, row in zip(workers, columns(rows, indent="  ").split("\n"), strict=False):
         lines += [row, *(f"      | {line}" for line in worker.error[-_SHOWN_ERROR_LINES:])]
     return "\n".join(lines)
 
 
-def _worker_row(worker: "WorkerStatus") -> tuple[str, ...]:
-    marks = {worker.job: worker.state == "ready", "held": worker.held, "stale": worker.stale}
+def _worker_row(worker: "WorkerStatus", *, is_warm: bool) -> tuple[str, ...]:
+    marks = {worker.job: worker.state == "ready", "warm": is_warm, "held": worker.held, "stale": worker.stale}
     state = f"{worker.state} at {worker.step}" if worker.step else worker.state
     return (
         worker.id,

@@ -18,8 +18,9 @@ from provisioner.contract.ledger import Ledger
 from provisioner.reconciler import model
 from provisioner.reconciler.act import Outcome, perform, run_pass
 from provisioner.reconciler.observe import read_world, with_demand
-from provisioner.reconciler.planner import OVERRUN_SECONDS
+from provisioner.reconciler.runners import OVERRUN_SECONDS
 
+SLOT_SECONDS = 0  # an event no longer waits for others
 LISTENING_SECONDS = LIMITS.listening_seconds
 LIFE_SECONDS = LIMITS.listening_seconds + LIMITS.job_seconds + OVERRUN_SECONDS
 

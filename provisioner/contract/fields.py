@@ -1,6 +1,5 @@
 """Reads stored JSON into dataclasses."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +11,4 @@ _Record = TypeVar("_Record", bound="DataclassInstance")
 
 def from_known_keys(record: type[_Record], stored: Mapping[str, Any]) -> _Record:
     """Leaves out the keys that the record has no field for, which a later release may have written."""
-    return record(
-        **{field.name: stored[field.name] for field in dataclasses.fields(record) if field.name in stored}
-    )
+    return record(**{name: stored[name] for name in record.__dataclass_fields__ if name in stored})

@@ -23,10 +23,13 @@ EXPIRES = "expires"  # a host's deadline, in Unix seconds
 AUTHORIZED_KEYS = "authorized_keys"
 
 LEDGER = "reconciler/ledger.json"  # ledger.Ledger
-SUPPLEMENT = "reconciler/supplement.json"  # supplement.Supplement
+SUPPLEMENT = "reconciler/supplement.json"  # ledger.Supplement
 LEASE = "reconciler/lease.json"
 EVENTS = "reconciler/events/"  # what webhooks have delivered, until a pass has taken it in
+TURN = f"{EVENTS}!turn"  # empty: someone waits for the lease. It is listed before any event.
 REPOSITORIES = "reconciler/repositories.json"  # a list that is too long for the function's variables
+
+RUNNER = "runner/"
 
 # What comes between a role's id and an instance's id in ${aws:userid}.
 USER_ID_SEPARATOR = ":"
@@ -44,19 +47,14 @@ def response_cache(ci_system: str) -> str:
     return f"reconciler/{ci_system}.json"
 
 
-def webhook_slot(end: int) -> str:
-    """Marks that a pass is due at that second. It is under inbox/ because objects there expire."""
-    return f"{INBOX}/reconciler/{end}"
-
-
 def runner_release(system: Literal["linux", "windows"], arch: Literal["x86_64", "arm64"]) -> str:
     """JSON with the `url` and `sha256` of the CI system's current runner. Every machine may read runner/."""
-    return f"runner/{system}-{arch}.json"
+    return f"{RUNNER}{system}-{arch}.json"
 
 
 def runner_archive(sha256: str) -> str:
     """The reconciler's copy of that download, if it has made one."""
-    return f"runner/{sha256}"
+    return f"{RUNNER}{sha256}"
 
 
 def end_note(instance: str) -> str:

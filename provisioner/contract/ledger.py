@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from provisioner.contract.fields import from_known_keys
@@ -42,6 +42,93 @@ class Runner:
 
 
 @dataclass(frozen=True)
+class PoolHistory:
+    # The latest launch of a worker that has passed its self-test, and of one whose runner has listened.
+    booted: float = 0
+    listened: float = 0
+    retry_at: float | None = None  # when its suspended launches are tried again
+    retries: int = 0  # how often they have been suspended since a worker last passed
+    spot_short_since: float | None = None  # since when it has waited for a spot instance
+    on_demand_until: float = 0
+
+
+@dataclass(frozen=True)
+class Refusals:
+    """How the queued jobs of one run, with the same labels, have passed workers over."""
+
+    progress: int  # of the run, when last seen
+    offered_since: float | None = None  # since when a worker has been ready for one of them
+    count: int = 0
+    retry_at: float = 0
+    allowed: int = 0  # how many may have a worker before then, since the run has moved on
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class UnmatchedJob:
+    """A queued job that no pool offers."""
+
+    repository: str
+    labels: list[str]
+    url: str
+    nearest: str | None = None  # the pool that comes closest
+    missing: list[str] = field(default_factory=list)  # the labels that it lacks
+
+
+@dataclass(frozen=True)
+class UnservedJob:
+    """A queued job for which no more workers are launched."""
+
+    repository: str
+    labels: list[str]
+    url: str
+    why: str
+    retry_at: float
+
+
+@dataclass(frozen=True)
+class Supplement:
+    """The part of the ledger that the first release does not know, and so is stored beside it.
+
+    A fleet loses no job without it: timers start again.
+    """
+
+    polled: float = 0  # when the last full pass began
+    pools: dict[str, PoolHistory] = field(default_factory=dict)
+    # Workers that have an order, and no job report yet. The first release would take them for busy.
+    booting_runners: dict[str, Runner] = field(default_factory=dict)
+    # By instance.
+    ordered: dict[str, float] = field(default_factory=dict)  # when its order was last sent; 0 if that failed
+    silent_since: dict[str, float] = field(default_factory=dict)
+    busy_since: dict[str, float] = field(default_factory=dict)
+    due_since: dict[str, float] = field(default_factory=dict)  # since when it should have reported done
+    writes: list[list[float]] = field(default_factory=list)  # to the CI system, lately: when, and how many
+    refusals: dict[str, Refusals] = field(default_factory=dict)
+    # For `fleet status`.
+    unmatched: list[UnmatchedJob] = field(default_factory=list)
+    unserved: list[UnservedJob] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        records: dict[str, Any] = {
+            **{
+                key: {name: from_known_keys(record, each) for name, each in stored.get(key, {}).items()}
+                for key, record in _MAPS_OF_RECORDS.items()
+            },
+            "unmatched": [from_known_keys(UnmatchedJob, each) for each in stored.get("unmatched", ())],
+            "unserved": [from_known_keys(UnservedJob, each) for each in stored.get("unserved", ())],
+        }
+        return from_known_keys(cls, {**stored, **records})
+
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT, **vars(self)}, default=vars)
+
+
+_MAPS_OF_RECORDS: dict[str, Any] = {"pools": PoolHistory, "booting_runners": Runner, "refusals": Refusals}
+
+
+@dataclass(frozen=True)
 class Ledger:
     # Workers that have reported ready. The reconciler does not read that again: by now a job could have written it.
     ready: list[str] = field(default_factory=list)
@@ -52,6 +139,16 @@ class Ledger:
     writes_until: float = 0  # up to when the CI system's allowance of writes is used
     swept: float = 0  # when registrations were last cleared
     problems: list[str] = field(default_factory=list)  # of the last pass, for `fleet status`
+    supplement: Supplement = field(default_factory=Supplement)
+
+    def runner(self, instance: str) -> Runner | None:
+        return self.runners.get(instance) or self.supplement.booting_runners.get(instance)
+
+    def history(self, pool: str) -> PoolHistory:
+        return self.supplement.pools.get(pool) or PoolHistory()
+
+    def supplemented(self, **changes: Any) -> Self:
+        return replace(self, supplement=replace(self.supplement, **changes))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -66,4 +163,7 @@ class Ledger:
         return from_known_keys(cls, {**stored, "streaks": streaks, "runners": runners})
 
     def as_json(self) -> str:
-        return json.dumps(asdict(self))
+        """Without the supplement."""
+        return json.dumps(
+            {key: value for key, value in vars(self).items() if key != "supplement"}, default=vars
+        )

@@ -1,16 +1,22 @@
 """Runs the reconciler from an operator's machine."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.connection import Cloud
 from provisioner.aws.control import FleetControl
 from provisioner.aws.function import function_environment
 from provisioner.aws.launch import applied_group
+from provisioner.aws.lease import Lease
 from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.errors import FleetError
 from provisioner.ops.session import Session
 from provisioner.reconciler.act import Outcome, run_pass
 from provisioner.reconciler.handler import job_queue
+from provisioner.reconciler.service import PASS_SECONDS
 from provisioner.spec.models import Spec
 
 
@@ -28,13 +34,31 @@ def reconcile(account: Account, spec: Spec, *, dry_run: bool) -> Outcome:
     environment, cloud = function_environment(account, spec), cloud_of(account, spec)
     if environment is None:
         raise FleetError(f"{spec.name} has no reconciler in {account}.", "`fleet apply` creates it.")
-    return run_pass(cloud, lambda: job_queue(environment, cloud, account.client), dry_run=dry_run)
+    with nullcontext() if dry_run else _leased(cloud):
+        return run_pass(cloud, lambda: job_queue(environment, cloud, account.client), dry_run=dry_run)
 
 
 def allow_launches(account: Account, spec: Spec, pool: str) -> None:
-    cloud = cloud_of(account, spec)
-    group, (ledger, etag) = applied_group(account, spec.name, pool), read_ledger(cloud)
-    others = {name: streak for name, streak in ledger.streaks.items() if name != pool}
-    if not write_ledger(cloud, replace(ledger, streaks=others), etag):
-        raise FleetError("The reconciler was in the middle of a pass.", "Repeat the command.")
-    FleetControl(cloud, {pool: group}).resume_launches(pool)
+    """Forgets the pool's failed boots, and every job's refusal of workers."""
+    cloud, group = cloud_of(account, spec), applied_group(account, spec.name, pool)
+    with _leased(cloud):
+        ledger, etag = read_ledger(cloud)
+        others = {name: streak for name, streak in ledger.streaks.items() if name != pool}
+        if not write_ledger(cloud, replace(ledger, streaks=others).supplemented(refusals={}), etag):
+            raise _busy_error()
+        FleetControl(cloud, {pool: group}).resume_launches(pool)
+
+
+@contextmanager
+def _leased(cloud: Cloud) -> Iterator[None]:
+    lease = Lease(cloud, time.time() + 2 * PASS_SECONDS)
+    if not lease.wait_for_turn(PASS_SECONDS):
+        raise _busy_error()
+    try:
+        yield
+    finally:
+        lease.release()
+
+
+def _busy_error() -> FleetError:
+    return FleetError("The reconciler was in the middle of a pass.", "Repeat the command.")

@@ -61,7 +61,8 @@ class Roll:
     def observe(self) -> tuple[Group, PoolStatus]:
         group = applied_group(self.account, self.spec.name, self.pool)
         view = SchedulerView(self.scheduler.nodes(), {}) if self.scheduler else None
-        return group, status(cloud_of(self.account, self.spec), {self.pool: group}, view).pools[self.pool]
+        found = status(cloud_of(self.account, self.spec), {self.pool: group}, view, changed=self._draining)
+        return group, found.pools[self.pool]
 
     def step(self) -> bool:
         """Does what can be done now. True once no stale worker is left."""

@@ -1,20 +1,21 @@
 """Each pool's workers and jobs as they are now."""
 
+import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from provisioner.aws import inventory
 from provisioner.aws.account import cloud_of
 from provisioner.aws.connection import PARALLEL_REQUESTS, Cloud
 from provisioner.aws.function import webhook_url
 from provisioner.aws.inventory import Group, Instance
-from provisioner.aws.lifecycle import SILENT, UNREADABLE, Phase, Worker
-from provisioner.aws.observer import observe_workers
+from provisioner.aws.lifecycle import SILENT, UNREADABLE, WAKING, Phase, Worker
+from provisioner.aws.observer import observe_warm_workers, observe_workers
 from provisioner.aws.storage import read_ledger
 from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Node
-from provisioner.contract.ledger import FailureStreak
+from provisioner.contract.ledger import Ledger, UnmatchedJob, UnservedJob
 from provisioner.errors import FleetError
 from provisioner.ops.session import Session
 from provisioner.permissions.policy import partition_of
@@ -52,6 +53,8 @@ class PoolStatus:
     queued: int | None
     workers: list[WorkerStatus]
     role: str | None = None  # the ARN of the role that its jobs have
+    warm: list[WorkerStatus] = field(default_factory=list)  # in its warm pool, and not among `workers`
+    notice: str | None = None  # what it does for now, with no need to act
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,9 @@ class FleetStatus:
     fleet: str = ""
     location: str = ""  # the account and the region
     webhook_url: str | None = None
+    unmatched: list[UnmatchedJob] = field(default_factory=list)
+    unserved: list[UnservedJob] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -96,18 +102,31 @@ def _ask_scheduler(session: Session, spec: Spec) -> SchedulerView | None:
         return None
 
 
-def status(cloud: Cloud, groups: Mapping[str, Group], scheduler: SchedulerView | None = None) -> FleetStatus:
+def status(
+    cloud: Cloud,
+    groups: Mapping[str, Group],
+    scheduler: SchedulerView | None = None,
+    *,
+    changed: Collection[str] = (),
+) -> FleetStatus:
+    """In a large fleet most ready workers are as the reconciler last saw them. Those in `changed` are read."""
     instances, (ledger, _) = inventory.instances(cloud.ec2, cloud.fleet), read_ledger(cloud)
     nodes, queued = (scheduler.nodes, scheduler.queued) if scheduler else ({}, ledger.queued)
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
         launch_problems = {
-            pool: threads.submit(_launch_problem, cloud, pool, group, ledger.streaks.get(pool))
+            pool: threads.submit(_launch_problem, cloud, pool, group, ledger)
             for pool, group in groups.items()
         }
-        observed = observe_workers(cloud, groups, instances, ledger, reread_ready=True)
+        observed = observe_workers(cloud, groups, instances, ledger, reread_ready=True, changed=changed)
     pools = {}
     for pool, group in groups.items():
-        workers = [_describe(each, group, instances[each.id], nodes.get(each.id)) for each in observed[pool]]
+        workers = [
+            _describe(
+                each, group, instances[each.id], nodes.get(each.id), has_order=bool(ledger.runner(each.id))
+            )
+            for each in observed[pool]
+        ]
+        warm = observe_warm_workers(cloud, group, instances)
         jobs = [worker.job for worker in workers if worker.state == "ready"]
         knows_jobs = scheduler or group.takes_queued_jobs
         pools[pool] = PoolStatus(
@@ -120,15 +139,26 @@ def status(cloud: Cloud, groups: Mapping[str, Group], scheduler: SchedulerView |
             busy=jobs.count("busy") if knows_jobs else None,
             queued=queued.get(pool),
             workers=workers,
+            warm=[_describe(each, group, instances[each.id], None, has_order=False) for each in warm],
+            notice=_market_notice(ledger.history(pool).on_demand_until),
         )
-    return FleetStatus(pools, ledger.problems)
+    more = ledger.supplement
+    return FleetStatus(
+        pools, ledger.problems, unmatched=more.unmatched, unserved=more.unserved, notices=more.notices
+    )
 
 
-def _describe(worker: Worker, group: Group, instance: Instance, node: Node | None) -> WorkerStatus:
+def _describe(
+    worker: Worker, group: Group, instance: Instance, node: Node | None, *, has_order: bool
+) -> WorkerStatus:
     if node:
         worker = replace(worker, job="idle" if node.idle else "busy", draining=node.held)
     if worker.boot == UNREADABLE:
         worker = replace(worker, boot="failed")
+    elif worker.boot == WAKING:
+        worker = replace(worker, boot="booting")
+    # One that was registered during its boot can have a job the moment that it is ready.
+    awaits_job = has_order and worker.boot != "ready"
     return WorkerStatus(
         id=worker.id,
         state=worker.boot if worker.boot != SILENT and instance.power == "running" else instance.power,
@@ -138,26 +168,46 @@ def _describe(worker: Worker, group: Group, instance: Instance, node: Node | Non
         launched=instance.launched.isoformat(),
         step=worker.step,
         error=list(worker.error),
-        job=worker.job,
+        job=worker.job or ("waiting" if awaits_job else None),
         held=bool(node and node.held),
         phase=worker.phase,
     )
 
 
-def _launch_problem(cloud: Cloud, pool: str, group: Group, streak: FailureStreak | None) -> str | None:
+def _launch_problem(cloud: Cloud, pool: str, group: Group, ledger: Ledger) -> str | None:
     """Why a group does not get the workers that it wants."""
+    streak, retry_at = ledger.streaks.get(pool), ledger.history(pool).retry_at
     if streak and streak.suspends_launches and not group.launching:
+        again = f"One is tried again {from_now(retry_at)}. " if retry_at else ""
         return (
             f"Launches are stopped, because {len(streak.workers)} boots of one bundle failed in a row; {streak.last}. "
-            f"See `fleet logs {streak.workers[-1]}`, then apply a change or run `fleet reconcile --retry {pool}`."
+            f"{again}See `fleet logs {streak.workers[-1]}`. "
+            f"An applied change, or `fleet reconcile --retry {pool}`, starts them at once."
         )
+    if "Launch" in group.suspended_by_aws:
+        return "AWS has suspended the group, as it does after a day of failed launches. The next pass resumes it."
     if not group.launching:
         return "Someone has suspended the group's Launch process."
     if len(group.instances) >= group.desired:
         return None
-    answer = cloud.autoscaling.describe_scaling_activities(AutoScalingGroupName=group.name, MaxRecords=1)
+    fallback = group.fallback
+    short = fallback if fallback and len(fallback.instances) < fallback.desired else group
+    answer = cloud.autoscaling.describe_scaling_activities(AutoScalingGroupName=short.name, MaxRecords=1)
     failed = [each for each in answer["Activities"] if each["StatusCode"] in ("Failed", "Cancelled")]
     return failed[0].get("StatusMessage") if failed else None
+
+
+def _market_notice(on_demand_until: float) -> str | None:
+    if on_demand_until <= time.time():
+        return None
+    return (
+        f"It gets no spot instances, and launches on demand. Spot is tried again {from_now(on_demand_until)}."
+    )
+
+
+def from_now(moment: float) -> str:
+    minutes = round((moment - time.time()) / 60)
+    return f"in {counted(minutes, 'minute')}" if minutes > 0 else "at the next pass"
 
 
 def _left_by_ci_change(

@@ -1,7 +1,7 @@
 """Runs a whole pass: observes, decides, records the decision, and carries it out."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -9,78 +9,137 @@ from botocore.exceptions import BotoCoreError, ClientError
 from provisioner.aws import inventory
 from provisioner.aws.connection import Cloud
 from provisioner.aws.control import FleetControl
+from provisioner.aws.observer import FULL, QUICK
 from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.ci.queue import JobQueue
+from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.model import Action
-from provisioner.reconciler.observe import read_world, with_demand
+from provisioner.reconciler.observe import read_world, with_demand, with_finished_read
+from provisioner.reconciler.pace import next_pass_in
 
 _SHOWN_PROBLEMS = 5
+# The schedule's pass has not come.
+_POLL_OVERDUE_SECONDS = 90
 
 
 @dataclass(frozen=True)
 class Outcome:
     actions: list[Action]
     errors: list[str]
+    next_pass_in: float | None = None  # seconds, if something is expected of which no event will tell
 
 
-def run_pass(cloud: Cloud, open_queue: Callable[[], JobQueue | None], *, dry_run: bool = False) -> Outcome:
-    """Makes one pass, and a second if another pass wrote the ledger first.
+def run_pass(
+    cloud: Cloud, open_queue: Callable[[], JobQueue | None], *, dry_run: bool = False, quick: bool = False
+) -> Outcome:
+    """Makes one pass. A quick one goes by events, and polls neither the CI system nor most workers.
 
-    That other pass may have read the queue before the event that started this one.
+    It starts again once if the ledger was written under it, as by an older release, which knows no lease.
     """
     for _ in range(2):
         queue = open_queue()
-        outcome = _attempt(cloud, queue, dry_run)
-        if queue and not dry_run:
-            queue.save()
+        try:
+            outcome = _attempt(cloud, queue, dry_run, quick)
+        finally:
+            if queue and not dry_run:
+                queue.save()
         if outcome:
             return outcome
     return Outcome([], [])
 
 
-def _attempt(cloud: Cloud, queue: JobQueue | None, dry_run: bool) -> Outcome | None:
-    ledger, etag = read_ledger(cloud)
+def _attempt(cloud: Cloud, queue: JobQueue | None, dry_run: bool, quick: bool) -> Outcome | None:
+    (ledger, etag), now = read_ledger(cloud), time.time()
+    poll = not quick or now - ledger.supplement.polled > _POLL_OVERDUE_SECONDS
     groups = inventory.groups(cloud.autoscaling, cloud.fleet)
-    world = read_world(cloud, groups, ledger, time.time())
-    actions, next_ledger = decide(with_demand(world, queue) if queue else world)
+    world = read_world(cloud, groups, ledger, now, FULL if poll else QUICK)
+    if queue:
+        world = with_finished_read(with_demand(world, queue, poll=poll), cloud, groups)
+    actions, next_ledger = decide(world)
     errors = queue.problems if queue else []
     if dry_run:
         return Outcome(actions, errors)
     # The ledger first, so that nothing is done that a later pass would not know of.
     next_ledger = replace(next_ledger, problems=errors[:_SHOWN_PROBLEMS])
+    if poll and queue:
+        next_ledger = next_ledger.supplemented(polled=now)
     if next_ledger != ledger and not write_ledger(cloud, next_ledger, etag):
         return None
-    recorded, control = len(errors), FleetControl(cloud, groups)
+    recorded = len(errors)
+    unsent = carry_out(actions, FleetControl(cloud, groups), queue, errors)
+    if poll and queue:
+        queue.publish_runners(group.labels for group in groups.values() if group.labels)
+    if len(errors) > recorded or unsent:
+        ledger, etag = read_ledger(cloud)
+        write_ledger(cloud, with_unsent(replace(ledger, problems=errors[:_SHOWN_PROBLEMS]), unsent), etag)
+    # What has just failed would fail again.
+    is_troubled = len(errors) > recorded
+    return Outcome(actions, errors, None if is_troubled else next_pass_in(world, actions, next_ledger))
+
+
+def carry_out(
+    actions: Sequence[Action], control: FleetControl, queue: JobQueue | None, errors: list[str]
+) -> list[str]:
+    """Adds what fails to `errors`. Gives the workers whose order was not sent."""
+    unsent = []
     for action in actions:
         # One that fails must not hold up the rest; the next pass comes back to it.
         try:
-            perform(action, control, queue)
+            is_done = perform(action, control, queue)
         except (BotoCoreError, ClientError) as error:
             errors.append(f"Could not {action.verb} {action.subject}: {error}")
-    if len(errors) > recorded:
-        ledger, etag = read_ledger(cloud)
-        write_ledger(cloud, replace(ledger, problems=errors[:_SHOWN_PROBLEMS]), etag)
-    return Outcome(actions, errors)
+            is_done = False
+        if not is_done and action.verb in ("configure", "renew"):
+            unsent.append(action.subject)
+    return unsent
 
 
-def perform(action: Action, control: FleetControl, queue: JobQueue | None) -> None:
+def with_unsent(ledger: Ledger, unsent: Sequence[str]) -> Ledger:
+    return ledger.supplemented(ordered=ledger.supplement.ordered | dict.fromkeys(unsent, 0.0))
+
+
+def perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:
+    """False if the CI system did not register the worker."""
+    if not action.leaves_note:
+        return _perform(action, control, queue)
+    try:
+        # First, since a console goes with its instance.
+        control.leave_note(action.subject, action.why)
+    finally:
+        _perform(action, control, queue)
+    return True
+
+
+def _perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:
     pool, subject, scope = action.pool, action.subject, action.scope or ""
     match action.verb:
-        case "expire":
-            control.terminate_host(subject)
+        case "expire" | "discard":
+            control.terminate_instance(subject)
         case "replace" | "end":
             control.terminate_worker(subject)
         case "halt":
             control.suspend_launches(pool)
         case "resume":
             control.resume_launches(pool)
+        case "reinstate":
+            control.lift_aws_suspension(pool)
         case "resize":
-            control.resize(pool, action.size or 0)
+            control.resize(pool, action.size or 0, fallback=action.is_fallback)
         case "drain":
             control.drain(pool, subject)
-        case "configure" if queue and not control.has_order(pool, subject):
-            if order := queue.register(scope, subject, control.labels(pool)):
-                control.send_order(pool, subject, order)
+        case "release":
+            control.complete_boot_hook(pool, subject)
+        case "extend":
+            control.extend_boot_hook(pool, subject)
+        case "configure" | "renew" if queue and (
+            action.verb == "renew" or not control.has_order(pool, subject)
+        ):
+            if not (order := queue.register(scope, subject, control.labels(pool))):
+                return False
+            control.send_order(pool, subject, order)
         case "deregister" if queue:
             queue.deregister(scope, subject)
+        case "rerun" if queue:
+            queue.rerun(subject)
+    return True

@@ -1,4 +1,4 @@
-"""The Lambda's entry point: for the schedule, a webhook, and the pass that a webhook starts.
+"""The Lambda's entry point: for the schedule, a webhook, and the passes that a webhook starts.
 
 It is the only part of the reconciler that names a CI system.
 """
@@ -16,13 +16,17 @@ from botocore.config import Config
 from provisioner.aws.connection import CLIENT_CONFIG, Cloud
 from provisioner.aws.storage import read_secret
 from provisioner.ci.github import webhook
-from provisioner.ci.github.actions import Settings
 from provisioner.ci.github.session import GitHubSession
+from provisioner.ci.github.settings import Settings
 from provisioner.ci.queue import JobQueue
-from provisioner.reconciler.act import run_pass
+from provisioner.reconciler.runner_cache import copy_new_releases
+from provisioner.reconciler.service import PASS_SECONDS, serve
 
 # A call that hangs must leave the function time for the rest of its pass.
 _READ_TIMEOUT = Config(read_timeout=15)
+# The key by which an invocation says that a webhook has asked for it.
+_FOR_EVENTS = "event_at"
+_COPY_EVERY_SECONDS = 10 * 60
 
 
 def job_queue(environment: Mapping[str, str], cloud: Cloud, client: Callable[[str], Any]) -> JobQueue | None:
@@ -38,24 +42,43 @@ def handle(event: dict[str, Any], context: Any) -> dict[str, Any]:
     )
     if "requestContext" in event:
         return _answer_webhook(event, context, cloud)
-    time.sleep(max(0, min(webhook.SLOT_SECONDS, event.get("not_before", 0) - time.time())))
-    outcome = run_pass(cloud, lambda: job_queue(os.environ, cloud, _client))
-    for action in outcome.actions:
-        print(action)
-    if outcome.errors:
+    # Only Lambda's own context tells the time that is left, and only there is waiting of use.
+    time_left = getattr(context, "get_remaining_time_in_millis", None)
+    deadline = time.time() + (time_left() / 1000 if time_left else 2 * PASS_SECONDS)
+    for_events, count, errors = _FOR_EVENTS in event, 0, dict[str, None]()
+    for outcome in serve(
+        cloud,
+        lambda: job_queue(os.environ, cloud, _client),
+        deadline=deadline,
+        for_events=for_events,
+        may_linger=bool(time_left),
+    ):
+        for action in outcome.actions:
+            print(action, flush=True)
+        count += len(outcome.actions)
+        errors |= dict.fromkeys(outcome.errors)
+    # Nothing leaves a sandbox, which is what an endpoint of its own means.
+    if time_left and not for_events and "AWS_ENDPOINT_URL" not in os.environ:
+        _copy_runners(cloud, time.time() // _COPY_EVERY_SECONDS)
+    if errors:
         # So that it shows in the function's Errors metric.
-        raise RuntimeError("\n".join(outcome.errors))
-    return {"actions": len(outcome.actions)}
+        raise RuntimeError("\n".join(errors))
+    return {"actions": count}
 
 
 def _answer_webhook(event: dict[str, Any], context: Any, cloud: Cloud) -> dict[str, Any]:
     def start_pass(at: float) -> None:
-        payload = json.dumps({"not_before": at})
+        payload = json.dumps({_FOR_EVENTS: at})
         _client("lambda").invoke(FunctionName=context.function_name, InvocationType="Event", Payload=payload)
 
     github, now = Settings.from_environment(os.environ), time.time()
     secret = _webhook_secret(github.webhook_secret_parameter if github else None, now // 60)
     return webhook.answer(event, secret, cloud, start_pass, now)
+
+
+@lru_cache(maxsize=1)
+def _copy_runners(cloud: Cloud, period: float) -> None:
+    copy_new_releases(cloud)
 
 
 @lru_cache(maxsize=1)

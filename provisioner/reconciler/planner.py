@@ -5,17 +5,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from provisioner.aws.lifecycle import Worker, retirement
+from provisioner.aws.lifecycle import WAKING, Worker, retirement
 from provisioner.contract.ledger import Runner
-from provisioner.contract.messages import JOB_STATES
+from provisioner.reconciler.markets import expected_hourly, watch_spot
 from provisioner.reconciler.model import Action, Pool, World
+from provisioner.reconciler.runners import Progress, follow, why_overdue
 
-IDLE_SECONDS = 10 * 60
 # A runner that leaves a job for it in the queue this long is taken to be broken.
 PICKUP_TIMEOUT = 15 * 60
-# Beyond the longest wait and the longest job, before a worker is taken to hang.
-OVERRUN_SECONDS = 3600
 _RESEND_SECONDS = 50
+# A registration that is not used lapses, by some reports within minutes.
+_RENEW_SECONDS = 10 * 60
+_LAST_STEP = "selftest"
 # A pool that has waited for a launch is tried last after the first time, and given another chance after the second.
 _STARVED_AFTER_SECONDS = 3 * 60
 _STARVED_UNTIL_SECONDS = 30 * 60
@@ -27,82 +28,139 @@ UNCONFIGURED, BOOTING = "unconfigured", "booting"
 class PoolPlanner:
     def __init__(self, pool: Pool, world: World, failed: Collection[str]) -> None:
         """`failed` names the workers that this pass replaces, which count for nothing here."""
-        self.pool, self._now, self._limits = pool, world.now, world.limits
+        self.pool, self._world, self._now = pool, world, world.now
+        self.history = watch_spot(pool, world.ledger.history(pool.name), world.now)
+        self.members = {worker.id: worker for worker in pool.workers if worker.id not in failed}
+        self.progress: dict[str, Progress] = {}
         self.runners: dict[str, Runner] = {}  # the ledger's next entries
-        self.free: dict[str, list[str]] = defaultdict(list)  # workers without a job, by scope
+        self.ordered: dict[str, float] = {}  # likewise
+        self.free: dict[str, list[str]] = defaultdict(list)  # workers without a job, by scope; the best last
         self.wanted: dict[str, str] = {}  # worker to the scope of the job that counts on it
         self.launches = self.queued = 0
         self.is_blocked = False  # a job that it could take has no worker anywhere
         self.short_since = self._short_since(world.ledger.short_since.get(pool.name))
-        self._members = [worker for worker in pool.workers if worker.id not in failed]
         self._retiring: dict[str, str] = {}  # worker to the reason
         self._overdue: set[str] = set()  # those of them that end whatever they report
-        for worker in self._members:
-            self._classify(worker, world.ledger.runners.get(worker.id))
+        for worker in sorted(self.members.values(), key=_readiness):
+            self._classify(worker)
+        self._terminated = sum(self._next_step(id) == "terminate" for id in self._retiring)
+        # While its launches are on trial, one new worker has to show that the pool boots again.
+        proven = sum(worker.job in ("idle", "busy") for worker in self.members.values())
+        self._limit = min(pool.max, proven + 1) if self.history.retries else pool.max
 
     @property
     def size(self) -> int:
         """How many workers the pool should have after this pass."""
-        terminated = sum(self._next_step(id) == "terminate" for id in self._retiring)
-        return len(self._members) - terminated + self.launches
+        return len(self.members) - self._terminated + self.launches
+
+    @property
+    def has_room(self) -> bool:
+        return self.size < self._limit
 
     @property
     def preference(self) -> tuple[bool, bool, float, str]:
         """A sort key: the cheapest pool first, among those whose launches work."""
         is_starved = self.short_since is not None and self._now - self.short_since > _STARVED_AFTER_SECONDS
-        return not self.pool.launching, is_starved, self.pool.hourly, self.pool.name
+        hourly = expected_hourly(self.pool, self.history, self._now)
+        return not self.pool.launching, is_starved, hourly, self.pool.name
 
     def drain_unfit(self) -> None:
         """Drains the free workers that should get no job. Call it before matching."""
+        listening_seconds = self._world.limits.listening_seconds
         for scope, id, runner in self._free_runners():
-            if self._staying > self.pool.max:
+            if self._is_mislabelled(self.members[id]):
+                self._drain(scope, id, "its pool's labels have changed")
+            elif self._staying > self.pool.max:
                 self._drain(scope, id, "its pool is over its max")
-            elif self._age(runner) > self._limits.listening_seconds:
-                self._drain(
-                    scope, id, f"it has listened for {self._limits.listening_seconds / 3600:.0f} hours"
-                )
+            elif self._age(runner) > listening_seconds:
+                self._drain(scope, id, f"it has listened for {listening_seconds / 3600:.0f} hours")
             elif runner.wanted and min(self._age(runner), self._now - runner.since) > PICKUP_TIMEOUT:
                 self._drain(scope, id, "it does not take the job that waits for it")
 
     def drain_unneeded(self) -> None:
-        """Drains the idle workers that no queued job needs. Call it after matching."""
+        """Drains the idle workers that no queued job needs, and launches the spare ones. Call it after matching."""
         for id, runner in self.runners.items():
             if runner.wanted != (id in self.wanted):
                 self._update(id, wanted=not runner.wanted, since=self._now)
+        surplus = sum(map(len, self.free.values())) - self.pool.spare
         for scope, id, runner in self._free_runners():
+            is_idle = self._now - runner.since >= self.pool.idle_seconds
             if self.is_blocked:
                 self._drain(scope, id, "another repository's job needs its place")
-            elif self._staying > self.pool.min and self._now - runner.since >= IDLE_SECONDS:
-                self._drain(scope, id, f"it has been idle for {IDLE_SECONDS // 60} minutes")
+            elif is_idle and surplus > 0 and self._staying > self.pool.min:
+                self._drain(scope, id, f"it has been idle for {self.pool.idle_seconds / 60:g} minutes")
+                surplus -= 1
+        self.launches += max(0, min(-surplus, self._limit - self.size))
 
     def unconfigured(self, only_scope: str | None) -> Iterator[tuple[str, str]]:
-        """The workers that need an order, with their scopes. One that still waits may have missed its own."""
-        for id, runner in self.runners.items():
-            is_due = runner.configured is None or self._age(runner) > _RESEND_SECONDS
-            scope = runner.scope or self.wanted.get(id) or only_scope
-            if runner.state == "waiting" and not runner.leaving and is_due and scope:
+        """The workers that need an order, with their scopes."""
+        for id, worker in self.members.items():
+            runner = self.runners.get(id)
+            scope = (runner and runner.scope) or self.wanted.get(id) or only_scope
+            if scope and id not in self._retiring and self._needs_order(worker, runner):
                 yield id, scope
 
     def configure(self, id: str, scope: str) -> Action:
-        if self.runners[id].configured is None:
+        runner = self.runners.setdefault(id, Runner("waiting", self._now, wanted=id in self.wanted))
+        is_renewal = self._is_lapsing(self.members[id], runner)
+        if runner.configured is None or is_renewal:
             self._update(id, scope=scope, configured=self._now)
-        return Action("configure", self.pool.name, id, f"as a runner of {scope}", scope=scope)
+        self.ordered[id] = self._now
+        return Action(
+            "renew" if is_renewal else "configure", self.pool.name, id, f"as a runner of {scope}", scope=scope
+        )
 
     def resize(self) -> Iterator[Action]:
         # Workers are protected from scale-in, so a smaller size ends none of them.
-        name, size = self.pool.name, max(self.pool.min, min(self.pool.max, self.size))
-        if size != self.pool.desired:
-            busy = sum(runner.state == "busy" for runner in self.runners.values())
-            yield Action("resize", name, name, f"{self.queued} queued, {busy} busy", size=size)
+        pool, size = self.pool, max(self.pool.min, min(self.pool.max, self.size))
+        why = f"{self.queued} queued, {sum(runner.state == 'busy' for runner in self.runners.values())} busy"
+        on_demand = 0 if pool.fallback_desired is None else self._on_demand(size)
+        # Its group refuses a size below `min`, and so goes on asking for spot.
+        if (own := max(pool.min, size - on_demand)) != pool.desired - (pool.fallback_desired or 0):
+            yield Action("resize", pool.name, pool.name, why, size=own)
+        if pool.fallback_desired not in (None, on_demand):
+            yield Action("resize", pool.name, f"{pool.name} on demand", why, size=on_demand, is_fallback=True)
 
     def retirements(self) -> Iterator[Action]:
         """Terminates the workers that are sure to have no job, and drains the others that are to go."""
         steps = [(self._next_step(id), id, why) for id, why in self._retiring.items()]
-        yield from (Action("end", self.pool.name, id, why) for step, id, why in steps if step == "terminate")
+        for step, id, why in steps:
+            if step == "terminate":
+                yield Action("end", self.pool.name, id, why, leaves_note=id in self._overdue)
         yield from (Action("drain", self.pool.name, id, why) for step, id, why in steps if step == "drain")
 
+    def _on_demand(self, size: int) -> int:
+        """The on-demand workers stay until they are done. In a drought, new ones join them."""
+        staying = [
+            w
+            for id, w in self.members.items()
+            if id not in self._retiring or self._next_step(id) != "terminate"
+        ]
+        missing = max(0, size - len(staying)) if self._now < self.history.on_demand_until else 0
+        return min(self.pool.max, sum(worker.is_fallback for worker in staying) + missing)
+
+    def _needs_order(self, worker: Worker, runner: Runner | None) -> bool:
+        if runner is None:
+            # Its order then waits for it, and not the other way round.
+            is_nearly_ready = self.pool.is_baked or worker.boot == WAKING or worker.step == _LAST_STEP
+            return is_nearly_ready and worker.bundle == self.pool.bundle
+        if runner.state != "waiting" or runner.configured is None:
+            return runner.state == "waiting"
+        sent = self.ordered.get(worker.id, runner.configured)
+        if worker.job:
+            # It may have missed its order, if a pass was cut short.
+            return self._now - sent > _RESEND_SECONDS
+        return sent == 0 or self._is_lapsing(worker, runner)
+
+    def _is_lapsing(self, worker: Worker, runner: Runner) -> bool:
+        return worker.boot != "ready" and not worker.is_remembered and self._age(runner) > _RENEW_SECONDS
+
+    def _is_mislabelled(self, worker: Worker) -> bool:
+        """New labels promise what an older worker may not have, and a runner keeps those that it registered with."""
+        return worker.labels not in (None, self.pool.labels)
+
     def _next_step(self, id: str) -> str:
-        if id in self._overdue:
+        if id in self._overdue or id not in self.runners:
             return "terminate"
         runner = self.runners[id]
         return retirement(runner.state, can_get_job=runner.configured is not None, single_use=True)
@@ -113,29 +171,32 @@ class PoolPlanner:
         has_launched = any(worker.launched > since for worker in self.pool.workers)
         return None if has_launched or self._now - since > _STARVED_UNTIL_SECONDS else since
 
-    def _classify(self, worker: Worker, known: Runner | None) -> None:
-        if not (worker.job or known):
-            if worker.boot != "ready" or worker.bundle == self.pool.bundle:
-                self.free[BOOTING].append(worker.id)
+    def _classify(self, worker: Worker) -> None:
+        id, supplement = worker.id, self._world.ledger.supplement
+        if not (progress := follow(worker, self._world)):
+            if self._is_mislabelled(worker) and worker.boot == "booting" and not worker.is_remembered:
+                self._retiring[id] = "its pool's labels have changed"
+            elif worker.boot != "ready" or worker.bundle == self.pool.bundle:
+                self.free[BOOTING].append(id)
             return
-        known = known or Runner("waiting", self._now)
-        # A job can overwrite the report, so the state never goes back, and one that is unreadable is busy.
-        runner = replace(known, state=max(known.state, worker.job or "busy", key=_progress))
-        if runner.configured is None and runner.state != "waiting":
-            runner = replace(runner, configured=self._now)
-        self.runners[worker.id] = runner
+        self.progress[id], self.runners[id] = progress, progress.runner
+        runner = progress.runner
+        if runner.state == "waiting" and id in supplement.ordered:
+            # One that was registered while it booted has only now begun to look for its order.
+            has_just_asked = worker.job and id in supplement.booting_runners and supplement.ordered[id]
+            self.ordered[id] = self._now if has_just_asked else supplement.ordered[id]
         if runner.state == "done":
-            self._retiring[worker.id] = "it is done"
-        elif self._age(runner) > self._limits.listening_seconds + self._limits.job_seconds + OVERRUN_SECONDS:
-            self._retiring[worker.id] = "it has outlived the longest job"
-            self._overdue.add(worker.id)
+            self._retiring[id] = "it is done"
+        elif why := why_overdue(worker, progress, self.pool, self._world):
+            self._retiring[id] = why
+            self._overdue.add(id)
         elif runner.leaving:
-            self._retiring[worker.id] = "it was asked to leave"
+            self._retiring[id] = "it was asked to leave"
         elif runner.state != "busy":
-            self.free[UNCONFIGURED if runner.configured is None else runner.scope or ""].append(worker.id)
+            self.free[UNCONFIGURED if runner.configured is None else runner.scope or ""].append(id)
 
     def _age(self, runner: Runner) -> float:
-        """Seconds since it was first sent an order."""
+        """Seconds since it was registered."""
         return 0 if runner.configured is None else self._now - runner.configured
 
     def _update(self, id: str, **changes: Any) -> None:
@@ -145,6 +206,7 @@ class PoolPlanner:
         self.free[scope].remove(id)
         self._update(id, leaving=True)
         self._retiring[id] = why
+        self._terminated += self._next_step(id) == "terminate"
 
     def _free_runners(self) -> list[tuple[str, str, Runner]]:
         return [
@@ -156,8 +218,9 @@ class PoolPlanner:
 
     @property
     def _staying(self) -> int:
-        return len(self._members) - len(self._retiring)
+        return len(self.members) - len(self._retiring)
 
 
-def _progress(state: str) -> int:
-    return [*map(str, JOB_STATES)].index(state)
+def _readiness(worker: Worker) -> tuple[bool, bool, bool]:
+    """Jobs count on the readiest workers first, and the others are the first to go."""
+    return worker.job == "idle", worker.boot == "ready", not worker.is_fallback

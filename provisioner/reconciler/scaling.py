@@ -1,12 +1,17 @@
-"""Matches queued jobs to workers, one each. Pure. It goes by what workers report, never by the CI system's word."""
+"""Plans all the pools that take queued jobs. Pure. A worker ends on its own word, never on the CI system's alone."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from provisioner.ci.queue import Demand, Job
+from provisioner.ci.queue import Demand
 from provisioner.contract.ledger import Ledger
+from provisioner.reconciler.matching import LISTED_JOBS, match
 from provisioner.reconciler.model import Action, World
-from provisioner.reconciler.planner import BOOTING, UNCONFIGURED, PoolPlanner
+from provisioner.reconciler.planner import PoolPlanner
+from provisioner.reconciler.refusals import RefusalCounter
+
+# Each takes a round trip, during which new events wait.
+_WRITES_A_PASS = 60
 
 
 def scale(world: World, failed: Collection[str]) -> tuple[list[Action], Ledger]:
@@ -18,67 +23,89 @@ def scale(world: World, failed: Collection[str]) -> tuple[list[Action], Ledger]:
     if demand:
         for planner in planners:
             planner.drain_unfit()
-        _match(demand.jobs, planners)
+        refusals = RefusalCounter(world)
+        unmatched = match(demand, planners, refusals)
         for planner in planners:
             planner.drain_unneeded()
             resizes += planner.resize()
         writes, ledger = _registrations(world, demand, planners)
+        ledger = ledger.supplemented(
+            refusals=refusals.remembered(),
+            unmatched=unmatched,
+            unserved=refusals.unserved[:LISTED_JOBS],
+            notices=list(demand.notices),
+        )
+    else:
+        ledger = ledger.supplemented(unmatched=[], unserved=[], notices=[])
     retirements = [action for planner in planners for action in planner.retirements()]
-    return [*resizes, *retirements, *writes], replace(
-        ledger,
-        runners={id: runner for planner in planners for id, runner in planner.runners.items()},
-        short_since={each.pool.name: each.short_since for each in planners if each.short_since is not None},
-        queued={planner.pool.name: planner.queued for planner in planners} if demand else {},
+    queued = {planner.pool.name: planner.queued for planner in planners} if demand else {}
+    return [*resizes, *retirements, *writes], _remember(replace(ledger, queued=queued), planners)
+
+
+def has_left_registration(world: World) -> bool:
+    """Whether a worker is gone whose registration may not be. A CI system removes a runner that has done its job."""
+    ledger = world.ledger
+    members = {worker.id for pool in world.pools for worker in pool.workers}
+    return any(
+        runner.scope and id not in members and (runner.leaving or runner.state != "done")
+        for id, runner in (ledger.runners | ledger.supplement.booting_runners).items()
     )
 
 
-def _match(jobs: Sequence[Job], planners: Sequence[PoolPlanner]) -> None:
-    ranked = sorted(planners, key=lambda planner: planner.preference)
-    candidates = {
-        labels: [planner for planner in ranked if labels <= planner.pool.labels]
-        for labels in {job.labels for job in jobs}
+def _remember(ledger: Ledger, planners: Sequence[PoolPlanner]) -> Ledger:
+    runners = {id: runner for planner in planners for id, runner in planner.runners.items()}
+    booting = {
+        id: runner
+        for planner in planners
+        for id, runner in planner.runners.items()
+        if runner.state == "waiting" and not planner.members[id].job
     }
-    # The job with the fewest pools to choose from chooses first.
-    for job in sorted(jobs, key=lambda job: len(candidates[job.labels])):
-        if job.labels and candidates[job.labels]:
-            _place(job, candidates[job.labels]).queued += 1
-
-
-def _place(job: Job, planners: Sequence[PoolPlanner]) -> PoolPlanner:
-    """Gives the job a free worker, or else a launch. Returns the pool that it waits in."""
-    for scope in (job.scope, UNCONFIGURED, BOOTING):
-        for planner in planners:
-            if planner.free[scope]:
-                planner.wanted[planner.free[scope].pop()] = job.scope
-                return planner
-    for planner in planners:
-        if planner.size < planner.pool.max:
-            planner.launches += 1
-            return planner
-    for planner in planners:
-        planner.is_blocked = True
-    return planners[0]
+    progress = {id: each for planner in planners for id, each in planner.progress.items()}
+    return replace(
+        ledger,
+        runners={id: runner for id, runner in runners.items() if id not in booting},
+        short_since={each.pool.name: each.short_since for each in planners if each.short_since is not None},
+    ).supplemented(
+        pools=ledger.supplement.pools | {planner.pool.name: planner.history for planner in planners},
+        booting_runners=booting,
+        ordered={id: sent for planner in planners for id, sent in planner.ordered.items()},
+        busy_since={id: each.busy_since for id, each in progress.items() if each.busy_since},
+        due_since={id: each.due_since for id, each in progress.items() if each.due_since},
+    )
 
 
 def _registrations(
     world: World, demand: Demand, planners: Sequence[PoolPlanner]
 ) -> tuple[list[Action], Ledger]:
     """Registers workers and removes left-over registrations, as far as the CI system's rate of writes allows."""
-    rate = world.limits.writes_a_second
-    start = max(world.ledger.writes_until, world.now - world.limits.write_window_seconds)
-    allowed = max(0, int((world.now - start) * rate))
+    limits, ledger = world.limits, world.ledger
+    recent = [each for each in ledger.supplement.writes if world.now - each[0] < limits.write_window_seconds]
+    left = limits.writes_a_second * limits.write_window_seconds - sum(count for _, count in recent)
+    allowed = max(0, min(_WRITES_A_PASS, int(left)))
     due = [
         (planner, id, scope) for planner in planners for id, scope in planner.unconfigured(demand.only_scope)
     ]
-    due.sort(key=lambda each: (not each[0].runners[each[1]].wanted, each[0].runners[each[1]].since))
+    due.sort(key=lambda each: _urgency(*each[:2]))
     actions = [planner.configure(id, scope) for planner, id, scope in due[:allowed]]
-    swept = world.ledger.swept
+    swept = 0 if has_left_registration(world) else ledger.swept
     if demand.registrations is not None:
         left_over = [
             Action("deregister", "", str(each.id), f"{each.instance} is gone", scope=each.scope)
             for each in demand.registrations
             if each.instance not in world.alive
         ]
-        swept = world.now if len(actions) + len(left_over) <= allowed else 0
+        is_whole = len(actions) + len(left_over) <= allowed
+        swept = world.now if is_whole else 0
         actions += left_over[: allowed - len(actions)]
-    return actions, replace(world.ledger, writes_until=start + len(actions) / rate, swept=swept)
+    if actions:
+        # `writes_until` is what the first release goes by.
+        ledger = replace(ledger, writes_until=world.now).supplemented(
+            writes=[*recent, [world.now, len(actions)]]
+        )
+    return actions, replace(ledger, swept=swept)
+
+
+def _urgency(planner: PoolPlanner, id: str) -> tuple[bool, bool, float, float]:
+    """First the workers that a job counts on, and among them the ready ones that have waited longest."""
+    worker = planner.members[id]
+    return id not in planner.wanted, worker.job is None, planner.ordered.get(id, 0), worker.launched

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 # The key of the example in GitHub's documents.
 SECRET = "It's a Secret to Everybody"
-QUEUED = json.dumps({"action": "queued", "workflow_job": {"name": "bygg på GPU"}}, ensure_ascii=False)
+QUEUED = json.dumps({"action": "queued"})
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,10 @@ def test_a_job_goes_from_queued_to_a_worker_to_done_and_the_pool_back_to_zero(fl
 
     s3, job = fleet.client("s3"), actions.queue("self-hosted", "Linux", "CUDA")
     actions.queue("ubuntu-latest")
-    assert deliver(function, QUEUED) == 202
+    assert (
+        deliver(function, json.dumps(actions.event(job) | {"sender": "bygg på GPU"}, ensure_ascii=False))
+        == 202
+    )
     function.invoke(*function.started)
     (worker,) = group().instances
     assert [each["ProtectedFromScaleIn"] for each in fleet.groups()["gpu"]["Instances"]] == [True]

@@ -66,7 +66,7 @@ def test_a_group_shrinks_before_its_finished_worker_ends():
 def test_idle_workers_above_min_are_asked_to_leave_and_never_ended():
     run, idle = Passes(), pool(worker("a", "idle"), worker("b", "idle"), min=1)
     assert run(idle) == run(idle, minutes=9) == []
-    assert run(idle, minutes=10) == run(idle, minutes=50) == ["drain a"]
+    assert run(idle, minutes=10) == run(idle, minutes=25) == ["drain a"]
 
 
 def test_an_outage_changes_no_size_and_dismisses_nobody():
@@ -106,9 +106,9 @@ def test_with_several_repositories_a_worker_registers_where_its_job_is():
     assert run(pool(worker("a", "idle"), max=1), jobs=["gpu"], scope="repos/o/two") == ["drain a"]
 
 
-def test_writes_to_github_keep_to_one_a_second():
+def test_writes_to_github_keep_to_110_in_any_minute():
     run, crowd = Passes(), pool(*(worker(str(n), "waiting") for n in range(200)), max=200)
-    assert [len(run(crowd, minutes=minutes)) for minutes in (0, 0, 0.5)] == [60, 0, 30]
+    assert [len(run(crowd, minutes=minutes)) for minutes in (0, 0.1, 0.5, 1, 1.2)] == [60, 50, 0, 60, 50]
 
 
 def test_three_failures_in_a_row_halt_a_pool_until_its_bundle_changes():
@@ -116,8 +116,9 @@ def test_three_failures_in_a_row_halt_a_pool_until_its_bundle_changes():
     late = worker("late", boot="booting", launched=NOW - 4000)
     assert run(pool(worker("a", boot="failed"), late, labels="")) == ["replace a", "replace late"]
     assert run(pool(worker("good"), labels="")) == []
-    run(pool(worker("good"), worker("b", boot="failed"), worker("c", boot="failed"), labels=""))
-    assert run(pool(worker("good"), worker("d", boot="failed"), labels="")) == ["halt gpu", "replace d"]
+    b, c, d = (worker(id, boot="failed", launched=NOW) for id in "bcd")
+    run(pool(worker("good"), b, c, labels=""))
+    assert run(pool(worker("good"), d, labels="")) == ["halt gpu", "replace d"]
     halted = pool(labels="", launching=False)
     assert run(halted) == []
     assert run(replace(halted, bundle="new")) == ["resume gpu"]
@@ -133,5 +134,6 @@ def test_runners_that_cannot_start_halt_a_pool_although_each_boot_works():
 
 def test_a_worker_whose_bundle_was_removed_under_it_does_not_hold_up_its_job():
     stuck = pool(worker("a", boot="silent", bundle="old"), worker("b", boot="booting", bundle="old"))
-    assert Passes()(stuck, jobs=["gpu"] * 2) == []
-    assert Passes()(stuck, jobs=["gpu"] * 2, minutes=10) == ["replace a"]
+    run = Passes()
+    assert run(stuck, jobs=["gpu"] * 2) == []
+    assert run(stuck, jobs=["gpu"] * 2, minutes=10) == ["replace a"]

@@ -1,39 +1,95 @@
+import json
+
 import pytest
 
+from provisioner.aws.storage import read_ledger
+from provisioner.reconciler import act
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.model import Action
-from tests.reconciler.simulation import POOLS, Simulation
+from tests.reconciler.simulation import Simulation, group
 
 FAULTS = (
-    "lost events, doubled events, failed boots, spot losses, overtaken passes, slow passes, crashed passes, "
-    "wrong busy flags, late reports, lost configurations, broken runners, deaf runners, outages"
+    "lost events, late events, repeated events, pending runs, dependent jobs, failed boots, hung boots, halts, "
+    "silent machines, spot losses, reruns, launched on demand in place of spot, wakes, refused tokens, "
+    "warm workers that fail to wake, warm workers without capacity, killed passes, slow starts, wrong busy flags, "
+    "late reports, lost reports, broken runners, deaf runners, wedged runners"
 )
+HOUR = 3600
 
 
-@pytest.mark.parametrize(
-    ("scopes", "jobs"), [(["orgs/acme"], 10_000), (["repos/a/a", "repos/a/b", "repos/b/c"], 1_500)]
-)
-def test_every_job_runs_and_nothing_is_killed_or_left(scopes, jobs, quick):
-    jobs = min(jobs, 1_500) if quick else jobs
-    done = Simulation(7, scopes).run(jobs)
-    assert done.counts["submitted"] >= jobs
-    assert [fault for fault in FAULTS.split(", ") if not done.counts[fault]] == []
-    assert done.counts["killed builds"] == 0
-    assert done.queue == {}
-    assert max(done.waits) < 2 * 3600
-    assert {name: len(group.machines) for name, group in done.groups.items()} == {
-        name: least for name, (_, least, _, _) in POOLS.items()
-    }
-    alive = {id for group in done.groups.values() for id in group.machines}
-    assert {each.instance for each in done.registrations} <= alive == set(done.ledger.runners)
+def assert_nothing_is_killed_or_left(done):
+    counts, github, compute = done.clock.counts, done.github, done.compute
+    assert counts["killed builds"] == 0
+    assert github.queued == {}
+    assert max(github.waits) < HOUR
+    assert {name: len(each.machines) for name, each in compute.groups.items()} == {
+        "cpu": 2, "gpu": 0, "gpu-on-demand": 0, "big": 0, "win": 2,
+    }  # fmt: skip
+    assert [each.lifecycle for each in compute.groups["win"].warm.values()] == ["Warmed:Stopped"] * 3
+    assert not any(each.suspension for each in compute.groups.values())
+    in_service = {id for each in compute.groups.values() for id in each.machines}
+    ledger, _ = read_ledger(done.cloud)
+    assert {"-".join(each["name"].split("-")[2:4]) for each in github.runners.values()} <= in_service
+    assert {*ledger.runners, *ledger.supplement.booting_runners} == in_service
+    tracker = json.loads(done.s3.read("reconciler/github-jobs.json"))
+    assert (tracker["jobs"], tracker["runs"], done.s3.folders["reconciler/events"]) == ({}, {}, {})
+    assert github.most_points <= 900
+    assert github.most_hourly <= 5000
+    # A job that spot has taken is run again, and no run more than once.
+    failed = [run for run in github.runs.values() if run.shown()["conclusion"] == "failure"]
+    assert len([run for run in failed if run.attempt == 1]) <= counts["reruns"] / 10
+    assert max(run.attempt for run in github.runs.values()) <= 2
+
+
+@pytest.mark.slow
+def test_over_10000_jobs_none_is_starved_no_build_is_killed_and_nothing_leaks(monkeypatch):
+    done = Simulation(monkeypatch)
+    seconds = done.submit(10_000, a_minute=25)
+    done.cause_troubles(seconds)
+    counts = done.run(seconds + 2 * HOUR).clock.counts
+    assert counts["submitted"] >= 10_000
+    assert [fault for fault in FAULTS.split(", ") if not counts[fault]] == []
+    assert counts["tokens"] > seconds / HOUR
+    assert_nothing_is_killed_or_left(done)
     # About one worker for each job, also for a job that several pools match.
-    assert done.counts["launched"] < 1.15 * len(done.waits)
+    assert counts["launched"] < 1.15 * len(done.github.waits)
 
 
-def test_the_simulation_catches_a_reconciler_that_believes_in_idle_workers():
+@pytest.mark.slow
+def test_runners_that_belong_to_one_of_200_repositories_serve_them_all_without_a_webhook(monkeypatch):
+    done = Simulation(monkeypatch, org=None, has_webhook=False)
+    seconds = done.submit(600, a_minute=20)
+    assert_nothing_is_killed_or_left(done.run(seconds + 1.5 * HOUR))
+
+
+def test_the_simulation_catches_a_reconciler_that_believes_in_idle_workers(monkeypatch):
     def trusting(world):
         actions, ledger = decide(world)
         idle = [(pool.name, w.id) for pool in world.pools for w in pool.workers if w.job == "idle"]
         return actions + [Action("end", pool, id, "it looks idle") for pool, id in idle], ledger
 
-    assert Simulation(7, ["orgs/acme"], trusting).run(500).counts["killed builds"] > 0
+    monkeypatch.setattr(act, "decide", trusting)
+    done = Simulation(monkeypatch, repositories=3)
+    assert done.run(done.submit(100, a_minute=20)).clock.counts["killed builds"] > 0
+
+
+def one_pool(monkeypatch, most, **options):
+    done = Simulation(monkeypatch, groups=[group("cpu", "linux x64", 0, most, 0.2)], **options)
+    return done.run(60)
+
+
+@pytest.mark.parametrize("runs", [1, 500])
+def test_a_burst_of_500_jobs_keeps_within_githubs_limits(monkeypatch, runs):
+    done = one_pool(monkeypatch, 500)
+    for number in range(runs):
+        done.github.start_run(f"acme/r{number % 200}", [["cpu"]] * (500 // runs))
+    done.run(420)
+    assert (
+        len(done.github.queued)
+        <= done.clock.counts["deaf runners"]
+        + done.clock.counts["hung boots"]
+        + done.clock.counts["silent machines"]
+    )
+    assert done.errors == []
+    assert 500 < done.github.most_points <= 900
+    assert done.clock.counts["launched"] < 530

@@ -12,10 +12,10 @@ resource "aws_lambda_function" "this" {
   filename         = var.package
   source_code_hash = filebase64sha256(var.package)
   memory_size      = local.queue == null ? 512 : 1024
-  timeout          = 120
+  timeout          = 180
   tags             = var.tags
 
-  # No reserved concurrency, which a new account has none to spare for: passes may overlap.
+  # No reserved concurrency, which a new account has none to spare for. A lease in the bucket keeps passes apart.
 
   environment {
     variables = merge(local.queue_variables, { FLEET_NAME = var.fleet, FLEET_BUCKET = var.bucket.name })

@@ -24,35 +24,47 @@ resource "aws_iam_role_policy" "this" {
     Version = "2012-10-17"
     Statement = [
       {
-        Effect   = "Allow"
-        Action   = ["autoscaling:DescribeAutoScalingGroups", "ec2:DescribeInstances"]
+        Effect = "Allow"
+        Action = [
+          "autoscaling:DescribeAutoScalingGroups",
+          "autoscaling:DescribeWarmPool",
+          "ec2:DescribeInstances",
+          "ec2:DescribeLaunchTemplateVersions",
+        ]
         Resource = "*"
       },
       {
         Effect = "Allow"
         Action = [
+          "autoscaling:CompleteLifecycleAction",
+          "autoscaling:LaunchInstances",
+          "autoscaling:RecordLifecycleActionHeartbeat",
           "autoscaling:ResumeProcesses",
           "autoscaling:SetDesiredCapacity",
           "autoscaling:SuspendProcesses",
           "autoscaling:TerminateInstanceInAutoScalingGroup",
+          "ec2:GetConsoleOutput",
         ]
         Resource  = "*"
         Condition = { StringEquals = { "aws:ResourceTag/fleet:name" = var.fleet } }
       },
+      # LaunchInstances asks for it. Without ec2:RunInstances and iam:PassRole, it launches nothing by itself.
+      { Effect = "Allow", Action = "ec2:CreateFleet", Resource = "*" },
       {
-        # Only hosts and builders have an expiry.
+        # Hosts, builders and warm workers. A CI system's own server belongs to no pool.
         Effect   = "Allow"
         Action   = "ec2:TerminateInstances"
         Resource = "*"
         Condition = {
           StringEquals = { "aws:ResourceTag/fleet:name" = var.fleet }
-          Null         = { "aws:ResourceTag/fleet:expires" = "false" }
+          Null         = { "aws:ResourceTag/fleet:pool" = "false" }
         }
       },
       # ListBucket makes a missing report a 404.
       { Effect = "Allow", Action = "s3:ListBucket", Resource = var.bucket.arn },
-      { Effect = "Allow", Action = "s3:GetObject", Resource = ["${var.bucket.arn}/workers/*", "${var.bucket.arn}/reconciler/*"] },
-      { Effect = "Allow", Action = "s3:PutObject", Resource = ["${var.bucket.arn}/inbox/*", "${var.bucket.arn}/reconciler/*"] },
+      { Effect = "Allow", Action = "s3:GetObject", Resource = formatlist("${var.bucket.arn}/%s/*", ["workers", "reconciler", "runner"]) },
+      { Effect = "Allow", Action = "s3:PutObject", Resource = formatlist("${var.bucket.arn}/%s/*", ["inbox", "reconciler", "runner", "ended"]) },
+      { Effect = "Allow", Action = "s3:DeleteObject", Resource = "${var.bucket.arn}/reconciler/events/*" },
       {
         Effect   = "Allow"
         Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]

@@ -1,5 +1,6 @@
 # bundles/ holds what workers run, cache/ their compiler caches, workers/ their status and logs,
-# inbox/ what is handed to one machine, and reconciler/ its memory.
+# ended/ why some of them were ended, inbox/ what is handed to one machine, runner/ the CI system's runner,
+# and reconciler/ its memory.
 resource "aws_s3_bucket" "this" {
   bucket = var.name
   tags   = var.tags

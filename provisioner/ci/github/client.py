@@ -4,13 +4,13 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 API_URL = "https://api.github.com"
 _ATTEMPTS = 4
@@ -41,6 +41,20 @@ class Answer:
     etag: str | None
     is_unchanged: bool
     is_behind: bool  # the hourly limit is being used up faster than the hour passes
+    has_moved: bool = False  # it came by a redirect, as for a renamed repository
+
+
+class _Redirects(HTTPRedirectHandler):
+    """GitHub asks that a request be repeated as it was. Only its own host is sent the token again."""
+
+    def redirect_request(
+        self, req: Request, fp: Any, code: int, msg: str, headers: Any, newurl: str
+    ) -> Request | None:
+        if urlsplit(newurl)[:2] != urlsplit(req.full_url)[:2]:
+            return super().redirect_request(req, fp, code, msg, headers, newurl)
+        moved = Request(newurl, req.data, req.headers, method=req.get_method())
+        moved.add_unredirected_header("Authorization", req.unredirected_hdrs.get("Authorization", ""))
+        return moved
 
 
 class GitHub:
@@ -52,6 +66,7 @@ class GitHub:
         self._token = token.strip()
         self._patience = patience
         self._sleep = sleep
+        self._opener = build_opener(_Redirects)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         return self._request(method, path, body).body
@@ -94,13 +109,15 @@ class GitHub:
         try:
             request = Request(self._url + path, data, headers, method=method)
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
-            with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-                return _answer(json.loads(response.read() or "null"), response.headers)
+            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+                answer = _answer(json.loads(response.read() or "null"), response.headers)
+                return replace(answer, has_moved=response.url != request.full_url)
         except HTTPError as error:
             with error:
                 said = error.read(300).decode(errors="replace")
             if error.code == 304:
-                return _answer(None, error.headers, is_unchanged=True)
+                answer = _answer(None, error.headers, is_unchanged=True)
+                return replace(answer, has_moved=error.url != request.full_url)
             message = f"{method} {path} gave {error.code}: {' '.join(said.split())}"
             raise GitHubError(
                 error.code, message, _rate_limit_wait(error.code, error.headers, said)

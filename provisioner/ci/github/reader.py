@@ -1,16 +1,19 @@
 """Reads GitHub's lists within its rate limits. What cannot be afforded now comes from an earlier pass."""
 
+import math
+import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from provisioner.ci.github.client import GitHub
+from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.contract.fields import from_known_keys
 
-# Of GitHub's 900 points a minute, reads get 300; writes, at 5 points each, get as many.
+# Of GitHub's 900 points a minute, reads get 300. Writes cost 5 points each, and get nearly all the rest.
 _CREDIT = 300
 _CREDIT_A_SECOND = 5
+_READS_OF_ANY_STEP = 5
 # While the hourly limit is going too fast, a read that counts against it costs this much: 1,200 an hour.
 _COST_WHEN_BEHIND = 15
 _READING_SECONDS = 25
@@ -40,45 +43,100 @@ class ResponseCache:
 
 
 class ListReader:
+    """Several threads may read through one."""
+
     def __init__(self, github: GitHub, cache: ResponseCache, now: float) -> None:
         self._github, self._cache, self._now = github, cache, now
         self._deadline = time.monotonic() + _READING_SECONDS
         self._used: set[str] = set()
-        cache.credit = min(_CREDIT, cache.credit + _CREDIT_A_SECOND * max(0, now - cache.counted))
-        cache.counted = now
+        self._fresh: set[str] = set()
+        self._moved: set[str] = set()
+        self._lock, self._cost, self._free_reads = threading.Lock(), 1, 0
+        cache.credit = min(_CREDIT, max(0, cache.credit) + _CREDIT_A_SECOND * max(0, now - cache.counted))
+        cache.counted, self._first_credit = now, cache.credit
+
+    def start_step(self) -> None:
+        """Allows a few reads whatever the credit, so that no step of a pass is starved by the others."""
+        self._free_reads = _READS_OF_ANY_STEP
 
     def last_read(self, path: str) -> Page | None:
         """A list's first page, as it was cached."""
         return self._cache.pages.get(path)
 
+    def is_fresh(self, path: str) -> bool:
+        """Whether all of a list's pages have been read in this pass."""
+        return path in self._fresh
+
+    def has_moved(self, path: str) -> bool:
+        return path in self._moved
+
     def items(
-        self, path: str, reduce: Callable[[Any], Iterable[Any]], *, paged: bool = True, reserve: float = 0
+        self,
+        path: str,
+        reduce: Callable[[Any], Iterable[Any]],
+        *,
+        paged: bool = True,
+        reserve: float = 0,
+        max_age: float = 0,
     ) -> list[Any]:
         """Reads a list. `reduce` picks what is cached of a page. `reserve` is the share of credit to leave."""
         found: list[Any] = []
         following: str | None = path
-        while following and (page := self._page(following, reduce, reserve)):
-            found += page.items
-            following = f"{path.partition('?')[0]}?{page.next_query}" if paged and page.next_query else None
+        is_fresh = True
+        while following:
+            page, was_read = self._page(following, reduce, reserve, max_age)
+            found += page.items if page else []
+            is_fresh &= was_read
+            following = (
+                f"{path.partition('?')[0]}?{page.next_query}" if page and paged and page.next_query else None
+            )
+        if is_fresh:
+            self._fresh.add(path)
         return found
 
-    def _page(self, path: str, reduce: Callable[[Any], Iterable[Any]], reserve: float) -> Page | None:
+    def cached(self, path: str) -> list[Any]:
+        """A list as it was last read."""
+        return self.items(path, list, max_age=math.inf) if path in self._cache.pages else []
+
+    def _page(
+        self, path: str, reduce: Callable[[Any], Iterable[Any]], reserve: float, max_age: float
+    ) -> tuple[Page | None, bool]:
         self._used.add(path)
-        cache, known = self._cache, self._cache.pages.get(path)
-        if (
-            cache.credit <= reserve * _CREDIT
-            or self._deadline - time.monotonic() < reserve * _READING_SECONDS
-        ):
-            return known
-        answer = self._github.get(path, known.etag if known else None)
+        known = self._cache.pages.get(path)
+        is_recent = max_age == math.inf or (known and self._now - known.read < max_age)
+        if is_recent or not (paid := self._pay(reserve)):
+            return known, False
+        try:
+            answer = self._github.get(path, known.etag if known else None)
+        except GitHubError as error:
+            if not error.is_outage:
+                # Or it would be first in line in every pass, and go on showing what it last held.
+                self._cache.pages[path] = Page([], None, None, self._now)
+            raise
         if known and answer.is_unchanged:
-            cache.credit -= 1
-            page = Page(known.items, known.etag, known.next_query, self._now)
+            page, cost = Page(known.items, known.etag, known.next_query, self._now), 1
         else:
-            cache.credit -= _COST_WHEN_BEHIND if answer.is_behind else 1
             page = Page(list(reduce(answer.body)), answer.etag, answer.next_query, self._now)
-        cache.pages[path] = page
-        return page
+            cost = self._cost = _COST_WHEN_BEHIND if answer.is_behind else 1
+        if answer.has_moved:
+            self._moved.add(path)
+        with self._lock:
+            self._cache.credit += paid - cost - answer.has_moved
+        self._cache.pages[path] = page
+        return page, True
+
+    def _pay(self, reserve: float) -> int:
+        """Takes what a read may cost from the credit. 0 if it cannot be afforded."""
+        with self._lock:
+            time_left = self._deadline - time.monotonic()
+            is_affordable = (
+                self._cache.credit > reserve * self._first_credit and time_left > reserve * _READING_SECONDS
+            )
+            if not (is_affordable or (self._free_reads > 0 and time_left > 0)):
+                return 0
+            self._free_reads -= 1
+            self._cache.credit -= self._cost
+            return self._cost
 
     def drop_unused_pages(self) -> None:
         self._cache.pages = {path: page for path, page in self._cache.pages.items() if path in self._used}

@@ -1,27 +1,31 @@
-"""GitHub as the reconciler's job queue: its token, its limits, and what counts as an outage."""
+"""GitHub as the reconciler's job queue: its events, its credentials, its limits, and what counts as an outage."""
 
 import json
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import Cloud
-from provisioner.aws.storage import read_json, read_secret
-from provisioner.ci.github.actions import Actions, Settings
+from provisioner.aws.events import delete_events, read_events
+from provisioner.aws.storage import read_json, write_text
+from provisioner.ci.github.actions import Actions, known_demand
+from provisioner.ci.github.auth import access_token
 from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.reader import ResponseCache
+from provisioner.ci.github.settings import Settings
+from provisioner.ci.github.tracker import TrackedJob, Tracker
 from provisioner.ci.queue import Demand, Limits
 from provisioner.contract import keys
+from provisioner.contract.fields import from_known_keys
 from provisioner.contract.messages import RunnerOrder
 
 LIMITS = Limits(
     system="GitHub",
-    # GitHub asks for a second between writes.
-    writes_a_second=1,
+    # 110 a minute are 550 of its 900 points.
+    writes_a_second=110 / 60,
     write_window_seconds=60,
     # It stops sending jobs to an old runner.
     listening_seconds=24 * 3600,
@@ -29,9 +33,10 @@ LIMITS = Limits(
 )
 
 _CACHE_KEY = keys.response_cache("github")
+_TRACKER_KEY = keys.response_cache("github-jobs")
 _LASTING_REFUSALS = ("ParameterNotFound", "AccessDeniedException")
-# No worker could register, so none is kept for a job.
-_NO_DEMAND = Demand([], None)
+_PUBLISH_SECONDS = 3600
+_Result = TypeVar("_Result")
 
 
 class GitHubSession:
@@ -42,53 +47,138 @@ class GitHubSession:
     def __init__(self, cloud: Cloud, ssm: Any, settings: Settings) -> None:
         self.problems: list[str] = []
         self._cloud, self._ssm, self._settings = cloud, ssm, settings
-        self._cache = ResponseCache.load(read_json(cloud, _CACHE_KEY)[0])
-        self._actions: Actions | None = None  # None until the token is read, and after an outage
+        self._tracker = Tracker.load(read_json(cloud, _TRACKER_KEY)[0])
+        self._saved = self._tracker.as_json()
+        self._cache: ResponseCache | None = None  # only a poll needs it
+        self._events: list[str] = []
+        self._actions: Actions | None = None  # None until it has signed in
+        self._now, self._is_down = 0.0, False
 
-    def demand(self, now: float, *, with_registrations: bool) -> Demand | None:
-        """A token that is missing or refused is no outage, since that lasts until someone acts."""
-        name = self._settings.token_parameter or ""
-        if (wait := self._cache.silent_until - now) > 0:
-            self.problems.append(f"GitHub's rate limit holds for another {wait:.0f} s.")
-            return None
+    def demand(self, now: float, *, with_registrations: bool, poll: bool = True) -> Demand | None:
+        """Credentials that are missing or refused are no outage, since that lasts until someone acts."""
+        self._now, tracker = now, self._tracker
         try:
-            token = read_secret(self._ssm, name)
-        except (BotoCoreError, ClientError) as error:
-            self.problems.append(f"GitHub's token could not be read from the parameter {name}: {error}")
-            is_lasting = (
-                isinstance(error, ClientError) and error.response["Error"]["Code"] in _LASTING_REFUSALS
+            self._settings = self._settings.with_repositories(self._cloud)
+        except GitHubError as error:
+            self.problems.append(str(error))
+            self._is_down = True
+            return None
+        self._take_events()
+        if (wait := tracker.silent_until - now) > 0:
+            self.problems.append(f"GitHub's rate limit holds for another {wait:.0f} s.")
+            self._is_down = True
+            return None
+        if poll:
+            demand = self._poll(with_registrations)
+            if self._is_down:
+                return None
+        else:
+            demand = known_demand(tracker, self._settings, now)
+            self.problems += tracker.problems
+        # If no worker could register, none is kept for a job.
+        known = demand or known_demand(tracker, self._settings, now)
+        return replace(known, jobs=[], only_scope=None) if tracker.is_refused else known
+
+    def publish_runners(self, labels_of_pools: Iterable[Sequence[str]]) -> None:
+        if not self._actions or self._is_down or self._tracker.is_refused:
+            return
+        published = self._tracker.published
+        for labels in {tuple(each[:3]) for each in labels_of_pools}:
+            key = keys.runner_release(
+                "windows" if "windows" in labels else "linux", "arm64" if "arm64" in labels else "x86_64"
             )
-            return _NO_DEMAND if is_lasting else None
-        self._actions = actions = Actions(self._settings, token, self._cloud.bucket, self._cache, now)
-        with self._noting_failure(f"Could not read GitHub's queue with the token in {name}"):
-            demand = actions.demand(with_registrations=with_registrations)
-            self.problems += actions.problems
-            return demand
-        return _NO_DEMAND if self._actions else None
+            if self._now - published.get(key, 0) < _PUBLISH_SECONDS:
+                continue
+            published[key] = self._now
+            # A worker's registration meets the same failure, and reports it.
+            with suppress(GitHubError):
+                release = self._actions.download(self._settings.scopes[0], labels)
+                write_text(self._cloud, key, json.dumps(release))
 
     def register(self, scope: str, instance: str, labels: Sequence[str]) -> RunnerOrder | None:
-        if self._actions:
-            with self._noting_failure(f"Could not register {instance}"):
-                return RunnerOrder(**self._actions.register(scope, instance, labels))
-        return None
+        fields = self._try(f"Could not register {instance}", lambda it: it.register(scope, instance, labels))
+        return RunnerOrder(fields["url"], fields["sha256"], fields["jitconfig"]) if fields else None
 
     def deregister(self, scope: str, runner: str) -> None:
-        if self._actions:
-            with self._noting_failure(f"Could not remove the runner {runner}"):
-                self._actions.deregister(scope, runner)
+        self._try(f"Could not remove the runner {runner}", lambda actions: actions.deregister(scope, runner))
+
+    def rerun(self, instance: str) -> None:
+        self._tracker.lost.setdefault(instance, self._now)
 
     def save(self) -> None:
-        self._cloud.s3.put_object(
-            Bucket=self._cloud.bucket, Key=_CACHE_KEY, Body=json.dumps(asdict(self._cache))
-        )
+        """Events go last, so that one is taken in twice rather than never."""
+        if (text := self._tracker.as_json()) != self._saved:
+            write_text(self._cloud, _TRACKER_KEY, text)
+        if self._cache:
+            # The first release's reconciler looks for the rate limit here.
+            self._cache.silent_until = self._tracker.silent_until
+            write_text(self._cloud, _CACHE_KEY, json.dumps(self._cache, default=vars))
+        delete_events(self._cloud, self._events)
 
-    @contextmanager
-    def _noting_failure(self, what: str) -> Iterator[None]:
+    def _take_events(self) -> None:
+        served = {name.lower(): name for name in self._settings.repos}
+        events = read_events(self._cloud)
+        for event in events.values():
+            job = from_known_keys(TrackedJob, event)
+            # A known job keeps the spec's name for its repository, which may since have been renamed.
+            known, name = self._tracker.jobs.get(job.id), job.repository.lower()
+            is_of_org = not served and name.partition("/")[0] == (self._settings.org or "").lower()
+            if (
+                repository := (known and known.repository)
+                or served.get(name)
+                or (is_of_org and job.repository)
+            ):
+                self._tracker.announce(replace(job, repository=repository), job.seen)
+        self._events = list(events)
+        self._tracker.forget_old(self._now)
+
+    def _poll(self, with_registrations: bool) -> Demand | None:
+        settings, tracker = self._settings, self._tracker
+        self._cache = ResponseCache.load(read_json(self._cloud, _CACHE_KEY)[0])
+        login = (
+            f"as the App {settings.app_id}"
+            if settings.app_id
+            else f"with the token in {settings.token_parameter}"
+        )
+        demand = self._try(
+            f"Could not read GitHub's queue {login}",
+            lambda actions: actions.demand(with_registrations=with_registrations),
+        )
+        self.problems += self._actions.problems if self._actions else []
+        tracker.problems, tracker.is_refused = list(self.problems), demand is None and not self._is_down
+        return demand
+
+    def _try(self, what: str, call: Callable[[Actions], _Result]) -> _Result | None:
+        """Makes the call unless GitHub is down, and notes its failure."""
+        if self._is_down:
+            return None
         try:
-            yield
+            return self._signed_in(call)
         except GitHubError as error:
             self.problems.append(f"{what}: {error}")
-            if error.is_outage:
-                self._actions = None
+            self._is_down = error.is_outage
             if error.wait:
-                self._cache.silent_until = time.time() + error.wait
+                self._tracker.silent_until = self._now + error.wait
+        except (BotoCoreError, ClientError) as error:
+            key, token = self._settings.app_key_parameter, self._settings.token_parameter
+            secret = "The App's key" if key else "GitHub's token"
+            self.problems.append(f"{secret} could not be read from the parameter {key or token}: {error}")
+            code = error.response["Error"]["Code"] if isinstance(error, ClientError) else None
+            self._is_down = code not in _LASTING_REFUSALS
+        return None
+
+    def _signed_in(self, call: Callable[[Actions], _Result]) -> _Result:
+        actions = self._actions or self._sign_in(renew=False)
+        try:
+            return call(actions)
+        except GitHubError as error:
+            # An App's token can be revoked before its hour is over.
+            if error.status != 401 or not self._settings.app_id:
+                raise
+        return call(self._sign_in(renew=True))
+
+    def _sign_in(self, *, renew: bool) -> Actions:
+        token = access_token(self._ssm, self._settings, self._now, renew=renew)
+        cache = self._cache or ResponseCache()
+        self._actions = Actions(self._settings, token, self._cloud.bucket, cache, self._now, self._tracker)
+        return self._actions

@@ -1,24 +1,26 @@
-"""GitHub's workflow_job events. They only start a pass, so one that is lost, doubled or replayed does no harm."""
+"""Receives GitHub's workflow_job events. GitHub waits 10 s for an answer, so they are only stored for a pass."""
 
 import base64
 import hashlib
 import hmac
 import json
+import logging
 from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from typing import Any
 
 from provisioner.aws.connection import Cloud
-from provisioner.aws.storage import put_unless_changed
-from provisioner.contract import keys
+from provisioner.aws.events import post_event
+from provisioner.aws.lease import is_leased
+from provisioner.ci.github.tracker import TrackedJob, runner_prefix
 
-# A matrix sends hundreds of events at once. Those of one slot share a pass, which starts at its end.
-SLOT_SECONDS = 5
+_log = logging.getLogger(__name__)
 
 
 def answer(
     request: Mapping[str, Any], secret: str, cloud: Cloud, start: Callable[[float], None], now: float
 ) -> dict[str, Any]:
-    """Checks a delivery, and calls `start` with the time for a pass.
+    """Checks a delivery and stores its job. Calls `start` with the time, unless passes are being made already.
 
     `request` is a function URL's event, whose headers are in lower case.
     """
@@ -33,11 +35,19 @@ def answer(
         event = json.loads(body)
     except ValueError:
         return _reply(415, "Set the webhook's content type to application/json.")
-    if headers.get("x-github-event") != "workflow_job" or event.get("action") not in ("queued", "completed"):
+    if headers.get("x-github-event") != "workflow_job":
         return _reply(200, "Nothing to do.")
-    end = (int(now) // SLOT_SECONDS + 1) * SLOT_SECONDS
-    if put_unless_changed(cloud.s3, {"Bucket": cloud.bucket, "Key": keys.webhook_slot(end)}, ""):
-        start(end)
+    try:
+        job = TrackedJob.from_api(
+            event["workflow_job"], event["repository"]["full_name"], runner_prefix(cloud.bucket)
+        )
+    except (KeyError, TypeError, ValueError):
+        # A poll finds the job all the same.
+        _log.warning("A workflow_job event does not describe its job.")
+    else:
+        post_event(cloud, asdict(replace(job, seen=now)), now)
+    if not is_leased(cloud, now):
+        start(now)
     return _reply(202, "A pass is starting.")
 
 

@@ -11,6 +11,7 @@ from provisioner.ci.github import actions as github
 from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.session import GitHubSession
+from provisioner.ci.github.tracker import Tracker
 from provisioner.reconciler.act import run_pass
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import BareFleet, inbox, report
@@ -28,8 +29,8 @@ def actions():
     assert stand_in.mismatches == []
 
 
-def read(actions, memory, now=0, **settings):
-    client = github.Actions(replace(actions.settings, **settings), TOKEN, "bucket", memory, now)
+def read(actions, memory, now=1, tracker=None, **settings):
+    client = github.Actions(replace(actions.settings, **settings), TOKEN, "bucket", memory, now, tracker)
     return client.demand(with_registrations=False), client.problems
 
 
@@ -44,8 +45,11 @@ def test_an_unchanged_queue_uses_none_of_the_hourly_limit(actions):
     actions.queue("a")
     memory = ResponseCache()
     first, remaining = read(actions, memory), actions.remaining
-    assert (read(actions, memory, 60), actions.remaining) == (first, remaining)
-    assert actions.calls["GET", 304] == 4
+    assert ([job.url for job in read(actions, memory, 60)[0].jobs], actions.remaining) == (
+        [first[0].jobs[0].url],
+        remaining,
+    )
+    assert actions.calls["GET", 304] == 6
 
 
 def test_an_organization_without_repos_watches_its_repositories(actions):
@@ -65,7 +69,8 @@ def test_with_little_of_the_limit_left_reads_are_spread_over_passes(actions):
     for _ in range(40):
         actions.queue("a")
     memory, actions.remaining = ResponseCache(), 500
-    seen = [len(read(actions, memory, 60 * minute)[0].jobs) for minute in range(3)]
+    tracker = Tracker()
+    seen = [len(read(actions, memory, 60 * minute, tracker)[0].jobs) for minute in range(1, 4)]
     assert 0 < seen[0] < seen[1] < seen[2] == 40
     assert actions.calls["GET", 200] < 50
 
@@ -90,7 +95,7 @@ def run(bare, actions):
     """One pass over a pool of one ready worker."""
     cloud, ssm = bare.cloud, bare.account.client("ssm")
     ssm.put_parameter(Name="/token", Value=f"{TOKEN}\n", Type="SecureString", Overwrite=True)
-    for key in ("ledger", "github"):
+    for key in ("ledger", "supplement", "github", "github-jobs"):
         cloud.s3.delete_object(Bucket=cloud.bucket, Key=f"reconciler/{key}.json")
     cloud.autoscaling.set_desired_capacity(AutoScalingGroupName=bare.group("gpu").name, DesiredCapacity=0)
     for id in bare.group("gpu").instances:
@@ -109,7 +114,7 @@ def test_a_worker_gets_one_configuration_however_often_it_is_sent(bare, actions,
     (id,) = group.instances
     order = json.loads(inbox(bare.cloud.s3, group, id, "runner.json"))
     assert "-win-x64-" in order["url"]
-    ledger.runners[id] = replace(ledger.runners[id], configured=time.time() - 100)
+    ledger.supplement.ordered[id] = time.time() - 100
     write_ledger(bare.cloud, ledger, etag)
     assert [action.verb for action in run().actions] == ["configure"]
     (runner,) = actions.runners.values()

@@ -1,0 +1,179 @@
+"""What is known of GitHub's jobs, from events and from polls, and kept between passes. Pure.
+
+Events come late, twice, out of order or not at all. So an event only moves a job forwards, and a poll corrects it.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Self
+
+from provisioner.contract.fields import from_known_keys
+
+# `waiting`, for an approval or a concurrency group, comes both before and after `queued`.
+_RANKS = {"in_progress": 1, "completed": 2}
+# GitHub's lists can be this far behind its events.
+_LIST_LAG_SECONDS = 120
+# A job that has left the queue is remembered this long, so that a late event does not put it back.
+_REMEMBER_SECONDS = 15 * 60
+_HOSTED_LABEL = re.compile(r"(ubuntu|windows|macos)-.*")
+# Larger hosted runners have names of their owners' choice, and take a job within this time.
+_HOSTED_PICKUP_SECONDS = 120
+
+
+def runner_prefix(bucket: str) -> str:
+    """The bucket's name is this fleet's alone, so another fleet's runners are never taken for ours."""
+    return f"fleet-{hashlib.sha256(bucket.encode()).hexdigest()[:10]}"
+
+
+def instance_of(runner_name: str | None, prefix: str) -> str | None:
+    match = re.fullmatch(rf"{prefix}-(i-[0-9a-f]+)-[0-9a-f]+", runner_name or "")
+    return match[1] if match else None
+
+
+@dataclass(frozen=True)
+class TrackedJob:
+    id: int
+    repository: str
+    run: int
+    attempt: int
+    status: str
+    conclusion: str | None
+    labels: list[str]
+    created: float
+    url: str
+    instance: str | None  # the worker of ours that has taken it
+    seen: float = 0  # when it was last known to be so
+    announced: float = 0  # when an event last told of it
+
+    @classmethod
+    def from_api(cls, job: Mapping[str, Any], repository: str, prefix: str) -> Self:
+        """From a workflow_job event, or from a run's list of jobs."""
+        return cls(
+            id=job["id"],
+            repository=repository,
+            run=job["run_id"],
+            attempt=job.get("run_attempt") or 1,
+            status=job["status"],
+            conclusion=job.get("conclusion"),
+            labels=[label.lower() for label in job["labels"]],
+            created=datetime.fromisoformat(job["created_at"]).timestamp() if job.get("created_at") else 0,
+            url=job.get("html_url") or "",
+            instance=instance_of(job.get("runner_name"), prefix),
+        )
+
+    @property
+    def rank(self) -> int:
+        return _RANKS.get(self.status, 0)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the fleet still has to follow it."""
+        return self.rank == 0 or (self.status == "in_progress" and self.instance is not None)
+
+    def is_hosted(self, now: float) -> bool:
+        if "self-hosted" in self.labels:
+            return False
+        return any(map(_HOSTED_LABEL.fullmatch, self.labels)) or now - self.created < _HOSTED_PICKUP_SECONDS
+
+
+@dataclass
+class TrackedRun:
+    repository: str
+    stamp: str = ""  # its status and the time of its last update, as last listed
+    changed: float = 0  # when a new stamp was noticed, until its jobs have been read
+    read: float = 0
+    progress: int = 0  # how often one of its jobs was seen to start or end
+
+
+@dataclass
+class Rerun:
+    """An attempt of a run that has lost a job to a spot interruption."""
+
+    repository: str
+    attempt: int
+    checked: float
+    is_settled: bool = False
+
+
+@dataclass
+class Tracker:
+    jobs: dict[int, TrackedJob] = field(default_factory=dict)
+    runs: dict[int, TrackedRun] = field(default_factory=dict)
+    lost: dict[str, float] = field(default_factory=dict)  # when AWS took back each of these instances
+    reruns: dict[int, Rerun] = field(default_factory=dict)  # by run
+    notices: dict[str, float] = field(default_factory=dict)  # each until when it is shown
+    used_scopes: list[str] = field(default_factory=list)  # where a registration of ours may be left
+    # What a registration needs, as it was last looked up.
+    downloads: dict[str, dict[str, str]] = field(default_factory=dict)  # url and sha256, by platform
+    downloads_read: float = 0
+    published: dict[str, float] = field(default_factory=dict)  # when each was put in the bucket, by its key
+    # How the last poll went, which the quick passes after it repeat.
+    problems: list[str] = field(default_factory=list)
+    is_refused: bool = False
+    silent_until: float = 0
+
+    @classmethod
+    def load(cls, stored: Mapping[str, Any]) -> Self:
+        records = {
+            key: {int(id): from_known_keys(record, each) for id, each in stored.get(key, {}).items()}
+            for key, record in _RECORDS.items()
+        }
+        return from_known_keys(cls, {**stored, **records})
+
+    def as_json(self) -> str:
+        return json.dumps({"format": 1, **vars(self)}, default=vars)
+
+    def announce(self, job: TrackedJob, at: float) -> None:
+        """Takes in an event."""
+        known = self.jobs.get(job.id)
+        if known is None or job.rank >= known.rank:
+            self._record(replace(job, seen=at, announced=at))
+
+    def correct(
+        self, run: int, listed: Iterable[TrackedJob], known_before: Iterable[int], now: float
+    ) -> None:
+        """Takes in a run's jobs as GitHub lists them now. `known_before` are its open ones."""
+        jobs = {job.id: job for job in listed}
+        for known in (self.jobs[id] for id in known_before if id not in jobs):
+            if now - known.announced > _LIST_LAG_SECONDS:
+                # Its run is gone or hidden, which says nothing of any worker.
+                self._record(replace(known, status="completed", instance=None, seen=now))
+        for job in jobs.values():
+            before = self.jobs.get(job.id)
+            if before and job.rank < before.rank and now - before.announced < _LIST_LAG_SECONDS:
+                continue
+            if job.is_open or job.instance in self.lost or (before and before.is_open):
+                self._record(replace(job, seen=now, announced=before.announced if before else 0))
+        self.runs[run].read, self.runs[run].changed = now, 0
+
+    def open_jobs(self) -> dict[int, list[TrackedJob]]:
+        """By run."""
+        found: dict[int, list[TrackedJob]] = {}
+        for job in self.jobs.values():
+            if job.is_open:
+                found.setdefault(job.run, []).append(job)
+        return found
+
+    def instances(self, status: str) -> set[str]:
+        return {job.instance for job in self.jobs.values() if job.instance and job.status == status}
+
+    def forget_old(self, now: float) -> None:
+        self.jobs = {
+            id: job for id, job in self.jobs.items() if job.is_open or now - job.seen < _REMEMBER_SECONDS
+        }
+        self.notices = {text: until for text, until in self.notices.items() if until > now}
+
+    def _record(self, job: TrackedJob) -> None:
+        known = self.jobs.get(job.id)
+        if job.is_open:
+            self.runs.setdefault(job.run, TrackedRun(job.repository))
+        if known and job.run in self.runs and job.rank > known.rank:
+            self.runs[job.run].progress += 1
+        self.jobs[job.id] = job
+
+
+_RECORDS: dict[str, Any] = {"jobs": TrackedJob, "runs": TrackedRun, "reruns": Rerun}

@@ -1,0 +1,100 @@
+"""Suspends the launches of a pool whose boots keep failing, and tries them again at growing intervals. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from provisioner.aws.lifecycle import Worker
+from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, FailureStreak, Ledger, PoolHistory
+from provisioner.reconciler.failures import has_listened
+from provisioner.reconciler.model import Action, Pool, World
+
+_FIRST_RETRY_SECONDS = 5 * 60
+_LONGEST_RETRY_SECONDS = 2 * 3600
+# Launches this close together are one batch.
+_BATCH_SECONDS = 5
+# A streak of this bundle is over, and is kept only until the pool is seen to launch again.
+_ENDED = ""
+
+
+def judge_launches(
+    world: World, failed: Mapping[str, Mapping[str, str]]
+) -> tuple[list[Action], list[Action], Ledger]:
+    """The pools to halt, those to resume, and the ledger with their streaks. `failed` is by pool."""
+    known_ready, actions = set(world.ledger.ready), []
+    streaks, histories = {}, {}
+    for pool in world.pools:
+        booted, listened = _passing(pool, world.ledger, known_ready)
+        history = world.ledger.history(pool.name)
+        history = replace(
+            history,
+            booted=max([history.booted, *(worker.launched for worker in booted)]),
+            listened=max([history.listened, *(worker.launched for worker in listened)]),
+        )
+        streak = world.ledger.streaks.get(pool.name)
+        if streak and (streak.bundle != pool.bundle or (listened if streak.in_runner else booted)):
+            is_halted = streak.suspends_launches and not pool.launching
+            streak = replace(streak, bundle=_ENDED) if is_halted else None
+        action, streak, histories[pool.name] = _judge(pool, streak, history, failed[pool.name], world.now)
+        actions += [action] if action else []
+        if streak:
+            streaks[pool.name] = streak
+    halts, resumes = ([each for each in actions if each.verb == verb] for verb in ("halt", "resume"))
+    return halts, resumes, replace(world.ledger, streaks=streaks).supplemented(pools=histories)
+
+
+def _passing(pool: Pool, ledger: Ledger, known_ready: set[str]) -> tuple[list[Worker], list[Worker]]:
+    """The workers that have passed their self-test since the last pass, and those whose runner has listened."""
+    current = [
+        worker
+        for worker in (*pool.workers, *pool.warm)
+        if worker.bundle == pool.bundle and not (worker.job_error or worker.is_remembered)
+    ]
+    return (
+        [worker for worker in current if worker.boot == "ready" and worker.id not in known_ready],
+        [w for w in current if w.job not in (None, "waiting") and not has_listened(w, ledger)],
+    )
+
+
+def _judge(
+    pool: Pool, streak: FailureStreak | None, history: PoolHistory, failed: Mapping[str, str], now: float
+) -> tuple[Action | None, FailureStreak | None, PoolHistory]:
+    if streak is None or streak.bundle == _ENDED:
+        history = replace(history, retry_at=None, retries=0)
+    if streak and streak.bundle == _ENDED:
+        return (
+            Action("resume", pool.name, pool.name, "it has changed, or a worker has passed"),
+            streak,
+            history,
+        )
+    if streak and history.retry_at is not None and history.retry_at <= now:
+        if not pool.launching:
+            return Action("resume", pool.name, pool.name, "it is time to try again"), streak, history
+        # The trial has begun, and one more failure ends it.
+        streak = replace(streak, workers=streak.workers[1 - FAILED_BOOTS_TO_SUSPEND :])
+        history = replace(history, retry_at=None)
+    streak = _with_new_failures(pool, streak, history, failed)
+    if not (streak and streak.suspends_launches):
+        return None, streak, history
+    if history.retry_at is None:
+        wait = min(_LONGEST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2 ** min(history.retries, 10))
+        history = replace(history, retry_at=now + wait, retries=history.retries + 1)
+    why = f"{len(streak.workers)} boots failed; {streak.last}"
+    return Action("halt", pool.name, pool.name, why) if pool.launching else None, streak, history
+
+
+def _with_new_failures(
+    pool: Pool, streak: FailureStreak | None, history: PoolHistory, failed: Mapping[str, str]
+) -> FailureStreak | None:
+    for worker in (*pool.workers, *pool.warm):
+        counted, in_runner = streak.workers if streak else [], worker.boot == "ready"
+        # A failure says nothing of the pool if a worker that was launched with it, or after it, has passed.
+        is_chance = worker.launched <= (history.listened if in_runner else history.booted) + _BATCH_SECONDS
+        if (
+            worker.id in failed
+            and worker.bundle == pool.bundle
+            and worker.id not in counted
+            and not is_chance
+        ):
+            last = f"{worker.id} {failed[worker.id]}"
+            streak = FailureStreak(pool.bundle, [*counted, worker.id], last, in_runner)
+    return streak

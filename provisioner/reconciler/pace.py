@@ -1,0 +1,39 @@
+"""How soon after a pass another is worth making, without an event. Pure."""
+
+from collections.abc import Iterator, Sequence
+
+from provisioner.contract.ledger import Ledger
+from provisioner.reconciler.model import Action, Pool, World
+
+_AT_ONCE, _SOON, _IN_A_WHILE = 0.5, 2.0, 5.0
+# After this long, what has not come will not come sooner for being watched.
+_WATCH_SECONDS = 90
+
+
+def next_pass_in(world: World, actions: Sequence[Action], ledger: Ledger) -> float | None:
+    """Seconds, or None if the minute's pass will do. `ledger` is the one that the pass has made."""
+    if world.demand is None:
+        return None
+    delays = [delay for pool in world.pools if pool.labels for delay in _delays(pool, world, ledger)]
+    # New instances are to be registered as soon as they have an id.
+    if any(action.verb in ("resize", "end", "replace") for action in actions):
+        delays.append(_AT_ONCE)
+    return min(delays, default=None)
+
+
+def _delays(pool: Pool, world: World, ledger: Ledger) -> Iterator[float]:
+    now, history = world.now, ledger.history(pool.name)
+    short_since = max(ledger.short_since.get(pool.name, 0), history.spot_short_since or 0)
+    if pool.launching and len(pool.workers) < pool.desired and now - short_since < _WATCH_SECONDS:
+        yield _SOON
+    for worker in pool.workers:
+        runner = ledger.runner(worker.id)
+        if now - ledger.supplement.due_since.get(worker.id, 0) < _WATCH_SECONDS:
+            yield _SOON
+        # It is yet to be registered: the allowance of writes has run out, or its boot is not near its end.
+        if (
+            ledger.queued.get(pool.name)
+            and not (runner and runner.configured)
+            and worker.bundle == pool.bundle
+        ):
+            yield _SOON if runner or pool.is_baked else _IN_A_WHILE

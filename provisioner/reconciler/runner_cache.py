@@ -1,0 +1,36 @@
+"""Copies each new release of the CI system's runner into the fleet's bucket, from where workers get it quickly."""
+
+import hashlib
+import logging
+import shutil
+import tempfile
+from http.client import HTTPException
+from urllib.request import urlopen
+
+from provisioner.aws.connection import Cloud
+from provisioner.aws.storage import list_keys, read_json
+from provisioner.contract import keys
+
+_log = logging.getLogger(__name__)
+_TIMEOUT_SECONDS = 20
+
+
+def copy_new_releases(cloud: Cloud) -> None:
+    """A failure is only logged, since workers then download from the vendor."""
+    present = list_keys(cloud, keys.RUNNER)
+    for release in (read_json(cloud, key)[0] for key in present if key.endswith(".json")):
+        if keys.runner_archive(release["sha256"]) not in present:
+            try:
+                _copy(cloud, release["url"], release["sha256"])
+            except (OSError, HTTPException, ValueError) as error:
+                _log.warning("%s was not copied into the bucket: %s", release["url"], error)
+
+
+def _copy(cloud: Cloud, url: str, sha256: str) -> None:
+    with tempfile.TemporaryFile() as file, urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+        shutil.copyfileobj(response, file)
+        file.seek(0)
+        if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+            raise ValueError("It has another SHA-256 than the listed one.")
+        file.seek(0)
+        cloud.s3.put_object(Bucket=cloud.bucket, Key=keys.runner_archive(sha256), Body=file)

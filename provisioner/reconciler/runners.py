@@ -1,0 +1,72 @@
+"""Follows one worker of a pool that takes queued jobs, from its reports and its CI system's word. Pure."""
+
+from dataclasses import dataclass, replace
+
+from provisioner.aws.lifecycle import Worker
+from provisioner.contract.ledger import Runner
+from provisioner.contract.messages import JOB_STATES
+from provisioner.reconciler.model import Pool, World
+
+# Beyond the longest wait and the longest job, before a worker is taken to hang.
+OVERRUN_SECONDS = 3600
+# Beyond job_timeout, in which the worker's agent ends the job and has it say why.
+_TIMEOUT_GRACE_SECONDS = 10 * 60
+# For a worker to report done, once its job has ended or, having none, it was drained.
+_DONE_WITHIN_SECONDS = 20 * 60
+
+
+@dataclass(frozen=True)
+class Progress:
+    runner: Runner
+    busy_since: float | None
+    due_since: float | None  # since when it should have reported done
+
+
+def follow(worker: Worker, world: World) -> Progress | None:
+    """None for a worker that has neither an order nor a job report."""
+    ledger, demand, now = world.ledger, world.demand, world.now
+    is_running = bool(demand and worker.id in demand.running)
+    has_finished = bool(demand and worker.id in demand.finished)
+    known = ledger.runner(worker.id)
+    if not (worker.job or known or is_running or has_finished):
+        return None
+    known = known or Runner("waiting", now)
+    # A job can overwrite the report, so the state never goes back, and one that is unreadable is busy.
+    is_booting = worker.id not in ledger.runners and not worker.has_unreadable_job
+    states = [known.state, worker.job or ("waiting" if is_booting else "busy")]
+    state = max([*states, "busy"] if is_running or has_finished else states, key=_rank)
+    runner = replace(known, state=state)
+    if runner.configured is None and state != "waiting":
+        runner = replace(runner, configured=now)
+    due_since = ledger.supplement.due_since.get(worker.id)
+    is_unheeded = runner.leaving and state != "busy" and worker.boot == "ready"
+    # The CI system forgets a finished job sooner than a wedged worker is given up.
+    stays_due = due_since is not None and state == known.state == "busy"
+    is_due = not is_running and (has_finished or is_unheeded or stays_due)
+    return Progress(
+        runner,
+        busy_since=ledger.supplement.busy_since.get(worker.id, now) if state == "busy" else None,
+        due_since=(due_since or now) if is_due else None,
+    )
+
+
+def why_overdue(worker: Worker, progress: Progress, pool: Pool, world: World) -> str | None:
+    """Why the worker has to end whatever it reports, if it has."""
+    now, limits, runner = world.now, world.limits, progress.runner
+    if (
+        runner.configured
+        and now - runner.configured > limits.listening_seconds + limits.job_seconds + OVERRUN_SECONDS
+    ):
+        return "it has outlived the longest job"
+    if progress.busy_since and now - progress.busy_since > pool.job_seconds + _TIMEOUT_GRACE_SECONDS:
+        return f"its job has passed the pool's job_timeout of {pool.job_seconds / 60:g} minutes"
+    # Only while the CI system answers, since it would tell of a job that the worker could not.
+    is_sure = world.demand is not None and not worker.is_remembered
+    if is_sure and progress.due_since and now - progress.due_since > _DONE_WITHIN_SECONDS:
+        what = "its job ended" if runner.state == "busy" else "it was drained"
+        return f"{what} {_DONE_WITHIN_SECONDS // 60} minutes ago, and it has not reported done"
+    return None
+
+
+def _rank(state: str) -> int:
+    return [*map(str, JOB_STATES)].index(state)

@@ -1,0 +1,72 @@
+"""Makes passes under the lease, for as long as events come or something is expected.
+
+No event is lost between two holders. A webhook stores its event and then looks at the lease; a holder gives the
+lease up and then looks for events. One of the two sees what the other did.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+
+from provisioner.aws.connection import Cloud
+from provisioner.aws.lease import Lease
+from provisioner.aws.storage import list_keys
+from provisioner.ci.queue import JobQueue
+from provisioner.contract import keys
+from provisioner.reconciler.act import Outcome, run_pass
+
+# Left for the last pass that a holder starts.
+PASS_SECONDS = 75
+_TURN_SECONDS = 45
+_LOOK_SECONDS = 0.5
+
+
+def serve(
+    cloud: Cloud,
+    open_queue: Callable[[], JobQueue | None],
+    *,
+    deadline: float,
+    for_events: bool,
+    may_linger: bool,
+) -> Iterator[Outcome]:
+    """Gives each pass's outcome. There is none if another process holds the lease, and so does the work.
+
+    The schedule's run waits for its turn and begins with a full pass. It relieves a holder that lingers, which
+    therefore never has to invoke the function again: Lambda would stop such a chain as a loop.
+    """
+    lease, last_start = Lease(cloud, deadline), deadline - PASS_SECONDS
+    quick, seen = for_events, list[str]()
+    while lease.acquire() if quick else lease.wait_for_turn(_TURN_SECONDS):
+        try:
+            while True:
+                outcome = run_pass(cloud, open_queue, quick=quick)
+                quick = True
+                yield outcome
+                waiting = _wait(cloud, outcome.next_pass_in if may_linger else None, seen)
+                if waiting and keys.TURN in waiting:
+                    lease.forget_turn()
+                    return
+                if time.time() > last_start:
+                    return
+                if waiting is None:
+                    break
+                seen = waiting
+        finally:
+            lease.release()
+        if not (waiting := _wait(cloud, None, seen)) or keys.TURN in waiting:
+            return
+        seen = waiting
+
+
+def _wait(cloud: Cloud, seconds: float | None, seen: list[str]) -> list[str] | None:
+    """The keys of waiting events once there are any, or none after `seconds`. None if no pass is called for.
+
+    Events that the last pass has left where they were call for no other.
+    """
+    until = time.monotonic() + (seconds or 0)
+    while True:
+        waiting = list_keys(cloud, keys.EVENTS)
+        if waiting and waiting != seen:
+            return waiting
+        if time.monotonic() >= until:
+            return None if seconds is None else waiting
+        time.sleep(_LOOK_SECONDS)

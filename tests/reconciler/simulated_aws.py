@@ -1,0 +1,241 @@
+"""S3, Auto Scaling and EC2 in simulated time, with the methods of boto3's clients that the reconciler calls."""
+
+import io
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+from botocore.exceptions import ClientError
+
+BUCKET = "bucket"
+
+
+class NoSuchKeyError(ClientError):
+    pass
+
+
+def refusal(code, message="", kind=ClientError):
+    return kind({"Error": {"Code": code, "Message": message}}, "")
+
+
+class S3:
+    exceptions = SimpleNamespace(
+        ClientError=ClientError, NoSuchKey=NoSuchKeyError, NoSuchBucket=NoSuchKeyError
+    )
+
+    def __init__(self, clock, on_inbox=lambda key: None):
+        self.clock, self.on_inbox, self.calls = clock, on_inbox, Counter()
+        # By folder, so that a list does not go through all that was ever written.
+        self.folders = {}
+
+    def read(self, key):
+        return self.folders.get(key.rpartition("/")[0], {}).get(key, (None, None))[0]
+
+    def write(self, key, text):
+        self.folders.setdefault(key.rpartition("/")[0], {})[key] = text, str(next(self.clock.serial))
+
+    def _call(self, name, key):
+        self.clock.call(0.003)
+        self.calls[name] += 1
+        return self.folders.get(key.rpartition("/")[0], {})
+
+    def get_object(self, Key, **_):
+        if Key not in (folder := self._call("get", Key)):
+            raise refusal("NoSuchKey", kind=NoSuchKeyError)
+        text, etag = folder[Key]
+        return {"Body": io.BytesIO(text if isinstance(text, bytes) else text.encode()), "ETag": etag}
+
+    def put_object(self, Key, Body, IfMatch=None, IfNoneMatch=None, **_):
+        _, etag = self._call("put", Key).get(Key, (None, None))
+        if (IfMatch and IfMatch != etag) or (IfNoneMatch and etag):
+            raise refusal("PreconditionFailed" if etag else "NoSuchKey")
+        self.write(Key, Body)
+        if Key.startswith("inbox/"):
+            self.on_inbox(Key)
+
+    def list_objects_v2(self, Prefix, **_):
+        found = sorted(key for key in self._call("list", Prefix) if key.startswith(Prefix))[:1000]
+        return {"KeyCount": len(found), "Contents": [{"Key": key} for key in found]}
+
+    def delete_object(self, Key, **_):
+        self._call("delete", Key).pop(Key, None)
+
+    def delete_objects(self, Delete, **_):
+        folder = self._call("delete", Delete["Objects"][0]["Key"])
+        for each in Delete["Objects"]:
+            folder.pop(each["Key"], None)
+
+
+@dataclass
+class Group:
+    name: str
+    tags: dict
+    min: int
+    max: int
+    desired: int
+    is_spot: bool = False
+    warm_size: int = 0
+    has_capacity: bool = True
+    suspension: str | None = None
+    machines: dict = field(default_factory=dict)
+    warm: dict = field(default_factory=dict)
+
+    def described(self):
+        suspended = (
+            [{"ProcessName": "Launch", "SuspensionReason": self.suspension}] if self.suspension else []
+        )
+        distribution = {"OnDemandPercentageAboveBaseCapacity": 0 if self.is_spot else 100}
+        return {
+            "AutoScalingGroupName": self.name,
+            "MinSize": self.min,
+            "MaxSize": self.max,
+            "DesiredCapacity": self.desired,
+            "Tags": _listed(self.tags),
+            "Instances": _states(self.machines),
+            "SuspendedProcesses": suspended,
+            "MixedInstancesPolicy": {"InstancesDistribution": distribution},
+            "WarmPoolConfiguration": {"MinSize": self.warm_size},
+        }
+
+
+def _listed(tags):
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def _states(machines):
+    return [{"InstanceId": id, "LifecycleState": machine.lifecycle} for id, machine in machines.items()]
+
+
+class Compute:
+    """Both Auto Scaling and EC2. `new_machine` makes a group's next machine, which boots by itself."""
+
+    def __init__(self, clock, groups, new_machine):
+        self.clock, self.groups, self.new_machine = (
+            clock,
+            {group.name: group for group in groups},
+            new_machine,
+        )
+        self.machines, self.interrupted = {}, set()
+
+    def scale(self):
+        for group in self.groups.values():
+            while self._can_launch(group) and len(group.machines) < group.desired:
+                stopped = next((m for m in group.warm.values() if m.lifecycle == "Warmed:Stopped"), None)
+                if stopped and self.clock.chance(0.1, "warm workers without capacity"):
+                    self.remove(stopped)
+                    self._launch(group, group.machines)
+                elif stopped:
+                    group.machines[stopped.id], stopped.lifecycle = group.warm.pop(stopped.id), "Pending:Wait"
+                    stopped.wake()
+                else:
+                    self._launch(group, group.machines)
+            while self._can_launch(group) and len(group.warm) < group.warm_size:
+                self._launch(group, group.warm).lifecycle = "Warmed:Pending:Wait"
+
+    def remove(self, machine):
+        for place in (self.machines, machine.group.machines, machine.group.warm):
+            place.pop(machine.id, None)
+        machine.power_off()
+
+    def _can_launch(self, group):
+        return group.has_capacity and not group.suspension
+
+    def _launch(self, group, place):
+        machine = self.new_machine(group)
+        machine.lifecycle = "Pending:Wait" if group.warm_size else "InService"
+        place[machine.id] = self.machines[machine.id] = machine
+        self.clock.counts["launched"] += 1
+        self.clock.counts["launched on demand in place of spot"] += "fleet:fallback-for" in group.tags
+        assert len(group.machines) <= group.max
+        return machine
+
+    def get_paginator(self, operation):
+        def paginate(AutoScalingGroupName=None, Filters=(), **_):
+            self.clock.call(self.clock.random.uniform(0.3, 1.5))
+            if operation == "describe_auto_scaling_groups":
+                found = [group.described() for group in self.groups.values()]
+            elif operation == "describe_warm_pool":
+                found = _states(self.groups[AutoScalingGroupName].warm)
+            elif Filters[0]["Name"] == "instance-id":
+                reason = {"Code": "Server.SpotInstanceTermination"}
+                found = [
+                    {"InstanceId": id, "StateReason": reason}
+                    for id in {*Filters[0]["Values"]} & self.interrupted
+                ]
+            else:
+                found = [self._described(machine) for machine in self.machines.values()]
+            return SimpleNamespace(search=lambda _: found)
+
+        return SimpleNamespace(paginate=paginate)
+
+    def _described(self, machine):
+        return {
+            "InstanceId": machine.id,
+            "State": {"Name": "stopped" if machine.lifecycle == "Warmed:Stopped" else "running"},
+            "InstanceType": "g6.xlarge",
+            "Placement": {"AvailabilityZone": "a"},
+            "ImageId": "ami-1",
+            "LaunchTime": datetime.fromtimestamp(int(machine.launched), UTC),
+            "Tags": _listed(machine.tags),
+        }
+
+    def _group(self, name):
+        self.clock.call(0.1)
+        return self.groups[name]
+
+    def set_desired_capacity(self, AutoScalingGroupName, DesiredCapacity, **_):
+        group = self._group(AutoScalingGroupName)
+        assert group.min <= DesiredCapacity <= group.max
+        group.desired = DesiredCapacity
+
+    def launch_instances(self, AutoScalingGroupName, RequestedCapacity, **_):
+        group = self._group(AutoScalingGroupName)
+        assert not group.warm_size
+        assert RequestedCapacity <= 100
+        if (
+            group.desired + RequestedCapacity > group.max
+            or len(group.machines) + RequestedCapacity > group.max
+        ):
+            raise refusal("ValidationError", "That is above the group's max")
+        group.desired += RequestedCapacity
+        for _ in range(RequestedCapacity if self._can_launch(group) else 0):
+            self._launch(group, group.machines)
+
+    def suspend_processes(self, AutoScalingGroupName, **_):
+        self._group(AutoScalingGroupName).suspension = f"User suspended at {self.clock.text()}"
+        self.clock.counts["halts"] += 1
+
+    def resume_processes(self, AutoScalingGroupName, **_):
+        self._group(AutoScalingGroupName).suspension = None
+
+    def complete_lifecycle_action(self, AutoScalingGroupName, InstanceId, **_):
+        self._group(AutoScalingGroupName)
+        machine = self.machines.get(InstanceId)
+        if not (machine and machine.lifecycle.endswith("Wait")):
+            raise refusal(
+                "ValidationError", f"No active Lifecycle Action found with instance ID {InstanceId}"
+            )
+        machine.lifecycle = "InService" if machine.lifecycle == "Pending:Wait" else "Warmed:Stopped"
+        if machine.lifecycle == "Warmed:Stopped":
+            assert machine.is_ready
+            machine.power_off()
+
+    def terminate_instance_in_auto_scaling_group(self, InstanceId, **_):
+        self.clock.call(0.1)
+        machine = self.machines.get(InstanceId)
+        if machine is None or InstanceId in machine.group.warm:
+            raise refusal("ValidationError", "Instance Id not found")
+        self._terminate(machine)
+
+    def terminate_instances(self, InstanceIds):
+        self.clock.call(0.1)
+        for id in {*InstanceIds} & self.machines.keys():
+            self._terminate(self.machines[id])
+
+    def _terminate(self, machine):
+        self.clock.counts["killed builds"] += machine.is_building
+        self.remove(machine)
+
+    def get_console_output(self, **_):
+        return {"Output": "Kernel panic"}

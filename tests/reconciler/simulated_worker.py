@@ -1,0 +1,110 @@
+"""A worker in simulated time, which follows the agents' rules. Its reports lag, so one that reads idle may be busy."""
+
+import json
+
+from provisioner.contract.messages import JOB_STATES
+
+
+class Machine:
+    def __init__(self, simulation, group):
+        self.clock, self.s3, self.github = simulation.clock, simulation.s3, simulation.github
+        self.group, self.compute, self.is_broken = group, simulation.compute, simulation.is_broken(group)
+        self.id, self.lifecycle = f"i-{next(self.clock.serial):x}", "Pending"
+        self.tags = {key: group.tags[key] for key in ("fleet:pool", "fleet:bundle", "fleet:labels")}
+        self.state = self.runner = self.job = None
+        self.is_ready = self.is_deaf = False
+        self._boots = 0
+        self._start(*((30, 60) if "fleet:baked" in group.tags else (200, 500)))
+        if group.is_spot and self.clock.chance(0.02, "spot losses"):
+            self._later(0, 900, self._interrupt)
+
+    @property
+    def is_building(self):
+        return bool(self.job and self.job["status"] == "in_progress")
+
+    def wake(self):
+        self.clock.counts["wakes"] += 1
+        if self.clock.chance(0.05, "warm workers that fail to wake"):
+            self.launched = self.clock.now
+        else:
+            self._start(15, 30)
+
+    def power_off(self):
+        self._boots += 1
+        self.is_ready, self.state = False, None
+        if self.is_building:
+            # GitHub takes this long to give a runner up.
+            self.clock.after(300, 600, self.github.end, self.job, "failure")
+
+    def notice_inbox(self):
+        self._later(0.5, 15 if self.state == "idle" else 1, self._read_inbox)
+
+    def look_for_job(self):
+        if self.state == "idle" and not self.is_deaf and (job := self.github.take(self.runner)):
+            self.job = job
+            self._set_state("busy")
+            self._later(20, 900, self._finish)
+
+    def _later(self, low, high, action, *arguments):
+        boot = self._boots
+        self.clock.after(low, high, lambda: self._boots == boot and action(*arguments))
+
+    def _start(self, low, high):
+        self.launched, seconds = self.clock.now, self.clock.random.uniform(low, high)
+        if not self.clock.chance(0.002, "silent machines"):
+            self._later(seconds / 2, seconds / 2, self._report_boot, "booting", "system")
+            self._later(seconds - 7, seconds - 7, self._report_boot, "booting", "selftest")
+            self._later(seconds, seconds, self._end_boot)
+
+    def _end_boot(self):
+        if self.is_broken or self.clock.chance(0.01, "failed boots"):
+            self._report_boot("failed", "selftest")
+        elif not self.clock.chance(0.002, "hung boots"):
+            self.is_ready = True
+            if not self.clock.chance(0.02, "lost reports"):
+                self._report_boot("ready", None)
+            self._set_state("waiting")
+            self._read_inbox()
+
+    def _key(self, folder, name):
+        return f"{folder}/{self.tags['fleet:pool']}:{self.id}/{name}"
+
+    def _report_boot(self, state, step):
+        status = {"state": state, "step": step, "updated": self.clock.text()}
+        self.s3.write(self._key("workers", "status.json"), json.dumps(status))
+
+    def _set_state(self, state, **more):
+        self.state = state
+        report = {"state": state, "since": int(self.clock.now), **more}
+        self._later(0.2, 90 if self.clock.chance(0.05, "late reports") else 2, self._report_job, report)
+        if state == "done":
+            self._later(300, 300, self.compute.remove, self)
+
+    def _report_job(self, report):
+        key = self._key("workers", "job.json")
+        before = json.loads(self.s3.read(key) or json.dumps(report))
+        if JOB_STATES.index(before["state"]) <= JOB_STATES.index(report["state"]):
+            self.s3.write(key, json.dumps(report))
+
+    def _read_inbox(self):
+        order = self.s3.read(self._key("inbox", "runner.json"))
+        if self.state in ("waiting", "idle") and self.s3.read(self._key("inbox", "drain")):
+            self._set_state("done")
+        elif self.state == "waiting" and order:
+            self.runner = self.github.runners.get(int(json.loads(order)["jitconfig"]))
+            assert self.runner["lapses"] > self.clock.now
+            if self.clock.chance(0.003, "broken runners"):
+                self._set_state("done", error="its download is corrupt")
+            else:
+                self.is_deaf = self.clock.chance(0.003, "deaf runners")
+                self._set_state("idle")
+                self.look_for_job()
+
+    def _finish(self):
+        self.github.end(self.job, "success")
+        if not self.clock.chance(0.003, "wedged runners"):
+            self._set_state("done")
+
+    def _interrupt(self):
+        self.compute.interrupted.add(self.id)
+        self.compute.remove(self)
