@@ -55,7 +55,10 @@ def targets(spec: Spec) -> list[Target]:
 
 def _secrets(spec: Spec) -> Iterator[tuple[str, str]]:
     if spec.github:
-        yield "the GitHub token", spec.github.token_parameter
+        if spec.github.token_parameter:
+            yield "the GitHub token", spec.github.token_parameter
+        if spec.github.app:
+            yield "the GitHub App's key", spec.github.app.key_parameter
         if spec.github.webhook_secret_parameter:
             yield "the webhook's secret", spec.github.webhook_secret_parameter
     if spec.jenkins and spec.jenkins.controller:

@@ -28,6 +28,9 @@ def _wider_by_spec(fleet: Change, pools: Mapping[str, Change]) -> Iterator[Widen
             f"{key} {item}" for key in ("repos", "org", "api_url", "jenkins_key") for item in fleet.gains(key)
         ]
         yield "Widens access: more may run jobs on the workers", trusted
+        if fleet.changes("github.runner_group") and not fleet.changes("ci"):
+            group = fleet.after.get("github.runner_group", "the default")
+            yield "May widen access: workers join another runner group", [group]
     docker = [name for name, change in kept.items() if change.gains("docker")]
     yield "Widens access: with Docker, jobs can become root and containers reach the role", docker
     sudo = [name for name, change in kept.items() if change.gains("sudo")]

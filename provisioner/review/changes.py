@@ -51,7 +51,9 @@ class Change:
             return set()
         # That release kept its waivers, and had none of these fields.
         known = (WAIVER_PREFIX, "permissions", *CAPACITY_KEYS)
-        return {key for key in self.after if key not in _FIRST_RELEASE_KEYS and not key.startswith(known)}
+        # Nor had it an App or a runner group.
+        new = self.after.keys() - _FIRST_RELEASE_KEYS - {"app", "github.runner_group"}
+        return {key for key in new if not key.startswith(known)}
 
     def changes(self, *keys: str) -> bool:
         """Whether one of these differs in something that stays."""

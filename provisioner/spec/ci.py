@@ -119,7 +119,7 @@ class GitHub(v.Model):
     org: (
         Annotated[str, v.matching(r"[\w-]{1,39}", "an organization", "Write its login.", str.lower)] | None
     ) = Field(None, description="Register runners with this organization, and not with each repository.")
-    token_parameter: Parameter = Field("", description="The Parameter Store name of the token.")
+    token_parameter: Parameter | None = Field(None, description="The Parameter Store name of the token.")
     app: App | None = Field(None, description="Sign in as a GitHub App, in place of token_parameter.")
     runner_group: Annotated[str, AfterValidator(_runner_group), v.TEXT_OR_NUMBER] | None = Field(
         None, description="The organization's runner group that workers join. Default: its default group."

@@ -16,6 +16,7 @@ from provisioner.spec.lock import Lock, lock_path
 from provisioner.spec.messages import problems_from
 from provisioner.spec.models import FORMAT_VERSION, MAX_POOLS, Pool, Spec
 from provisioner.spec.overrides import idle_nulls, unused_defaults
+from provisioner.spec.pasted import masked
 from provisioner.spec.schedule import schedule_findings
 from provisioner.spec.shapes import shape_of
 from provisioner.spec.syntax import SHOWN_CHARACTERS
@@ -52,7 +53,8 @@ class Loaded:
     identity_in_doubt: bool = False
 
     def diagnostics(self, more: Iterable[Problem] = ()) -> list[Diagnostic]:
-        problems = sorted([*self.problems, *more], key=lambda problem: problem.at)
+        found = sorted([*self.problems, *more], key=lambda problem: problem.at)
+        problems = [replace(p, message=masked(p.message), hint=masked(p.hint)) for p in found]
         return [
             Diagnostic(
                 p.severity, p.rule, self.file, *p.at, p.pool, p.message, p.hint, p.fix, self._line(p.at)
@@ -77,7 +79,7 @@ def load(path: Path, read: Reader | None = None) -> Loaded:
     loaded = Loaded(str(path))
     try:
         text = document.decode(_read(read, path.name, lambda: missing_spec_hint(path)))
-        loaded.lines = text.split("\n")
+        loaded.lines = masked(text).split("\n")
         loaded.root, loaded.problems = document.parse(text)
         as_read = _top_level(loaded.root)
         misread_pools = _audit_spec(loaded, text)

@@ -10,8 +10,7 @@ from provisioner.toolchain.picks import Fleet, ResolvedPool
 
 def settings_fields(github: GitHub) -> dict[str, Any]:
     """The spec's block under the keys of `Settings`. Those that the first release lacks appear only if set."""
-    fields = github.model_dump(exclude={"app", "runner_group"})
-    fields |= {"repos": sorted(github.repos), "token_parameter": github.token_parameter or None}
+    fields = github.model_dump(exclude={"app", "runner_group"}) | {"repos": sorted(github.repos)}
     if github.app:
         fields |= {"app_id": github.app.id, "app_key_parameter": github.app.key_parameter}
     if github.runner_group:

@@ -17,7 +17,7 @@ from provisioner.review.report import build_report
 from provisioner.spec.pasted import masked
 from tests.ci.github.app import pem_of, private_key
 from tests.reconciler.actions import TOKEN
-from tests.support import check_spec, spec_of
+from tests.support import check_spec, check_text, spec_of
 
 APP = {"id": 123456, "key_parameter": "/ci/key"}
 
@@ -82,7 +82,24 @@ def test_a_pasted_secret_is_refused_and_in_no_message():
             {"app": APP, "webhook_secret_parameter": secret},
         ):
             (found,) = checked(org="acme", **fields).diagnostics
-            assert not any(part in found.message + found.hint for part in ("t0ken", "MII"))
+            assert not any(part in str(found) for part in ("t0ken", "MII"))
+
+
+@pytest.mark.parametrize(
+    "place", ["    key: SECRET", "    key: |\n      SECRET", "SECRET", "    app: {key:SECRET}"]
+)
+def test_a_secret_that_breaks_the_spec_is_not_shown_either(place):
+    for secret in pasted_forms():
+        head = "name: a\nregion: us-east-1\nci:\n  github:\n    org: acme\n"
+        shown = str(check_text(f"{head}{place.replace('SECRET', secret)}\npools: {{}}\n").diagnostics)
+        assert "error" in shown
+        assert not any(part[:16] in shown for part in ("t0ken", *pem_of(private_key()).splitlines()[1:-2]))
+
+
+def test_a_grant_that_reaches_the_key_is_found():
+    pool = {"os": "debian-12", "instance": "c5.large", "permissions": {"parameters": "/ci/*"}}
+    (found,) = check_spec(spec_of({"a": pool}, ci={"github": {"org": "acme", "app": APP}})).diagnostics
+    assert "the GitHub App's key" in found.message
 
 
 def test_masking_hides_a_secret_and_moves_nothing():
@@ -102,6 +119,7 @@ def test_masking_hides_a_secret_and_moves_nothing():
         ({"app": APP}, {"app": APP | {"id": 7}}, "→ 7 (key in /ci/key)"),
         ({"app": APP}, {"app": APP | {"key_parameter": "/new"}}, "→ 123456 (key in /new)"),
         ({"app": APP}, {"app": APP, "runner_group": "gpu"}, "runner_group default → gpu"),
+        ({"app": APP, "runner_group": "gpu"}, {"app": APP}, "another runner group: the default"),
     ],
 )
 def test_a_diff_words_the_change(before, after, words):
