@@ -46,6 +46,10 @@ class PoolHistory:
     # The latest launch of a worker that has passed its self-test, and of one whose runner has listened.
     booted: float = 0
     listened: float = 0
+    longest_boot: float = (
+        0  # the seconds that a good one has taken at most, with the bundle and image of `timed`
+    )
+    timed: str = ""
     retry_at: float | None = None  # when its suspended launches are tried again
     retries: int = 0  # how often they have been suspended since a worker last passed
     spot_short_since: float | None = None  # since when it has waited for a spot instance

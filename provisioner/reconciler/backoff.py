@@ -24,12 +24,7 @@ def judge_launches(
     streaks, histories = {}, {}
     for pool in world.pools:
         booted, listened = _passing(pool, world.ledger, known_ready)
-        history = world.ledger.history(pool.name)
-        history = replace(
-            history,
-            booted=max([history.booted, *(worker.launched for worker in booted)]),
-            listened=max([history.listened, *(worker.launched for worker in listened)]),
-        )
+        history = _with_passes(pool, world.ledger.history(pool.name), booted, listened, world.now)
         streak = world.ledger.streaks.get(pool.name)
         if streak and (streak.bundle != pool.bundle or (listened if streak.in_runner else booted)):
             is_halted = streak.suspends_launches and not pool.launching
@@ -52,6 +47,21 @@ def _passing(pool: Pool, ledger: Ledger, known_ready: set[str]) -> tuple[list[Wo
     return (
         [worker for worker in current if worker.boot == "ready" and worker.id not in known_ready],
         [w for w in current if w.job not in (None, "waiting") and not has_listened(w, ledger)],
+    )
+
+
+def _with_passes(
+    pool: Pool, history: PoolHistory, booted: list[Worker], listened: list[Worker], now: float
+) -> PoolHistory:
+    timed = f"{pool.bundle} {'baked' if pool.is_baked else 'bare'}"
+    # An older one was ready before the ledger knew it.
+    boots = [now - worker.launched for worker in booted if now - worker.launched < pool.boot_seconds]
+    return replace(
+        history,
+        booted=max([history.booted, *(worker.launched for worker in booted)]),
+        listened=max([history.listened, *(worker.launched for worker in listened)]),
+        longest_boot=max([history.longest_boot if history.timed == timed else 0, *boots]),
+        timed=timed,
     )
 
 

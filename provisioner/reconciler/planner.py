@@ -16,6 +16,7 @@ PICKUP_TIMEOUT = 15 * 60
 _RESEND_SECONDS = 50
 # A registration that is not used lapses, by some reports within minutes.
 _RENEW_SECONDS = 10 * 60
+_SLOW_BOOT_SECONDS = 3 * 60
 _LAST_STEP = "selftest"
 # A pool that has waited for a launch is tried last after the first time, and given another chance after the second.
 _STARVED_AFTER_SECONDS = 3 * 60
@@ -155,6 +156,12 @@ class PoolPlanner:
     def _is_lapsing(self, worker: Worker, runner: Runner) -> bool:
         return worker.boot != "ready" and not worker.is_remembered and self._age(runner) > _RENEW_SECONDS
 
+    def _is_slow(self, worker: Worker) -> bool:
+        """No job counts on a boot that may hang. The worker is left to finish it, within the pool's limit."""
+        longest = self.history.longest_boot
+        is_late = self._now - worker.launched > 2 * longest + _SLOW_BOOT_SECONDS
+        return bool(longest) and is_late and worker.boot != "ready" and worker.bundle == self.pool.bundle
+
     def _is_mislabelled(self, worker: Worker) -> bool:
         """New labels promise what an older worker may not have, and a runner keeps those that it registered with."""
         return worker.labels not in (None, self.pool.labels)
@@ -176,7 +183,7 @@ class PoolPlanner:
         if not (progress := follow(worker, self._world)):
             if self._is_mislabelled(worker) and worker.boot == "booting" and not worker.is_remembered:
                 self._retiring[id] = "its pool's labels have changed"
-            elif worker.boot != "ready" or worker.bundle == self.pool.bundle:
+            elif (worker.boot != "ready" or worker.bundle == self.pool.bundle) and not self._is_slow(worker):
                 self.free[BOOTING].append(id)
             return
         self.progress[id], self.runners[id] = progress, progress.runner
@@ -192,7 +199,7 @@ class PoolPlanner:
             self._overdue.add(id)
         elif runner.leaving:
             self._retiring[id] = "it was asked to leave"
-        elif runner.state != "busy":
+        elif runner.state != "busy" and not self._is_slow(worker):
             self.free[UNCONFIGURED if runner.configured is None else runner.scope or ""].append(id)
 
     def _age(self, runner: Runner) -> float:

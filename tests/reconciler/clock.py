@@ -26,6 +26,7 @@ class Clock:
             itertools.count(1),
         )
         self.calls_to_live = None
+        self.faults = None  # if given, these always happen, and no others
         self._due, self._is_advancing = [], False
 
     def time(self):
@@ -39,7 +40,7 @@ class Clock:
         )
 
     def chance(self, share, name):
-        happens = self.random.random() < share
+        happens = self.random.random() < share if self.faults is None else name in self.faults
         self.counts[name] += happens
         return happens
 

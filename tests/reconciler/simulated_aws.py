@@ -237,5 +237,8 @@ class Compute:
         self.clock.counts["killed builds"] += machine.is_building
         self.remove(machine)
 
+    def describe_scaling_activities(self, **_):
+        return {"Activities": []}
+
     def get_console_output(self, **_):
         return {"Output": "Kernel panic"}

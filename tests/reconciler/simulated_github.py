@@ -1,5 +1,6 @@
 """GitHub Actions in simulated time, behind the real client's one request. It counts what its limits count."""
 
+import math
 import re
 import time
 from collections import defaultdict, deque
@@ -42,7 +43,9 @@ class GitHub:
         self.clock, self.repositories, self.deliver = clock, repositories, deliver
         self.runs, self.queued, self.runners, self.waits = {}, {}, {}, []
         self.tokens = {}  # to when each expires
-        self.is_down = False
+        self.is_down = self.refuses_runners = False
+        self.left_out = set()  # the repositories that the runner group does not serve
+        self.max_parallel = math.inf
         self.most_points = self.most_hourly = 0
         self._shown = defaultdict(dict)  # by repository and run
         self._versions = defaultdict(int)  # by repository
@@ -56,12 +59,19 @@ class GitHub:
         run.is_pending = self.clock.chance(0.03, "pending runs")
         self.runs[run.id] = run
         for labels in wishes:
-            self._queue(run, labels)
+            self.add_job(run, labels)
+        return run
 
     def take(self, runner):
         """Gives a listening runner the oldest job that it matches."""
         for job in [] if self.is_down else self.queued.values():
-            repository = self.runs[job["run_id"]].repository
+            run = self.runs[job["run_id"]]
+            repository = run.repository
+            if repository in self.left_out or (
+                self.max_parallel <= len(run.jobs)
+                and self.max_parallel <= sum(each["status"] == "in_progress" for each in run.jobs)
+            ):
+                continue
             if (
                 runner["scope"] in ("orgs/acme", f"repos/{repository}")
                 and {*job["labels"]} <= runner["labels"]
@@ -71,17 +81,20 @@ class GitHub:
                 return job
         return None
 
+    def start_elsewhere(self, job):
+        self._update(job, status="in_progress", runner_name="GitHub Actions 7")
+
     def end(self, job, conclusion):
         if job["status"] == "completed" or (conclusion == "cancelled" and job["status"] != "queued"):
             return
         run = self.runs[job["run_id"]]
         run.updated = self.clock.text()
         while run.later:
-            self._queue(run, run.later.pop())
+            self.add_job(run, run.later.pop())
         self.runners = {id: each for id, each in self.runners.items() if each["name"] != job["runner_name"]}
         self._update(job, status="completed", conclusion=conclusion)
 
-    def _queue(self, run, labels):
+    def add_job(self, run, labels):
         job = {"id": next(self.clock.serial), "run_id": run.id, "run_attempt": run.attempt, "labels": labels}
         job |= {
             "created_at": self.clock.text(),
@@ -180,6 +193,8 @@ class GitHub:
         if what == "downloads":
             release = {"architecture": "x64", "download_url": "url", "filename": "", "sha256_checksum": "5a"}
             return [release | {"os": system} for system in ("linux", "win")]
+        if self.refuses_runners:
+            raise GitHubError(403, "Resource not accessible by integration")
         if what == "generate-jitconfig":
             id = next(self.clock.serial)
             fields = {
@@ -203,7 +218,7 @@ class GitHub:
         run.updated = self.clock.text()
         self.clock.counts["reruns"] += 1
         for job in failed:
-            self._queue(run, job["labels"])
+            self.add_job(run, job["labels"])
         return {}
 
     def _count_points(self, points):

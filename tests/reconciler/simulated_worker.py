@@ -13,10 +13,10 @@ class Machine:
         self.tags = {key: group.tags[key] for key in ("fleet:pool", "fleet:bundle", "fleet:labels")}
         self.state = self.runner = self.job = None
         self.is_ready = self.is_deaf = False
-        self._boots = 0
+        self._boots, self.job_seconds = 0, simulation.job_seconds
         self._start(*((30, 60) if "fleet:baked" in group.tags else (200, 500)))
         if group.is_spot and self.clock.chance(0.02, "spot losses"):
-            self._later(0, 900, self._interrupt)
+            self._later(0, 900, self.interrupt)
 
     @property
     def is_building(self):
@@ -43,7 +43,7 @@ class Machine:
         if self.state == "idle" and not self.is_deaf and (job := self.github.take(self.runner)):
             self.job = job
             self._set_state("busy")
-            self._later(20, 900, self._finish)
+            self._later(*self.job_seconds, self._finish)
 
     def _later(self, low, high, action, *arguments):
         boot = self._boots
@@ -105,6 +105,6 @@ class Machine:
         if not self.clock.chance(0.003, "wedged runners"):
             self._set_state("done")
 
-    def _interrupt(self):
+    def interrupt(self):
         self.compute.interrupted.add(self.id)
         self.compute.remove(self)

@@ -15,6 +15,7 @@ from provisioner.aws.connection import Cloud
 from provisioner.ci.github import auth, client, polling, reader, webhook
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
+from provisioner.ops import status
 from provisioner.reconciler import act, observe
 from tests.reconciler.clock import Clock, Killed
 from tests.reconciler.simulated_aws import BUCKET, S3, Compute, Group
@@ -81,8 +82,11 @@ def app_key():
 
 
 class Simulation:
-    def __init__(self, monkeypatch, *, repositories=200, org="acme", groups=None, has_webhook=True, seed=7):
+    def __init__(
+        self, monkeypatch, *, repositories=200, org="acme", groups=None, has_webhook=True, faults=None, seed=7
+    ):
         self.clock = clock = Clock(seed)
+        clock.faults = faults
         names = [f"acme/r{number}" for number in range(repositories)]
         self.github = GitHub(clock, names, self._deliver if has_webhook else lambda _: None)
         self.s3 = S3(clock, self._notice_inbox)
@@ -91,11 +95,11 @@ class Simulation:
         self.settings = Settings([] if org else names, org, "https://github.test", None, "/hook", 1, "/key")
         self.ssm = SimpleNamespace(get_parameter=lambda **_: {"Parameter": {"Value": app_key()}})
         self.broken, self.actions, self.errors = set(), [], []
-        self.has_accidents = False
+        self.has_accidents, self.job_seconds = False, (20, 900)
         self._next_tick, self._next_pass = clock.now, None
-        for module in (act, control, reader):
+        for module in (act, control, reader, status):
             monkeypatch.setattr(module, "time", clock)
-        for module in (events, observe, observer, polling):
+        for module in (events, observe, observer, polling, status):
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
         monkeypatch.setattr(auth, "_tokens", {})
         monkeypatch.setattr(client.GitHub, "_request", self._request())

@@ -73,23 +73,13 @@ def test_the_simulation_catches_a_reconciler_that_believes_in_idle_workers(monke
     assert done.run(done.submit(100, a_minute=20)).clock.counts["killed builds"] > 0
 
 
-def one_pool(monkeypatch, most, **options):
-    done = Simulation(monkeypatch, groups=[group("cpu", "linux x64", 0, most, 0.2)], **options)
-    return done.run(60)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("runs", [1, 500])
 def test_a_burst_of_500_jobs_keeps_within_githubs_limits(monkeypatch, runs):
-    done = one_pool(monkeypatch, 500)
+    done = Simulation(monkeypatch, groups=[group("cpu", "linux x64", 0, 500, 0.2)], faults=()).run(60)
+    done.job_seconds = HOUR, HOUR
     for number in range(runs):
         done.github.start_run(f"acme/r{number % 200}", [["cpu"]] * (500 // runs))
-    done.run(420)
-    assert (
-        len(done.github.queued)
-        <= done.clock.counts["deaf runners"]
-        + done.clock.counts["hung boots"]
-        + done.clock.counts["silent machines"]
-    )
-    assert done.errors == []
+    done.run(300)
+    assert (len(done.github.waits), done.clock.counts["launched"], done.errors) == (500, 500, [])
     assert 500 < done.github.most_points <= 900
-    assert done.clock.counts["launched"] < 530
