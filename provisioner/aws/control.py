@@ -59,11 +59,11 @@ class FleetControl:
     def _launch_at_once(self, group: Group, count: int) -> None:
         """Saves the seconds that a group takes to notice its new size. It launches whatever this does not."""
         # Lambda's own boto3 may be older than the call.
-        launch = getattr(self.cloud.autoscaling, "launch_instances", None)
-        if not launch or group.warm or group.spot_share not in (0, 1) or not group.launching:
+        is_known = hasattr(self.cloud.autoscaling, "launch_instances")
+        if not is_known or group.warm or group.spot_share not in (0, 1) or not group.launching:
             return
         try:
-            launch(
+            self.cloud.autoscaling.launch_instances(
                 AutoScalingGroupName=group.name,
                 RequestedCapacity=min(count, _LAUNCHES_A_CALL),
                 SubnetIds=[random.choice(group.subnets)],

@@ -19,11 +19,14 @@ SERVICES = set(AWS.get_available_services())
 # Where IAM's name is not the operation's.
 ACTIONS = {
     "lambda:Invoke": "lambda:InvokeFunction",
+    "s3:DeleteObjects": "s3:DeleteObject",
     "s3:HeadObject": "s3:GetObject",
     "s3:ListObjectsV2": "s3:ListBucket",
 }
 # Lambda writes the function's output with its role.
 RUNTIME = {"logs:CreateLogStream", "logs:PutLogEvents"}
+# AWS's guide names these as what a caller of LaunchInstances needs too.
+FOR_LAUNCHES = {"ec2:CreateFleet", "ec2:DescribeLaunchTemplateVersions"}
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
 
 
@@ -73,7 +76,7 @@ def actions_allowed(module):
 def test_the_reconcilers_role_allows_exactly_the_calls_in_its_package():
     with zipfile.ZipFile(io.BytesIO(rendered()["reconciler.zip"])) as package:
         sources = [package.read(name) for name in package.namelist()]
-    assert actions_allowed("reconciler") == actions_needed(sources) | RUNTIME
+    assert actions_allowed("reconciler") == actions_needed(sources) | RUNTIME | FOR_LAUNCHES
 
 
 @pytest.mark.parametrize(

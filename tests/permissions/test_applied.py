@@ -203,14 +203,17 @@ THEIRS = OURS | {"aws:ResourceTag/fleet:name": "another"}
 
 
 def test_the_reconciler_reaches_only_its_own_fleet(iam):
-    role, host = names.reconciler(MODEL), {"aws:ResourceTag/fleet:expires": "2030-01-01"}
+    role, host = names.reconciler(MODEL), {"aws:ResourceTag/fleet:pool": "main"}
     scaling = ("SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup", "SuspendProcesses")
+    scaling += ("CompleteLifecycleAction", "RecordLifecycleActionHeartbeat")
     allowed = [
         ("autoscaling:DescribeAutoScalingGroups",),
         *((f"autoscaling:{action}", GROUP, OURS) for action in scaling),
         ("ec2:TerminateInstances", INSTANCE, OURS | host),
-        *(("s3:GetObject", f"{BUCKET}/{folder}/a") for folder in ("workers", "reconciler")),
-        *(("s3:PutObject", f"{BUCKET}/{folder}/a") for folder in ("inbox", "reconciler")),
+        *(("s3:GetObject", f"{BUCKET}/{folder}/a") for folder in ("workers", "reconciler", "runner")),
+        *(("s3:PutObject", f"{BUCKET}/{folder}/a") for folder in ("inbox", "reconciler", "runner", "ended")),
+        ("s3:DeleteObject", f"{BUCKET}/reconciler/events/1"),
+        ("ec2:GetConsoleOutput", INSTANCE, OURS),
         ("logs:PutLogEvents", arn("logs", f"log-group:/aws/lambda/{role}:log-stream:a")),
     ]
     denied = [
@@ -219,6 +222,8 @@ def test_the_reconciler_reaches_only_its_own_fleet(iam):
         *(("ec2:TerminateInstances", INSTANCE, tags) for tags in (OURS, THEIRS | host)),
         *(("s3:GetObject", key) for key in (f"{BUCKET}/inbox/a", STATE)),
         ("s3:PutObject", f"{BUCKET}/bundles/a"),
+        ("s3:DeleteObject", f"{BUCKET}/reconciler/ledger.json"),
+        ("ec2:GetConsoleOutput", INSTANCE, THEIRS),
         ("logs:PutLogEvents", arn("logs", f"log-group:/aws/lambda/{role}2:log-stream:a")),
         ssm("GetParameter", "jenkins/key"),
     ]

@@ -1,18 +1,24 @@
 """Passes against the emulator and the stand-in for GitHub."""
 
+import hashlib
 import json
 import time
 from dataclasses import replace
 
 import pytest
+from werkzeug import Response
+from werkzeug.utils import redirect
 
-from provisioner.aws.storage import read_ledger, write_ledger
+from provisioner.aws.inventory import BOOT_HOOK, warm_states
+from provisioner.aws.storage import list_keys, read_json, read_ledger, write_ledger, write_text
 from provisioner.ci.github import actions as github
-from provisioner.ci.github.client import GitHubError
+from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.tracker import Tracker
+from provisioner.contract import keys
 from provisioner.reconciler.act import run_pass
+from provisioner.reconciler.runner_cache import copy_new_releases
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import BareFleet, inbox, report
 from tests.support import serving, spec_of
@@ -66,13 +72,56 @@ def test_a_repository_that_is_gone_is_named_and_the_others_are_served(actions):
 
 
 def test_with_little_of_the_limit_left_reads_are_spread_over_passes(actions):
-    for _ in range(40):
+    for _ in range(50):
         actions.queue("a")
     memory, actions.remaining = ResponseCache(), 500
     tracker = Tracker()
-    seen = [len(read(actions, memory, 60 * minute, tracker)[0].jobs) for minute in range(1, 4)]
-    assert 0 < seen[0] < seen[1] < seen[2] == 40
-    assert actions.calls["GET", 200] < 50
+    seen = [len(read(actions, memory, 60 * minute, tracker)[0].jobs) for minute in range(1, 6)]
+    assert 0 < seen[0] < seen[1] <= seen[4] == 50
+    assert actions.calls["GET", 200] < 60
+
+
+def test_a_renamed_repository_is_served_and_named(actions):
+    actions.renamed["acme/old"] = "acme/one"
+    actions.queue("a")
+    client = github.Actions(
+        replace(actions.settings, repos=["acme/old"]), TOKEN, "bucket", ResponseCache(), 1
+    )
+    demand = client.demand(with_registrations=True)
+    client.register(demand.jobs[0].scope, "i-1", ["self-hosted", "linux", "x64"])
+    assert ([runner["scope"] for runner in actions.runners.values()], client.problems) == (
+        ["repos/acme/one"],
+        [],
+    )
+    assert [notice.partition(".")[0] for notice in demand.notices] == ["acme/old has been renamed"]
+
+
+def test_the_token_does_not_follow_a_redirect_to_another_host(actions):
+    elsewhere = redirect(f"{actions.settings.api_url}/repos/acme/one/actions/runs", 301)
+    with serving(elsewhere) as url, pytest.raises(GitHubError, match="401"):
+        GitHub(url, TOKEN).call("GET", "/anything")
+
+
+def test_many_repositories_are_read_with_one_list_each(actions):
+    actions.repositories = [f"acme/r{number}" for number in range(120)]
+    actions.run_states[actions.queue("a", repository="acme/r119")] = "pending"
+    demand, problems = read(actions, ResponseCache(), repos=[], org="acme")
+    assert ([job.repository for job in demand.jobs], problems) == (["acme/r119"], [])
+
+
+def test_a_run_that_lost_a_job_is_started_again_as_github_describes_it(actions):
+    tracker, lost, other = Tracker(), actions.queue("linux", run=9), actions.queue("linux", run=9)
+    client = github.Actions(actions.settings, TOKEN, "bucket", ResponseCache(), 1, tracker)
+    for instance in ("i-1", "i-2"):
+        actions.take(
+            client.register("repos/acme/one", instance, ["self-hosted", "linux", "x64"])["jitconfig"]
+        )
+    assert client.demand(with_registrations=False).running == {"i-1", "i-2"}
+    tracker.lost["i-1"] = 1
+    for job, conclusion, reruns in ((lost, "failure", []), (other, "success", [9])):
+        actions.finish(job, conclusion)
+        client.demand(with_registrations=False)
+        assert actions.reruns == reruns
 
 
 def test_a_refused_token_is_never_quoted(actions):
@@ -151,3 +200,64 @@ def test_a_missing_token_is_named(bare, run):
     (error,) = run().errors
     assert "the parameter /token" in error
     assert "the parameter /token" in bare.project.run("status", "--sandbox").stdout
+
+
+def test_status_shows_a_job_that_no_pool_offers(bare, actions, run):
+    job = actions.jobs[actions.queue("self-hosted", "windows", "bigg\x1b[2J")]
+    actions.queue("ubuntu-latest")
+    run()
+    (shown,) = bare.project.json("status", "--sandbox")["unmatched"]
+    assert (shown["repository"], shown["url"], shown["nearest"]) == ("acme/one", job["html_url"], "gpu")
+    assert (
+        f"! 1 job of acme/one queued for [bigg?[2j, self-hosted, windows]: {job['html_url']}\n"
+        "  No pool offers that. The nearest is gpu, which lacks bigg?[2j.\n"
+    ) in bare.project.run("status", "--sandbox").stdout
+
+
+def test_the_log_of_a_failed_worker_ends_with_the_reason_and_its_console(bare, run):
+    (id,) = bare.group("gpu").instances
+    report(bare.cloud.s3, bare.group("gpu"), id, state="failed")
+    assert f"replace {id}: failed" in map(str, run().actions)
+    said = bare.project.run("logs", id, "--sandbox").stdout
+    assert "The reconciler: failed.\nIts console showed:\nLinux version" in said
+
+
+def test_the_runners_release_is_published_and_copied_only_if_its_checksum_holds(bare, run, caplog):
+    run()
+    key, archive = keys.runner_release("windows", "x86_64"), b"the runner"
+    assert "-win-x64-" in read_json(bare.cloud, key)[0]["url"]
+    digests = ["0" * 64, hashlib.sha256(archive).hexdigest()]
+    with serving(Response(archive)) as url:
+        for digest in digests:
+            write_text(bare.cloud, key, json.dumps({"url": url, "sha256": digest}))
+            copy_new_releases(bare.cloud)
+    assert list_keys(bare.cloud, keys.RUNNER) == [keys.runner_archive(digests[1]), key]
+    assert bare.project.objects(bare.cloud.bucket, keys.runner_archive(digests[1])).popitem()[1] == archive
+    assert "another SHA-256" in caplog.text
+
+
+def test_a_warm_worker_is_stopped_woken_and_registered_in_the_emulator(bare, actions, run):
+    bare.add_pool("warm", 0, 2, "self-hosted linux x64")
+    which, s3 = {"AutoScalingGroupName": bare.group("warm").name}, bare.cloud.s3
+    hook = {"LifecycleHookName": BOOT_HOOK, "LifecycleTransition": "autoscaling:EC2_INSTANCE_LAUNCHING"}
+    bare.cloud.autoscaling.put_lifecycle_hook(**which, **hook)
+    bare.cloud.autoscaling.put_warm_pool(**which, MinSize=1, MaxGroupPreparedCapacity=1)
+
+    def done():
+        outcome = run()
+        assert outcome.errors == []
+        return [f"{action.verb} {action.subject}" for action in outcome.actions if action.pool == "warm"]
+
+    (id,) = warm_states(bare.cloud.autoscaling, bare.group("warm"))
+    assert done() == []
+    status = {"state": "ready", "updated": "2020-01-01T00:00:00Z"}
+    place = bare.group("warm").place("workers", id, "status.json")
+    s3.put_object(**place, Body=json.dumps(status | {"updated": "2999-01-01T00:00:00Z"}))
+    assert done() == [f"release {id}"]
+    assert [each["phase"] for each in bare.project.json("status", "--sandbox")["pools"]["warm"]["warm"]] == [
+        "warm"
+    ]
+    s3.put_object(**place, Body=json.dumps(status))
+    actions.queue("warm")
+    assert (done(), done()) == (["resize warm"], [f"configure {id}", f"release {id}"])
+    assert bare.group("warm").held_by_hook == []
