@@ -18,11 +18,12 @@ _POLL_SECONDS = 10
 
 
 def evacuate(account: Account, spec: Spec, groups: Collection[str], *, may_end_workers: bool) -> None:
-    """Suspends the launches of these groups, and terminates all of the fleet's workers."""
+    """Suspends the launches of these groups, and terminates all of the fleet's workers, the warm ones too."""
     autoscaling, cloud = account.autoscaling, cloud_of(account, spec)
     for name in groups:
         autoscaling.suspend_processes(AutoScalingGroupName=name, ScalingProcesses=["Launch"])
-    workers = [id for group in inventory.groups(autoscaling, spec.name).values() for id in group.instances]
+    pools = inventory.groups(autoscaling, spec.name).values()
+    workers = [id for group in pools for id in group.instances]
     if workers and not may_end_workers:
         raise FleetError(
             "Workers have started since the plan was made, and the move to another VPC would end them.",
@@ -30,12 +31,22 @@ def evacuate(account: Account, spec: Spec, groups: Collection[str], *, may_end_w
         )
     for worker in workers:
         terminate_worker(cloud, worker)
-    _wait_until_terminated(account, workers)
+    # Auto Scaling refuses to terminate these.
+    warm = [id for group in pools for id in inventory.warm_states(autoscaling, group)]
+    for start in range(0, len(warm), _IDS_A_REQUEST):
+        account.ec2.terminate_instances(InstanceIds=warm[start : start + _IDS_A_REQUEST])
+    _wait_until_terminated(account, workers + warm)
+
+
+def all_groups(account: Account, spec: Spec) -> list[inventory.Group]:
+    """The pools' own groups, and the on-demand ones that they fall back on."""
+    pools = inventory.groups(account.autoscaling, spec.name).values()
+    return [group for pool in pools for group in (pool, pool.fallback) if group]
 
 
 def resume_launches(account: Account, spec: Spec, groups: Collection[str]) -> None:
     """Resumes those of these groups that still exist."""
-    for group in inventory.groups(account.autoscaling, spec.name).values():
+    for group in all_groups(account, spec):
         if group.name in groups:
             account.autoscaling.resume_processes(AutoScalingGroupName=group.name, ScalingProcesses=["Launch"])
 

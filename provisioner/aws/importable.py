@@ -68,6 +68,7 @@ def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tup
         for template in _tagged(account, spec, "describe_launch_templates", "LaunchTemplates")
     }
     live = groups(account.autoscaling, spec.name)
+    fallbacks = {each.name: each.fallback.name for each in live.values() if each.fallback}
     for pool in pools:
         module, name = f'module.pool["{pool}"]', names.pool_resource(spec, pool)
         ids = {
@@ -75,6 +76,7 @@ def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tup
             "aws_iam_instance_profile.worker": name in profiles and name,
             "aws_launch_template.this": templates.get(pool),
             "aws_autoscaling_group.this": pool in live and live[pool].name == name and name,
+            "aws_autoscaling_group.fallback[0]": fallbacks.get(name),
         }
         yield from ((f"{module}.{resource}", id) for resource, id in ids.items() if id)
 

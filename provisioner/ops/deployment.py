@@ -10,18 +10,19 @@ from pathlib import Path
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.account import Account
-from provisioner.aws.evacuation import evacuate, resume_launches
+from provisioner.aws.evacuation import all_groups, evacuate, resume_launches
 from provisioner.aws.importable import import_ids
 from provisioner.aws.inventory import groups
 from provisioner.aws.launch import Launcher
 from provisioner.aws.pricing import account_prices
+from provisioner.aws.warm_removal import delete_warm_pool, release_held_workers
 from provisioner.cost.budget import over_budget
 from provisioner.errors import FleetError
 from provisioner.images.pins import expiring_images
 from provisioner.ops.survey import added_by_hand, survey
-from provisioner.render.root import Files, backend, imports, rendered_pools
+from provisioner.render.root import Files, backend, imports, pools_with_fallback, rendered_pools
 from provisioner.review.changes import types_in
-from provisioner.review.effects import Live, Situation
+from provisioner.review.effects import FALLBACK_ADDRESS, Live, Situation
 from provisioner.review.report import Report, build_report, situation_of
 from provisioner.review.saved import Manifest, open_plan, save_plan
 from provisioner.spec.models import Spec
@@ -78,6 +79,8 @@ class Deployment:
         unrecorded = {address: id for address, id in found.items() if address not in before.addresses}
         if destroy:
             _require_in_state([*unrecorded, *_under_another_id(found, before)])
+        else:
+            _require_preferring_spot(unrecorded, files)
         plan = Plan()
         if before.addresses or not destroy:
             self._prepare(files | imports(unrecorded))
@@ -163,7 +166,7 @@ class Deployment:
     def apply(self, proposal: Proposal) -> None:
         self.require_own_state(proposal)
         situation = proposal.situation
-        if situation.ended_hosts or situation.fleet.changes("vpc"):
+        if situation.ended_hosts or situation.fleet.changes("vpc") or _losing_warm_pool(situation):
             self._require_current(proposal)
         planned_locally = bool(proposal.superseded) or not self.store.exists
         self.open_store()
@@ -180,11 +183,20 @@ class Deployment:
                 "Apply again, and review the new plan.",
             )
         with self._machines_ended(situation), self.store.applying():
+            self._leave_warm_pools(situation)
             try:
                 self.workdir.apply()
             except FleetError:
                 self._keep_irreplaceable()
                 raise
+
+    def _leave_warm_pools(self, situation: Situation) -> None:
+        pools = _losing_warm_pool(situation)
+        running = groups(self.account.autoscaling, self.spec.name) if pools else {}
+        for name in running.keys() & pools:
+            if running[name].warm and "spot" in situation.pools[name].after:
+                delete_warm_pool(self.account, running[name])
+            release_held_workers(self.account, running[name])
 
     def _require_current(self, proposal: Proposal) -> None:
         """Terraform checks the same, but only after machines have been ended for its sake."""
@@ -198,11 +210,7 @@ class Deployment:
         """Ends the machines that the report said would end and that Terraform does not know, for its block."""
         try:
             if situation.fleet.changes("vpc"):
-                launching = [
-                    each.name
-                    for each in groups(self.account.autoscaling, self.spec.name).values()
-                    if each.launching
-                ]
+                launching = [each.name for each in all_groups(self.account, self.spec) if each.launching]
                 # Recorded first, so that the next apply resumes them if this one is killed.
                 self.store.set_paused_groups({*self.store.paused_groups(), *launching})
                 had_workers = situation.live is not None and any(situation.live.workers.values())
@@ -250,6 +258,28 @@ def _require_in_spec(pools: Collection[str]) -> None:
             f"These pools are running, and neither the state nor the spec has them: {', '.join(sorted(pools))}.",
             "Put them back in the spec and apply, which adopts them. They can then be removed.",
         )
+
+
+def _require_preferring_spot(unrecorded: Collection[str], files: Files) -> None:
+    """As above, for a pool's on-demand group."""
+    found = {pool_of(address) or "" for address in unrecorded if address.endswith(FALLBACK_ADDRESS)}
+    if pools := found and found - pools_with_fallback(files):
+        raise FleetError(
+            f"These pools have an on-demand group that neither the state nor the spec has: {', '.join(sorted(pools))}.",
+            "Give them `spot: prefer` and apply, which adopts it. It can then be removed.",
+        )
+
+
+def _losing_warm_pool(situation: Situation) -> set[str]:
+    """The pools that stay, while their warm pool or its hook goes."""
+    return {
+        change.pool
+        for change in situation.plan.changes
+        if change.pool
+        and (change.type == "aws_autoscaling_lifecycle_hook" or change.before.get("warm_pool"))
+        and (after := situation.pools[change.pool].after)
+        and "warm" not in after
+    }
 
 
 def _under_another_id(found: Mapping[str, str], before: Applied) -> list[str]:

@@ -34,6 +34,9 @@ def survey(
         protected={pool: len(group.protected) for pool, group in running.items()},
         hosts=[LiveHost(host.id, host.name, host.owner or "a bake", host.pool) for host in hosts],
         pools_outside_state=() if has_state else list(running),
+        on_fallback={
+            pool: len(group.fallback.instances) for pool, group in running.items() if group.fallback
+        },
     )
     if has_state or running or not pools:
         return live, []

@@ -11,6 +11,7 @@ from provisioner.render.files import LazyFiles
 from provisioner.render.function import function_package
 from provisioner.render.summary import fleet_summary, pool_summary
 from provisioner.render.variables import fleet_variables, pool_variables
+from provisioner.spec.capacity import PREFER_SPOT
 from provisioner.spec.models import Spec
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
@@ -67,6 +68,11 @@ def imports(ids: dict[str, str]) -> Files:
 
 def rendered_pools(files: Files) -> list[str]:
     return list(json.loads(files[VARIABLES_FILE])["pools"])
+
+
+def pools_with_fallback(files: Files) -> set[str]:
+    options = json.loads(files[VARIABLES_FILE]).get("pool_options", {})
+    return {name for name, each in options.items() if each.get("spot") == PREFER_SPOT}
 
 
 def _json(value: object) -> bytes:

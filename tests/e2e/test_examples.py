@@ -6,8 +6,14 @@ from collections import Counter
 import pytest
 import yaml
 
+from provisioner.aws.account import Account
+from provisioner.aws.evacuation import all_groups, evacuate, resume_launches
+from provisioner.aws.importable import import_ids
+from provisioner.aws.inventory import groups as groups_of
+from provisioner.aws.inventory import instances
+from provisioner.aws.warm_removal import release_held_workers
 from provisioner.contract import tags
-from tests.support import REPOSITORY, tags_of
+from tests.support import REPOSITORY, check_text, tags_of
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +32,7 @@ def test_it_applies_and_then_plans_empty(project, name):
         assert Counter(map(on_demand_percent, project.groups("us-west-2").values())) == {100: 5, 30: 4}
     if name == "pytorch":
         check_capacity(project)
+        check_adoption_and_evacuation(project)
 
 
 def on_demand_percent(group):
@@ -54,3 +61,24 @@ def check_capacity(project):
         "Reservations"
     ]
     assert tags_of(found["Instances"][0])[tags.LABELS] == tags_of(warm)[tags.LABELS]
+
+
+def check_adoption_and_evacuation(project):
+    spec, account = check_text(project.file.read_text()).fleet.spec, Account("us-east-1", project.sandbox.url)
+    pools = groups_of(account.autoscaling, spec.name)
+    (preferring,), (warm,) = ([g for g in pools.values() if getattr(g, key)] for key in ("fallback", "warm"))
+    assert preferring.fallback.name in import_ids(account, spec, pools).values()
+
+    for group in (preferring.fallback, warm):
+        account.autoscaling.set_desired_capacity(AutoScalingGroupName=group.name, DesiredCapacity=1)
+    warm = groups_of(account.autoscaling, spec.name)[warm.tags[tags.POOL]]
+    release_held_workers(account, warm)
+    account.autoscaling.delete_lifecycle_hook(AutoScalingGroupName=warm.name, LifecycleHookName="fleet-boot")
+    assert groups_of(account.autoscaling, spec.name)[warm.tags[tags.POOL]].instances == warm.held_by_hook
+
+    names = [group.name for group in all_groups(account, spec)]
+    assert len(instances(account.ec2, spec.name)) == 4
+    evacuate(account, spec, names, may_end_workers=True)
+    assert instances(account.ec2, spec.name) == {}
+    resume_launches(account, spec, names)
+    assert len(instances(account.ec2, spec.name)) == 4

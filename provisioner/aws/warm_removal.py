@@ -1,0 +1,39 @@
+"""Readies a group for the loss of its warm pool, where Terraform's own order would do harm or fail."""
+
+import time
+
+from botocore.exceptions import ClientError
+
+from provisioner.aws.account import Account
+from provisioner.aws.inventory import BOOT_HOOK, Group
+from provisioner.errors import FleetError
+
+_WAIT_MINUTES = 20
+_POLL_SECONDS = 10
+
+
+def release_held_workers(account: Account, group: Group) -> None:
+    """Deleting a launch hook ends the instances that it holds, and those may have a job already."""
+    for instance in group.held_by_hook:
+        try:
+            account.autoscaling.complete_lifecycle_action(
+                AutoScalingGroupName=group.name,
+                LifecycleHookName=BOOT_HOOK,
+                InstanceId=instance,
+                LifecycleActionResult="CONTINUE",
+            )
+        except ClientError as error:
+            # The reconciler was first.
+            if "No active Lifecycle Action" not in error.response["Error"].get("Message", ""):
+                raise
+
+
+def delete_warm_pool(account: Account, group: Group) -> None:
+    """AWS refuses spot while a group has a warm pool, and the provider asks for spot before it deletes that."""
+    which = {"AutoScalingGroupName": group.name}
+    account.autoscaling.delete_warm_pool(**which, ForceDelete=True)
+    deadline = time.monotonic() + _WAIT_MINUTES * 60
+    while account.autoscaling.describe_warm_pool(**which).get("WarmPoolConfiguration"):
+        if time.monotonic() > deadline:
+            raise FleetError(f"The warm workers did not end within {_WAIT_MINUTES} minutes.", "Apply again.")
+        time.sleep(_POLL_SECONDS)
