@@ -30,10 +30,11 @@ def release_held_workers(account: Account, group: Group) -> None:
 
 def delete_warm_pool(account: Account, group: Group) -> None:
     """AWS refuses spot while a group has a warm pool, and the provider asks for spot before it deletes that."""
-    which = {"AutoScalingGroupName": group.name}
-    account.autoscaling.delete_warm_pool(**which, ForceDelete=True)
+    account.autoscaling.delete_warm_pool(AutoScalingGroupName=group.name, ForceDelete=True)
     deadline = time.monotonic() + _WAIT_MINUTES * 60
-    while account.autoscaling.describe_warm_pool(**which).get("WarmPoolConfiguration"):
+    while account.autoscaling.describe_warm_pool(AutoScalingGroupName=group.name).get(
+        "WarmPoolConfiguration"
+    ):
         if time.monotonic() > deadline:
             raise FleetError(f"The warm workers did not end within {_WAIT_MINUTES} minutes.", "Apply again.")
         time.sleep(_POLL_SECONDS)

@@ -75,6 +75,11 @@ class Change:
         return [item for item in new if item and item not in old]
 
 
+def changes_offered_labels(pool: Change, fleet: Change) -> bool:
+    """A worker that the reconciler registers keeps the labels that it was launched with. Jenkins relabels its own."""
+    return pool.changes("labels") and fleet.after.get("ci") == "github"
+
+
 def pool_changes(before: Snapshot, after: Snapshot, touched: Collection[str] = ()) -> dict[str, Change]:
     """`touched` names pools whose resources change, whether or not their summary does."""
     return {

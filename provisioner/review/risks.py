@@ -10,7 +10,7 @@ from typing import Literal
 from provisioner.render.summary import WAIVER_PREFIX
 from provisioner.review.access import wider_access
 from provisioner.review.by_hand import lost_with_roles
-from provisioner.review.changes import Change
+from provisioner.review.changes import Change, changes_offered_labels
 from provisioner.review.effects import Cause, Live, Situation, share_change
 from provisioner.terraform.plan import Plan
 from provisioner.text import counted
@@ -148,7 +148,7 @@ def _capacity(situation: Situation) -> Iterator[Risk]:
     yield Risk(
         "replace",
         "Changes labels, so the free workers are replaced. The busy ones finish their jobs",
-        [name for name in undisturbed if pools[name].changes("labels") and _has_job_queue(situation.fleet)],
+        [name for name in undisturbed if changes_offered_labels(pools[name], situation.fleet)],
     )
     yield Risk(
         "replace",
@@ -157,12 +157,8 @@ def _capacity(situation: Situation) -> Iterator[Risk]:
     )
 
 
-def _has_job_queue(fleet: Change) -> bool:
-    return fleet.after.get("ci") == "github"
-
-
 def _outdates_warm_workers(pool: Change, fleet: Change) -> bool:
-    is_outdated = pool.makes_stale or (pool.changes("labels") and _has_job_queue(fleet))
+    is_outdated = pool.makes_stale or changes_offered_labels(pool, fleet)
     return is_outdated and "warm" in pool.before and "warm" in pool.after
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from provisioner.render.summary import RENDERED, WAIVER_PREFIX
-from provisioner.review.changes import CAPACITY_KEYS, INVALID, Change
+from provisioner.review.changes import CAPACITY_KEYS, INVALID, Change, changes_offered_labels
 from provisioner.review.effects import Cause, Effects
 from provisioner.review.grants import PERMISSION_KEYS
 from provisioner.review.report import Report, cost_change
@@ -118,6 +118,7 @@ def pool_rows(report: Report) -> list[Row]:
             _phrases(change, report.settings) or [("resources only", "")],
             _workers(
                 change,
+                report.settings,
                 None if report.workers is None else report.workers.get(name, 0),
                 report.effects.get(name, {}),
             ),
@@ -189,7 +190,7 @@ def _difference(key: str, change: Change) -> Phrase:
     return title, f"{rule}{old or unset} → {new or unset}"
 
 
-def _workers(change: Change, live: int | None, effects: Effects) -> str:
+def _workers(change: Change, fleet: Change, live: int | None, effects: Effects) -> str:
     if live == 0 or (change.action == "add" and not effects):
         return ""
 
@@ -198,4 +199,5 @@ def _workers(change: Change, live: int | None, effects: Effects) -> str:
 
     if effects:
         return ", ".join(f"{who(count)} {_OUTCOMES[cause]}" for cause, count in effects.items())
-    return f"{who(live)} {'stale' if change.makes_stale else 'kept'}"
+    is_stale = change.makes_stale or changes_offered_labels(change, fleet)
+    return f"{who(live)} {'stale' if is_stale else 'kept'}"

@@ -46,7 +46,7 @@ def kinds(made):
         (fleet(GITHUB, spot="70%"), fleet(GITHUB, spot="30%"), ["replace"], "2 workers kept"),
         (fleet(GITHUB, spot=True), fleet(GITHUB, spot="prefer"), [], "2 workers kept"),
         (fleet(GITHUB, spot="prefer"), fleet(GITHUB, spot=True), ["loss"], "2 workers kept"),
-        (fleet(GITHUB), fleet(GITHUB, labels="new"), ["replace"], "2 workers kept"),
+        (fleet(GITHUB), fleet(GITHUB, labels="new"), ["replace"], "2 workers stale"),
         (fleet(JENKINS), fleet(JENKINS, labels="new"), [], "2 workers kept"),
         (fleet(GITHUB, warm=1), fleet(GITHUB, warm=2, job_timeout="1h"), [], "2 workers kept"),
         (fleet(GITHUB, warm=1), fleet(GITHUB, warm=1, packages="jq"), ["replace"], "2 workers stale"),
