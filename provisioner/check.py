@@ -18,7 +18,10 @@ from provisioner.toolchain.picks import Fleet, ResolvedPool, Toolchain
 from provisioner.toolchain.pinned import picks_to_pin
 
 # No rule reads these, so pools that differ only in them are judged once, and a mistake in one hides nothing.
-_UNJUDGED = {"size", "schedule", "spot", "labels", "tags", "subnets", "permissions"}
+_UNJUDGED = {
+    *("size", "schedule", "spot", "warm", "job_timeout", "idle_timeout", "max_jobs"),
+    *("labels", "tags", "subnets", "permissions"),
+}
 
 
 @dataclass(frozen=True)

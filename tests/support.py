@@ -109,7 +109,8 @@ class Project:
 
     def groups(self, region="us-east-1"):
         found = self.client("autoscaling", region).describe_auto_scaling_groups()["AutoScalingGroups"]
-        return {tags_of(group)["fleet:pool"]: group for group in found}
+        own = (group for group in found if "fleet:fallback-for" not in tags_of(group))
+        return {tags_of(group)["fleet:pool"]: group for group in own}
 
     def template(self, pool):
         chosen = self.groups()[pool]["MixedInstancesPolicy"]["LaunchTemplate"]["LaunchTemplateSpecification"]

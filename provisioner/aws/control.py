@@ -46,12 +46,15 @@ class FleetControl:
 
     def resize(self, pool: str, size: int, *, fallback: bool = False) -> None:
         """Sets the size of the pool's own group, or of its on-demand one."""
-        group = own = self.groups[pool]
-        desired = own.desired - (own.fallback.desired if own.fallback else 0)
-        if fallback and own.fallback:
-            group, desired = own.fallback, own.fallback.desired
-        if size > desired:
-            self._launch_at_once(group, size - desired)
+        group = self.groups[pool]
+        desired, members = group.desired, len(group.instances)
+        if second := group.fallback:
+            desired, members = desired - second.desired, members - len(second.instances)
+        if second and fallback:
+            group, desired, members = second, second.desired, len(second.instances)
+        # Protected workers can outnumber the desired size, and a launch at once would come on top of them.
+        if (missing := size - max(desired, members)) > 0:
+            self._launch_at_once(group, missing)
         self.cloud.autoscaling.set_desired_capacity(
             AutoScalingGroupName=group.name, DesiredCapacity=size, HonorCooldown=False
         )

@@ -39,6 +39,7 @@ class Worker:
     is_fallback: bool = False  # it is on demand, in a pool that prefers spot
     held_by_hook: bool = False  # Auto Scaling waits to be told that it may go on
     is_warm: bool = False  # it is in the warm pool
+    is_stopped: bool = False  # there, and past the hook
 
     @property
     def phase(self) -> Phase:

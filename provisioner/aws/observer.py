@@ -70,6 +70,9 @@ def observe_workers(
     unread = {*settled, *booting} - rechecks.turn(settled, now) - rechecks.turn(booting, now) - {*changed}
 
     def observe(group: Group, worker: Worker) -> Worker:
+        # Its group lists it before EC2 has started it, and gives it the time by which its old reports are told.
+        if group.warm and worker.boot != "ready" and instances[worker.id].power in ("stopping", "stopped"):
+            return replace(worker, boot=WAKING, launched=now, is_remembered=False)
         return worker if worker.id in unread else read_worker(cloud, group, worker, reread_ready=reread_ready)
 
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
@@ -80,15 +83,21 @@ def observe_workers(
     return {pool: [read.result() for read in each] for pool, each in reads.items()}
 
 
-def observe_warm_workers(cloud: Cloud, group: Group, instances: Mapping[str, Instance]) -> list[Worker]:
-    """The workers in a group's warm pool. One that is past the boot hook has nothing to report."""
+def observe_warm_workers(
+    cloud: Cloud, group: Group, instances: Mapping[str, Instance], rechecks: Rechecks = FULL
+) -> list[Worker]:
+    """The workers in a group's warm pool. A quick look takes those past the boot hook for ready."""
     found = []
     for id, state in sorted(warm_states(cloud.autoscaling, group).items()):
-        if id in instances:
-            is_booting = state in ("Warmed:Pending", "Warmed:Pending:Wait")
-            worker = _remembered(group, instances[id], Ledger(), was_ready=not is_booting)
-            worker = replace(worker, is_warm=True, held_by_hook=state == "Warmed:Pending:Wait")
-            found.append(read_worker(cloud, group, worker) if is_booting else worker)
+        if id not in instances:
+            continue
+        is_stopped = state not in ("Warmed:Pending", "Warmed:Pending:Wait")
+        unread = _remembered(group, instances[id], Ledger(), was_ready=False)
+        unread = replace(unread, is_warm=True, is_stopped=is_stopped, held_by_hook=state.endswith(":Wait"))
+        worker = None if is_stopped and rechecks is QUICK else read_worker(cloud, group, unread)
+        # That a stopped worker is ready is no news.
+        is_known = worker is None or (is_stopped and worker.boot == "ready")
+        found.append(worker if worker and not is_known else replace(unread, boot="ready"))
     return found
 
 

@@ -43,9 +43,9 @@ class Runner:
 
 @dataclass(frozen=True)
 class PoolHistory:
-    # The latest launch of a worker that has passed its self-test, and of one whose runner has listened.
+    # The latest launch of a worker that has passed its self-test, and of one that has taken a job.
     booted: float = 0
-    listened: float = 0
+    worked: float = 0
     longest_boot: float = (
         0  # the seconds that a good one has taken at most, with the bundle and image of `timed`
     )

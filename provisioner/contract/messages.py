@@ -46,7 +46,8 @@ class BootStatus:
 
     @property
     def current_step(self) -> str | None:
-        return self.error.step if self.error else self.step
+        step = self.error.step if self.error else self.step
+        return step and _encodable(step)
 
     @classmethod
     def parse(cls, text: str | bytes) -> Self:
@@ -79,7 +80,9 @@ class JobStatus:
     def parse(cls, text: str | bytes) -> Self:
         fields = _object(text)
         state, error = _state(fields, JOB_STATES), fields.get("error")
-        reason = " ".join(str(error)[:_ERROR_LENGTH].split()) if error and state == "done" else None
+        reason = (
+            _encodable(" ".join(str(error)[:_ERROR_LENGTH].split())) if error and state == "done" else None
+        )
         return cls(state, _typed(fields, "since", int), reason, fields.get("interrupted") is True)
 
 
@@ -124,6 +127,11 @@ def _state(fields: dict[str, Any], states: tuple[_Value, ...]) -> _Value:
 def _typed(fields: dict[str, Any], key: str, kind: type[_Value]) -> _Value | None:
     value = fields.get(key)
     return value if isinstance(value, kind) else None
+
+
+def _encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which could be neither printed nor stored."""
+    return text.encode(errors="replace").decode()
 
 
 def _seconds(step: dict[str, Any]) -> float | None:

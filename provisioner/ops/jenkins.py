@@ -7,6 +7,7 @@ from provisioner.aws.inventory import groups
 from provisioner.ci.jenkins import config
 from provisioner.errors import FleetError
 from provisioner.ops.session import Session
+from provisioner.render.variables import baked_pools
 from provisioner.spec.ci import Jenkins
 from provisioner.toolchain.picks import Fleet
 
@@ -26,7 +27,7 @@ def controller_configuration(session: Session) -> str:
             f"Not applied yet: {', '.join(missing)}. Run `fleet apply` first:"
             " Jenkins does not start with a cloud whose group is missing."
         )
-    return config.as_yaml({"jenkins": {"clouds": config.clouds(fleet, jenkins)}})
+    return config.as_yaml({"jenkins": {"clouds": config.clouds(fleet, jenkins, baked_pools(fleet))}})
 
 
 def _jenkins_fleet(session: Session) -> tuple[Fleet, Jenkins]:

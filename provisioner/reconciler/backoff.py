@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from provisioner.aws.lifecycle import Worker
 from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, FailureStreak, Ledger, PoolHistory
-from provisioner.reconciler.failures import has_listened
 from provisioner.reconciler.model import Action, Pool, World
 
 _FIRST_RETRY_SECONDS = 5 * 60
@@ -23,10 +22,10 @@ def judge_launches(
     known_ready, actions = set(world.ledger.ready), []
     streaks, histories = {}, {}
     for pool in world.pools:
-        booted, listened = _passing(pool, world.ledger, known_ready)
-        history = _with_passes(pool, world.ledger.history(pool.name), booted, listened, world.now)
+        booted, worked = _passing(pool, world.ledger, known_ready)
+        history = _with_passes(pool, world.ledger.history(pool.name), booted, worked, world.now)
         streak = world.ledger.streaks.get(pool.name)
-        if streak and (streak.bundle != pool.bundle or (listened if streak.in_runner else booted)):
+        if streak and (streak.bundle != pool.bundle or (worked if streak.in_runner else booted)):
             is_halted = streak.suspends_launches and not pool.launching
             streak = replace(streak, bundle=_ENDED) if is_halted else None
         action, streak, histories[pool.name] = _judge(pool, streak, history, failed[pool.name], world.now)
@@ -38,20 +37,23 @@ def judge_launches(
 
 
 def _passing(pool: Pool, ledger: Ledger, known_ready: set[str]) -> tuple[list[Worker], list[Worker]]:
-    """The workers that have passed their self-test since the last pass, and those whose runner has listened."""
+    """The workers that have passed their self-test since the last pass, and those that have taken a job."""
     current = [
         worker
         for worker in (*pool.workers, *pool.warm)
         if worker.bundle == pool.bundle and not (worker.job_error or worker.is_remembered)
     ]
+    at_work = {
+        w.id for w in current if (known := ledger.runners.get(w.id)) and known.state in ("busy", "done")
+    }
     return (
         [worker for worker in current if worker.boot == "ready" and worker.id not in known_ready],
-        [w for w in current if w.job not in (None, "waiting") and not has_listened(w, ledger)],
+        [w for w in current if w.job in ("busy", "done") and not w.draining and w.id not in at_work],
     )
 
 
 def _with_passes(
-    pool: Pool, history: PoolHistory, booted: list[Worker], listened: list[Worker], now: float
+    pool: Pool, history: PoolHistory, booted: list[Worker], worked: list[Worker], now: float
 ) -> PoolHistory:
     timed = f"{pool.bundle} {'baked' if pool.is_baked else 'bare'}"
     # An older one was ready before the ledger knew it.
@@ -59,7 +61,7 @@ def _with_passes(
     return replace(
         history,
         booted=max([history.booted, *(worker.launched for worker in booted)]),
-        listened=max([history.listened, *(worker.launched for worker in listened)]),
+        worked=max([history.worked, *(worker.launched for worker in worked)]),
         longest_boot=max([history.longest_boot if history.timed == timed else 0, *boots]),
         timed=timed,
     )
@@ -98,7 +100,7 @@ def _with_new_failures(
     for worker in (*pool.workers, *pool.warm):
         counted, in_runner = streak.workers if streak else [], worker.boot == "ready"
         # A failure says nothing of the pool if a worker that was launched with it, or after it, has passed.
-        is_chance = worker.launched <= (history.listened if in_runner else history.booted) + _BATCH_SECONDS
+        is_chance = worker.launched <= (history.worked if in_runner else history.booted) + _BATCH_SECONDS
         if (
             worker.id in failed
             and worker.bundle == pool.bundle

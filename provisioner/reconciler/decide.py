@@ -49,6 +49,9 @@ def _warm_upkeep(worker: Worker, pool: Pool, failure: str | None, now: float) ->
         return Action("discard", pool.name, worker.id, failure, leaves_note=True)
     if worker.bundle != pool.bundle or worker.labels not in (None, pool.labels):
         return Action("discard", pool.name, worker.id, "its pool has changed")
+    if worker.is_stopped and worker.boot != "ready":
+        # A warm pool that is added to a group starts to fill before its hook is there. Reports also expire.
+        return Action("discard", pool.name, worker.id, "it is stopped, and no report says that it was ready")
     if worker.held_by_hook and worker.boot == "ready":
         return Action("release", pool.name, worker.id, "it is ready to be stopped")
     if worker.held_by_hook and now - worker.launched > _HEARTBEAT_AFTER_SECONDS:

@@ -1,7 +1,7 @@
 """Finds the workers that will never take a job, and says why. Pure."""
 
 from provisioner.aws.lifecycle import SILENT, UNREADABLE, WAKING, Worker
-from provisioner.contract.ledger import Ledger
+from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, PoolHistory
 from provisioner.reconciler.model import Pool, World
 
 # A worker that has not reported by now has not fetched its bundle.
@@ -11,6 +11,7 @@ _FETCH_SECONDS = 10 * 60
 _SILENT_SHARE, _WAKING_SHARE = 1 / 4, 1 / 15
 # The first release's workers never repeat a report. One that is found silent in mid-life may be at work.
 _LOST_REPORT_SECONDS = 24 * 3600
+_SLOW_BOOT_SECONDS = 3 * 60
 
 
 def silences(world: World) -> dict[str, float]:
@@ -31,8 +32,24 @@ def failed_workers(pool: Pool, world: World) -> dict[str, str]:
     return {worker.id: why for worker in judged if (why := _failure(worker, pool, world))}
 
 
-def has_listened(worker: Worker, ledger: Ledger) -> bool:
-    return worker.id in ledger.runners and ledger.runners[worker.id].state != "waiting"
+def slow_boots(pool: Pool, history: PoolHistory, now: float) -> set[str]:
+    """The workers whose boot may hang, so that no job should count on them. They are left to finish it."""
+    if not history.longest_boot:
+        return set()
+    limit = 2 * history.longest_boot + _SLOW_BOOT_SECONDS
+    slow = [
+        w for w in pool.workers if w.boot != "ready" and w.bundle == pool.bundle and now - w.launched > limit
+    ]
+    # If the latest boots are all slow, so would more be.
+    is_general = sum(worker.launched > history.booted for worker in slow) >= FAILED_BOOTS_TO_SUSPEND
+    return set() if is_general else {worker.id for worker in slow}
+
+
+def has_had_job(worker: Worker, world: World) -> bool:
+    """As far as was known before this pass read its report, which a job could have written."""
+    known, demand = world.ledger.runners.get(worker.id), world.demand
+    is_named = demand is not None and (worker.id in demand.running or worker.id in demand.finished)
+    return is_named or (known is not None and known.state in ("busy", "done"))
 
 
 def _failure(worker: Worker, pool: Pool, world: World) -> str | None:
@@ -44,7 +61,7 @@ def _failure(worker: Worker, pool: Pool, world: World) -> str | None:
         return _silence(worker, pool, since, world.now - since)
     if worker.boot != "ready":
         return f"not ready after {pool.boot_seconds / 60:.0f} minutes{where}" if is_late else None
-    if worker.job_error and not has_listened(worker, world.ledger):
+    if worker.job_error and not has_had_job(worker, world):
         return f"could not start {world.limits.system}'s runner: {worker.job_error}"
     # A stale one may date from before the fleet had this CI system, and be at work for something else.
     has_asked = worker.job or worker.has_unreadable_job or worker.id in world.ledger.runners

@@ -24,7 +24,7 @@ def read_world(
     instances = inventory.instances(cloud.ec2, cloud.fleet)
     workers = observe_workers(cloud, groups, instances, ledger, rechecks=rechecks, now=now)
     pools = [
-        _pool(name, group, workers[name], observe_warm_workers(cloud, group, instances))
+        _pool(name, group, workers[name], observe_warm_workers(cloud, group, instances, rechecks))
         for name, group in groups.items()
     ]
     expiries = {id: instance.expires.timestamp() for id, instance in instances.items() if instance.expires}

@@ -26,14 +26,13 @@ def _delays(pool: Pool, world: World, ledger: Ledger) -> Iterator[float]:
     short_since = max(ledger.short_since.get(pool.name, 0), history.spot_short_since or 0)
     if pool.launching and len(pool.workers) < pool.desired and now - short_since < _WATCH_SECONDS:
         yield _SOON
+    has_waiting_jobs = ledger.queued.get(pool.name, 0) > len(ledger.supplement.unserved)
     for worker in pool.workers:
         runner = ledger.runner(worker.id)
         if now - ledger.supplement.due_since.get(worker.id, 0) < _WATCH_SECONDS:
             yield _SOON
         # It is yet to be registered: the allowance of writes has run out, or its boot is not near its end.
-        if (
-            ledger.queued.get(pool.name)
-            and not (runner and runner.configured)
-            and worker.bundle == pool.bundle
-        ):
-            yield _SOON if runner or pool.is_baked else _IN_A_WHILE
+        if runner and runner.wanted and runner.configured is None:
+            yield _SOON
+        elif has_waiting_jobs and not runner and worker.boot != "ready" and worker.bundle == pool.bundle:
+            yield _SOON if pool.is_baked else _IN_A_WHILE

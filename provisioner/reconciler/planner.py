@@ -7,6 +7,7 @@ from typing import Any
 
 from provisioner.aws.lifecycle import WAKING, Worker, retirement
 from provisioner.contract.ledger import Runner
+from provisioner.reconciler.failures import slow_boots
 from provisioner.reconciler.markets import expected_hourly, watch_spot
 from provisioner.reconciler.model import Action, Pool, World
 from provisioner.reconciler.runners import Progress, follow, why_overdue
@@ -16,11 +17,12 @@ PICKUP_TIMEOUT = 15 * 60
 _RESEND_SECONDS = 50
 # A registration that is not used lapses, by some reports within minutes.
 _RENEW_SECONDS = 10 * 60
-_SLOW_BOOT_SECONDS = 3 * 60
 _LAST_STEP = "selftest"
 # A pool that has waited for a launch is tried last after the first time, and given another chance after the second.
 _STARVED_AFTER_SECONDS = 3 * 60
 _STARVED_UNTIL_SECONDS = 30 * 60
+# EC2 can list an instance this long after its launch.
+_LISTING_LAG_SECONDS = 30
 
 # The keys in `free` of workers that are registered in no scope yet.
 UNCONFIGURED, BOOTING = "unconfigured", "booting"
@@ -42,6 +44,7 @@ class PoolPlanner:
         self.short_since = self._short_since(world.ledger.short_since.get(pool.name))
         self._retiring: dict[str, str] = {}  # worker to the reason
         self._overdue: set[str] = set()  # those of them that end whatever they report
+        self._slow = slow_boots(pool, self.history, world.now)
         for worker in sorted(self.members.values(), key=_readiness):
             self._classify(worker)
         self._terminated = sum(self._next_step(id) == "terminate" for id in self._retiring)
@@ -156,12 +159,6 @@ class PoolPlanner:
     def _is_lapsing(self, worker: Worker, runner: Runner) -> bool:
         return worker.boot != "ready" and not worker.is_remembered and self._age(runner) > _RENEW_SECONDS
 
-    def _is_slow(self, worker: Worker) -> bool:
-        """No job counts on a boot that may hang. The worker is left to finish it, within the pool's limit."""
-        longest = self.history.longest_boot
-        is_late = self._now - worker.launched > 2 * longest + _SLOW_BOOT_SECONDS
-        return bool(longest) and is_late and worker.boot != "ready" and worker.bundle == self.pool.bundle
-
     def _is_mislabelled(self, worker: Worker) -> bool:
         """New labels promise what an older worker may not have, and a runner keeps those that it registered with."""
         return worker.labels not in (None, self.pool.labels)
@@ -175,7 +172,7 @@ class PoolPlanner:
     def _short_since(self, since: float | None) -> float | None:
         if since is None:
             return self._now if self.pool.desired > len(self.pool.workers) else None
-        has_launched = any(worker.launched > since for worker in self.pool.workers)
+        has_launched = any(worker.launched > since - _LISTING_LAG_SECONDS for worker in self.pool.workers)
         return None if has_launched or self._now - since > _STARVED_UNTIL_SECONDS else since
 
     def _classify(self, worker: Worker) -> None:
@@ -183,7 +180,7 @@ class PoolPlanner:
         if not (progress := follow(worker, self._world)):
             if self._is_mislabelled(worker) and worker.boot == "booting" and not worker.is_remembered:
                 self._retiring[id] = "its pool's labels have changed"
-            elif (worker.boot != "ready" or worker.bundle == self.pool.bundle) and not self._is_slow(worker):
+            elif (worker.boot != "ready" or worker.bundle == self.pool.bundle) and id not in self._slow:
                 self.free[BOOTING].append(id)
             return
         self.progress[id], self.runners[id] = progress, progress.runner
@@ -199,7 +196,7 @@ class PoolPlanner:
             self._overdue.add(id)
         elif runner.leaving:
             self._retiring[id] = "it was asked to leave"
-        elif runner.state != "busy" and not self._is_slow(worker):
+        elif runner.state != "busy" and id not in self._slow:
             self.free[UNCONFIGURED if runner.configured is None else runner.scope or ""].append(id)
 
     def _age(self, runner: Runner) -> float:

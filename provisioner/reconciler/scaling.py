@@ -81,7 +81,7 @@ def _registrations(
     limits, ledger = world.limits, world.ledger
     recent = [each for each in ledger.supplement.writes if world.now - each[0] < limits.write_window_seconds]
     left = limits.writes_a_second * limits.write_window_seconds - sum(count for _, count in recent)
-    allowed = max(0, min(_WRITES_A_PASS, int(left)))
+    allowed = max(0, min(_WRITES_A_PASS, round(left)))
     due = [
         (planner, id, scope) for planner in planners for id, scope in planner.unconfigured(demand.only_scope)
     ]

@@ -127,7 +127,7 @@ class Compute:
                     self._launch(group, group.machines)
                 elif stopped:
                     group.machines[stopped.id], stopped.lifecycle = group.warm.pop(stopped.id), "Pending:Wait"
-                    stopped.wake()
+                    self.clock.after(2, 8, stopped.wake)
                 else:
                     self._launch(group, group.machines)
             while self._can_launch(group) and len(group.warm) < group.warm_size:
@@ -164,7 +164,11 @@ class Compute:
                     for id in {*Filters[0]["Values"]} & self.interrupted
                 ]
             else:
-                found = [self._described(machine) for machine in self.machines.values()]
+                found = [
+                    self._described(machine)
+                    for machine in self.machines.values()
+                    if machine.listed <= self.clock.now
+                ]
             return SimpleNamespace(search=lambda _: found)
 
         return SimpleNamespace(paginate=paginate)
@@ -172,7 +176,7 @@ class Compute:
     def _described(self, machine):
         return {
             "InstanceId": machine.id,
-            "State": {"Name": "stopped" if machine.lifecycle == "Warmed:Stopped" else "running"},
+            "State": {"Name": "stopped" if machine.is_stopped else "running"},
             "InstanceType": "g6.xlarge",
             "Placement": {"AvailabilityZone": "a"},
             "ImageId": "ami-1",
@@ -219,6 +223,7 @@ class Compute:
         machine.lifecycle = "InService" if machine.lifecycle == "Pending:Wait" else "Warmed:Stopped"
         if machine.lifecycle == "Warmed:Stopped":
             assert machine.is_ready
+            machine.is_stopped = True
             machine.power_off()
 
     def terminate_instance_in_auto_scaling_group(self, InstanceId, **_):
@@ -236,6 +241,9 @@ class Compute:
     def _terminate(self, machine):
         self.clock.counts["killed builds"] += machine.is_building
         self.remove(machine)
+
+    def record_lifecycle_action_heartbeat(self, AutoScalingGroupName, InstanceId, **_):
+        assert self._group(AutoScalingGroupName).warm[InstanceId].lifecycle == "Warmed:Pending:Wait"
 
     def describe_scaling_activities(self, **_):
         return {"Activities": []}

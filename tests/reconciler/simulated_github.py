@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
-from provisioner.ci.github.client import Answer, GitHubError
+from provisioner.ci.github.client import Answer, GitHubError, is_running_short
 
 HOURLY_LIMIT = 5000
 # An unused registration lapses.
@@ -45,7 +45,7 @@ class GitHub:
         self.tokens = {}  # to when each expires
         self.is_down = self.refuses_runners = False
         self.left_out = set()  # the repositories that the runner group does not serve
-        self.max_parallel = math.inf
+        self.max_parallel = self.most_jobs_a_page = math.inf
         self.most_points = self.most_hourly = 0
         self._shown = defaultdict(dict)  # by repository and run
         self._versions = defaultdict(int)  # by repository
@@ -178,6 +178,8 @@ class GitHub:
             )
         if found := re.fullmatch(r"runs/(\d+)(.*)", rest):
             run = self.runs[int(found[1])]
+            if found[2] == "/jobs" and min(len(run.jobs), int(query["per_page"])) > self.most_jobs_a_page:
+                raise GitHubError(502, "Server Error")
             if found[2] == "/jobs":
                 return run.version, lambda: page("jobs", run.jobs)
             return None, lambda: (self._rerun(run) if method == "POST" else run.shown(), False)
@@ -232,4 +234,4 @@ class GitHub:
         self.most_hourly = max(self.most_hourly, self._used)
 
     def _is_behind(self):
-        return HOURLY_LIMIT - self._used < HOURLY_LIMIT * (3600 - self.clock.now % 3600 - 300) / 3600
+        return is_running_short(HOURLY_LIMIT, HOURLY_LIMIT - self._used, 3600 - self.clock.now % 3600)

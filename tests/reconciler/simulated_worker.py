@@ -12,7 +12,9 @@ class Machine:
         self.id, self.lifecycle = f"i-{next(self.clock.serial):x}", "Pending"
         self.tags = {key: group.tags[key] for key in ("fleet:pool", "fleet:bundle", "fleet:labels")}
         self.state = self.runner = self.job = None
-        self.is_ready = self.is_deaf = False
+        self.is_ready = self.is_deaf = self.is_stopped = False
+        # EC2's list is eventually consistent.
+        self.listed = self.clock.now + 4
         self._boots, self.job_seconds = 0, simulation.job_seconds
         self._start(*((30, 60) if "fleet:baked" in group.tags else (200, 500)))
         if group.is_spot and self.clock.chance(0.02, "spot losses"):
@@ -23,7 +25,10 @@ class Machine:
         return bool(self.job and self.job["status"] == "in_progress")
 
     def wake(self):
+        if self.id not in self.compute.machines:
+            return
         self.clock.counts["wakes"] += 1
+        self.is_stopped = False
         if self.clock.chance(0.05, "warm workers that fail to wake"):
             self.launched = self.clock.now
         else:
@@ -98,6 +103,9 @@ class Machine:
             else:
                 self.is_deaf = self.clock.chance(0.003, "deaf runners")
                 self._set_state("idle")
+                if self.clock.chance(0.002, "runners that exit"):
+                    self.is_deaf = True
+                    self._later(8, 8, lambda: self._set_state("done", error="its version is deprecated"))
                 self.look_for_job()
 
     def _finish(self):

@@ -106,9 +106,9 @@ def test_with_several_repositories_a_worker_registers_where_its_job_is():
     assert run(pool(worker("a", "idle"), max=1), jobs=["gpu"], scope="repos/o/two") == ["drain a"]
 
 
-def test_writes_to_github_keep_to_110_in_any_minute():
+def test_writes_to_github_keep_to_100_in_any_minute():
     run, crowd = Passes(), pool(*(worker(str(n), "waiting") for n in range(200)), max=200)
-    assert [len(run(crowd, minutes=minutes)) for minutes in (0, 0.1, 0.5, 1, 1.2)] == [60, 50, 0, 60, 50]
+    assert [len(run(crowd, minutes=minutes)) for minutes in (0, 0.1, 0.5, 1, 1.2)] == [60, 40, 0, 60, 40]
 
 
 def test_three_failures_in_a_row_halt_a_pool_until_its_bundle_changes():

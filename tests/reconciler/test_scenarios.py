@@ -116,6 +116,16 @@ def test_without_a_webhook_a_new_job_is_seen_within_two_passes(world, repositori
     assert github.most_points <= 900
 
 
+@pytest.mark.parametrize(("most", "launched"), [(50, 2), (20, 1)])
+def test_a_run_whose_jobs_github_cannot_list_holds_up_no_other(world, most, launched):
+    done = world(has_webhook=False)
+    done.github.most_jobs_a_page = most
+    done.github.add_job(queue(done, 90, ["ubuntu-22.04"]), ["linux"])
+    queue(done)
+    assert done.run(130).clock.counts["launched"] == launched
+    assert any("could not be read" in error for error in done.errors) == (launched == 1)
+
+
 def test_events_of_a_repository_that_the_spec_leaves_out_buy_nothing(world):
     done = world(org=None)
     queue(done, repository="acme/other")
@@ -149,10 +159,22 @@ def test_spare_workers_keep_running_beside_the_busy_ones_within_max(world):
     assert sizes(done.run(90 * MINUTE)) == [2]
 
 
+def test_a_pool_with_more_workers_than_it_wants_launches_none_when_its_max_is_raised(world):
+    pool = cpu(0, 50)
+    done = world(pool)
+    done.job_seconds = HOUR, HOUR
+    queue(done, 2)
+    done.run(2 * MINUTE)
+    pool.desired = 0
+    assert (sizes(done.run(3 * MINUTE)), pool.desired) == ([2], 2)
+
+
 def test_of_two_pools_with_one_type_the_spot_one_wins(world):
     done = world(cpu(name="a-on-demand"), cpu(name="b-spot", is_spot=True))
     queue(done)
-    assert sizes(done.run(10)) == [0, 1]
+    assert sizes(done.run(5 * MINUTE))[0] == 0
+    queue(done, 3)
+    assert (sizes(done.run(10))[0], done.clock.counts["launched"]) == (0, 4)
 
 
 @pytest.mark.parametrize("least", [0, 1])
@@ -176,7 +198,17 @@ def test_a_warm_worker_is_stopped_once_ready_and_a_changed_pool_replaces_it(worl
     pool.tags["fleet:bundle"] = "new"
     (second,) = done.run(12 * MINUTE).compute.machines.values()
     queue(done)
-    assert (done.run(45).github.waits != [], second.job is not None, first is second) == (True, True, False)
+    assert (done.run(55).github.waits != [], second.job is not None, first is second) == (True, True, False)
+
+
+def test_a_warm_worker_that_was_stopped_in_the_middle_of_its_boot_is_replaced(world):
+    pool = cpu(warm_size=1)
+    done = world(pool)
+    (first,) = pool.warm.values()
+    first.lifecycle, first.is_stopped = "Warmed:Stopped", True
+    first.power_off()
+    (second,) = done.run(10 * MINUTE).compute.machines.values()
+    assert (second is first, second.is_stopped, done.clock.counts["launched"]) == (False, True, 2)
 
 
 @pytest.mark.parametrize("fault", ["warm workers that fail to wake", "failed boots"])
@@ -258,7 +290,7 @@ def test_three_failed_boots_among_nine_good_ones_stop_nothing(world):
     assert (len(done.run(5 * MINUTE).github.waits), done.clock.counts["halts"]) == (12, 0)
 
 
-@pytest.mark.parametrize("fault", ["failed boots", "broken runners"])
+@pytest.mark.parametrize("fault", ["failed boots", "broken runners", "runners that exit"])
 def test_a_broken_pool_tries_one_worker_at_growing_intervals_and_recovers_by_itself(world, fault):
     done = world(faults=[fault])
     queue(done, 8)
@@ -311,6 +343,14 @@ def test_a_machine_that_never_reports_ends_with_its_console_kept_and_holds_up_no
     assert len(done.run(8 * MINUTE).github.waits) == 2
     (note,) = notes(done.run(15 * MINUTE))
     assert ("has reported nothing for 22 minutes" in note, "Kernel panic" in note) == (True, True)
+
+
+def test_boots_that_all_hang_buy_a_job_only_a_few_machines(world):
+    done = world()
+    queue(done)
+    done.run(20 * MINUTE).clock.faults = {"hung boots"}
+    queue(done)
+    assert sizes(done.run(HOUR)) == [3]
 
 
 def test_job_timeout_goes_to_the_worker_and_ends_one_that_ignores_it(world):

@@ -59,7 +59,7 @@ def test_over_10000_jobs_none_is_starved_no_build_is_killed_and_nothing_leaks(mo
 def test_runners_that_belong_to_one_of_200_repositories_serve_them_all_without_a_webhook(monkeypatch):
     done = Simulation(monkeypatch, org=None, has_webhook=False)
     seconds = done.submit(600, a_minute=20)
-    assert_nothing_is_killed_or_left(done.run(seconds + 1.5 * HOUR))
+    assert_nothing_is_killed_or_left(done.run(seconds + 2 * HOUR))
 
 
 def test_the_simulation_catches_a_reconciler_that_believes_in_idle_workers(monkeypatch):

@@ -64,7 +64,8 @@ class Actions:
 
     def demand(self, *, with_registrations: bool) -> Demand:
         """Polls for the queued jobs."""
-        reader = ListReader(self._github, self._cache, self._now)
+        reader = ListReader(self._github, self._cache, self._now, writes=self._tracker.writes)
+        self._tracker.writes = 0
         poll = Poll(reader, self._settings, self._tracker, self._prefix, self._now)
         registrations = [Registration(*each) for each in poll.registrations()] if with_registrations else None
         poll.update_jobs()
@@ -80,6 +81,7 @@ class Actions:
         request = {"name": name, "runner_group_id": self._group, "labels": labels}
         if scope not in self._tracker.used_scopes:
             self._tracker.used_scopes.append(scope)
+        self._tracker.writes += 1
         answer = self._github.call("POST", f"/{scope}/actions/runners/generate-jitconfig", request)
         return download | {"jitconfig": answer["encoded_jit_config"]}
 
@@ -107,6 +109,7 @@ class Actions:
         raise GitHubError(404, f"GitHub lists no runner with a checksum for {system} on {arch}.")
 
     def deregister(self, scope: str, runner: str) -> None:
+        self._tracker.writes += 1
         try:
             self._github.call("DELETE", f"/{scope}/actions/runners/{runner}")
         except GitHubError as error:

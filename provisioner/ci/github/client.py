@@ -19,6 +19,8 @@ _TIMEOUT_SECONDS = 10
 _DEFAULT_WAIT_SECONDS = 60
 # How far ahead of the clock the hourly limit may be used.
 _BURST_SECONDS = 300
+# The share of it that reads leave alone. Once it is used up, GitHub may refuse registrations too.
+_RESERVE = 0.15
 
 
 class GitHubError(Exception):
@@ -129,12 +131,18 @@ class GitHub:
             raise GitHubError(400, f"{self._url} is not a JSON API, or the token is malformed.") from None
 
 
+def is_running_short(limit: float, left: float, seconds_to_reset: float) -> bool:
+    """Whether the hourly limit is being used faster than the hour passes."""
+    rest_of_hour = max(0, seconds_to_reset - _BURST_SECONDS) / 3600
+    return left < limit * (_RESERVE + (1 - _RESERVE) * rest_of_hour)
+
+
 def _answer(body: Any, headers: Message, *, is_unchanged: bool = False) -> Answer:
     following = re.search(r'<([^>]*)>; *rel="next"', headers.get("Link", ""))
     limit, left, reset = (
         float(headers.get(f"X-RateLimit-{name}", 0)) for name in ("Limit", "Remaining", "Reset")
     )
-    is_behind = left < limit * (reset - time.time() - _BURST_SECONDS) / 3600
+    is_behind = is_running_short(limit, left, reset - time.time())
     query = urlsplit(following[1]).query if following else None
     return Answer(body, query, headers.get("ETag"), is_unchanged, is_behind)
 

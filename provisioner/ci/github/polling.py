@@ -22,6 +22,8 @@ _REPOSITORY_LIST_SECONDS = 10 * 60
 _HEAD_START_SECONDS = 120
 _RECENTLY_PUSHED = 20
 _PARALLEL_READS = 6
+_SMALL_PAGE = 30
+_FAILURES_OF_AN_OUTAGE = 10
 # The share of a pass's reads that each step leaves to those after it.
 _AFTER_REGISTRATIONS, _AFTER_RUN_LISTS, _AFTER_CHANGED_RUNS, _AFTER_OLD_RUN_LISTS = 0.8, 0.3, 0.1, 0.07
 _NOTICE_SECONDS = 3600
@@ -38,6 +40,10 @@ class Poll:
             int, tuple[float, str, str]
         ] = {}  # by run: when it was read, its repository, its stamp
         self._refused: set[str] = set()
+        self._failures: dict[
+            str, GitHubError
+        ] = {}  # of lists that GitHub could not make, while it served others
+        self._failed_runs: set[int] = set()
 
     def registrations(self) -> list[tuple[str, int, str]]:
         """The scope, id and instance of each of the fleet's runners. Raises GitHubError in an outage."""
@@ -157,16 +163,24 @@ class Poll:
 
         runs, open_jobs = self._tracker.runs, self._tracker.open_jobs()
         followed = {job.id for jobs in open_jobs.values() for job in jobs}
-        paths = {
-            id: f"/repos/{runs[id].repository}/actions/runs/{id}/jobs?per_page=100&filter=latest"
-            for id in ids
-        }
+        route = "/repos/{0.repository}/actions/runs/{1}/jobs?per_page={0.page_size}&filter=latest"
+        paths = {id: route.format(runs[id], id) for id in ids if id not in self._failed_runs}
         # A run that is gone is no problem of its repository's.
         found = self._read(dict.fromkeys(paths.values(), ""), of_interest, reserve)
         for id, path in paths.items():
-            if self._reader.is_fresh(path) or path in self._refused:
+            if path in self._failures:
+                self._note_failed_run(id, self._failures[path])
+            elif self._reader.is_fresh(path) or path in self._refused:
                 listed = (TrackedJob(job, runs[id].repository, *rest) for job, _, *rest in found[path])
                 self._tracker.correct(id, listed, [job.id for job in open_jobs.get(id, ())], self._now)
+
+    def _note_failed_run(self, id: int, error: GitHubError) -> None:
+        """GitHub times out on a page of 100 jobs with many steps, however often it is asked."""
+        run = self._tracker.runs[id]
+        self._failed_runs.add(id)
+        if run.page_size == _SMALL_PAGE:
+            self.problems.append(f"The jobs of run {id} of {run.repository} could not be read: {error}")
+        run.page_size = _SMALL_PAGE
 
     def _oldest_first(self, lists: Mapping[str, str], favoured: Iterable[str] = ()) -> dict[str, str]:
         first = set(favoured)
@@ -193,8 +207,15 @@ class Poll:
             try:
                 items = self._reader.items(path, reduce, paged=paged, reserve=reserve)
             except GitHubError as error:
-                if error.is_outage or error.status == 401:
+                if (
+                    error.wait is not None
+                    or error.status == 401
+                    or len(self._failures) >= _FAILURES_OF_AN_OUTAGE
+                ):
                     raise
+                if error.is_outage:
+                    self._failures[path] = error
+                    return self._reader.cached(path)
                 # One repository that the token cannot see must not stop the others.
                 self._refused.add(path)
                 problem = f"GitHub answered {error.status} for {lists[path]}. Check its name and the token's rights."
@@ -209,7 +230,14 @@ class Poll:
 
         self._reader.start_step()
         with ThreadPoolExecutor(_PARALLEL_READS) as threads:
-            return dict(zip(lists, threads.map(read, lists), strict=True))
+            found = dict(zip(lists, threads.map(read, lists), strict=True))
+        if failed := [path for path in lists if lists[path] and path in self._failures]:
+            if not any(map(self._reader.is_fresh, lists)):
+                raise self._failures[failed[0]]
+            self.problems += [
+                f"{lists[path]} could not be read: {self._failures[path]}" for path in failed[:1]
+            ]
+        return found
 
 
 def _run_lists(repositories: Iterable[str], states: Iterable[str]) -> dict[str, str]:

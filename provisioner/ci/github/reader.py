@@ -10,9 +10,11 @@ from typing import Any, Self
 from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.contract.fields import from_known_keys
 
-# Of GitHub's 900 points a minute, reads get 300. Writes cost 5 points each, and get nearly all the rest.
+# Of GitHub's 900 points a minute, reads get 300 and writes, at 5 points each, 500. Two passes can fall into one
+# minute, so reads also give way while there are many writes.
 _CREDIT = 300
 _CREDIT_A_SECOND = 5
+_COST_OF_A_WRITE = 2
 _READS_OF_ANY_STEP = 5
 # While the hourly limit is going too fast, a read that counts against it costs this much: 1,200 an hour.
 _COST_WHEN_BEHIND = 15
@@ -45,14 +47,16 @@ class ResponseCache:
 class ListReader:
     """Several threads may read through one."""
 
-    def __init__(self, github: GitHub, cache: ResponseCache, now: float) -> None:
+    def __init__(self, github: GitHub, cache: ResponseCache, now: float, *, writes: int = 0) -> None:
+        """`writes` is how many were made since the last pass that read."""
         self._github, self._cache, self._now = github, cache, now
         self._deadline = time.monotonic() + _READING_SECONDS
         self._used: set[str] = set()
         self._fresh: set[str] = set()
         self._moved: set[str] = set()
         self._lock, self._cost, self._free_reads = threading.Lock(), 1, 0
-        cache.credit = min(_CREDIT, max(0, cache.credit) + _CREDIT_A_SECOND * max(0, now - cache.counted))
+        earned = _CREDIT_A_SECOND * max(0, now - cache.counted)
+        cache.credit = max(0, min(_CREDIT, max(0, cache.credit) + earned) - _COST_OF_A_WRITE * writes)
         cache.counted, self._first_credit = now, cache.credit
 
     def start_step(self) -> None:

@@ -20,7 +20,7 @@ def start_reruns(github: GitHub, tracker: Tracker, now: float) -> None:
         rerun = tracker.reruns[run]
         rerun.checked = now
         try:
-            rerun.is_settled = _start(github, run, rerun)
+            rerun.is_settled = _start(github, tracker, run, now)
         except GitHubError as error:
             if error.is_outage or error.status == 401:
                 raise
@@ -50,14 +50,20 @@ def _note_lost_jobs(tracker: Tracker, now: float) -> None:
     tracker.lost = {instance: at for instance, at in tracker.lost.items() if now - at < _DAY}
 
 
-def _start(github: GitHub, run: int, rerun: Rerun) -> bool:
+def _start(github: GitHub, tracker: Tracker, run: int, now: float) -> bool:
     """False while the run goes on."""
+    rerun = tracker.reruns[run]
     path = f"/repos/{rerun.repository}/actions/runs/{run}"
     state = github.call("GET", path)
     # Someone has been quicker, or an earlier pass whose answer was lost.
     if state.get("run_attempt", 1) != rerun.attempt:
         return True
-    # A cancelled run is not wanted any more.
-    if state["status"] == "completed" and state["conclusion"] == "failure":
+    if state["status"] != "completed":
+        return False
+    if state["conclusion"] == "failure":
         github.call("POST", f"{path}/rerun-failed-jobs", {})
-    return bool(state["status"] == "completed")
+    elif state["conclusion"] == "cancelled":
+        # A runner that shuts down can cause that, but so can a person or a newer commit, and GitHub does not say.
+        notice = f"Run {run} of {rerun.repository} lost a job to spot and ended as cancelled, so it is not run again."
+        tracker.notices[notice] = now + _DAY
+    return True

@@ -24,8 +24,8 @@ from provisioner.contract.messages import RunnerOrder
 
 LIMITS = Limits(
     system="GitHub",
-    # 110 a minute are 550 of its 900 points.
-    writes_a_second=110 / 60,
+    # 100 a minute are 500 of its 900 points.
+    writes_a_second=100 / 60,
     write_window_seconds=60,
     # It stops sending jobs to an old runner.
     listening_seconds=24 * 3600,

@@ -87,6 +87,7 @@ class TrackedRun:
     changed: float = 0  # when a new stamp was noticed, until its jobs have been read
     read: float = 0
     progress: int = 0  # how often one of its jobs was seen to start or end
+    page_size: int = 100
 
 
 @dataclass
@@ -111,6 +112,7 @@ class Tracker:
     downloads: dict[str, dict[str, str]] = field(default_factory=dict)  # url and sha256, by platform
     downloads_read: float = 0
     published: dict[str, float] = field(default_factory=dict)  # when each was put in the bucket, by its key
+    writes: int = 0  # since the last poll, which leaves them room
     # How the last poll went, which the quick passes after it repeat.
     problems: list[str] = field(default_factory=list)
     is_refused: bool = False
