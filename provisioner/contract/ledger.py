@@ -50,6 +50,7 @@ class PoolHistory:
         0  # the seconds that a good one has taken at most, with the bundle and image of `timed`
     )
     timed: str = ""
+    suspended_at: float = 0
     retry_at: float | None = None  # when its suspended launches are tried again
     retries: int = 0  # how often they have been suspended since a worker last passed
     spot_short_since: float | None = None  # since when it has waited for a spot instance

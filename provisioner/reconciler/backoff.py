@@ -89,7 +89,7 @@ def _judge(
         return None, streak, history
     if history.retry_at is None:
         wait = min(_LONGEST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2 ** min(history.retries, 10))
-        history = replace(history, retry_at=now + wait, retries=history.retries + 1)
+        history = replace(history, suspended_at=now, retry_at=now + wait, retries=history.retries + 1)
     why = f"{len(streak.workers)} boots failed; {streak.last}"
     return Action("halt", pool.name, pool.name, why) if pool.launching else None, streak, history
 

@@ -48,9 +48,7 @@ class PoolPlanner:
         for worker in sorted(self.members.values(), key=_readiness):
             self._classify(worker)
         self._terminated = sum(self._next_step(id) == "terminate" for id in self._retiring)
-        # While its launches are on trial, one new worker has to show that the pool boots again.
-        proven = sum(worker.job in ("idle", "busy") for worker in self.members.values())
-        self._limit = min(pool.max, proven + 1) if self.history.retries else pool.max
+        self._limit = min(pool.max, self.size + self._room_for_trial()) if self.history.retries else pool.max
 
     @property
     def size(self) -> int:
@@ -132,6 +130,15 @@ class PoolPlanner:
             if step == "terminate":
                 yield Action("end", self.pool.name, id, why, leaves_note=id in self._overdue)
         yield from (Action("drain", self.pool.name, id, why) for step, id, why in steps if step == "drain")
+
+    def _room_for_trial(self) -> int:
+        """After a suspension, one new worker has to show that the pool works again."""
+        return not any(
+            worker.launched > self.history.suspended_at
+            and worker.job in (None, "waiting")
+            and id not in self._slow
+            for id, worker in self.members.items()
+        )
 
     def _on_demand(self, size: int) -> int:
         """The on-demand workers stay until they are done. In a drought, new ones join them."""

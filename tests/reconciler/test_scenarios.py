@@ -303,6 +303,15 @@ def test_a_broken_pool_tries_one_worker_at_growing_intervals_and_recovers_by_its
     assert read_ledger(done.cloud)[0].streaks == {}
 
 
+def test_a_boot_that_hung_before_the_pool_broke_does_not_hold_up_its_trial(world):
+    done = world(faults=["hung boots"])
+    queue(done)
+    done.run(2 * MINUTE).clock.faults = {"failed boots"}
+    queue(done, 4)
+    done.run(3 * MINUTE).clock.faults = set()
+    assert (done.clock.counts["halts"], len(done.run(12 * MINUTE).github.waits)) == (1, 5)
+
+
 def test_a_group_that_aws_has_suspended_is_resumed_and_one_that_a_person_has_is_not(world):
     by_aws, by_user = (
         cpu(1, suspension="Administrative"),

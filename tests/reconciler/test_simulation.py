@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from provisioner.aws.storage import read_ledger
+from provisioner.aws.storage import list_keys, read_ledger
+from provisioner.contract import keys
 from provisioner.reconciler import act
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.model import Action
@@ -32,7 +33,7 @@ def assert_nothing_is_killed_or_left(done):
     assert {"-".join(each["name"].split("-")[2:4]) for each in github.runners.values()} <= in_service
     assert {*ledger.runners, *ledger.supplement.booting_runners} == in_service
     tracker = json.loads(done.s3.read("reconciler/github-jobs.json"))
-    assert (tracker["jobs"], tracker["runs"], done.s3.folders["reconciler/events"]) == ({}, {}, {})
+    assert (tracker["jobs"], tracker["runs"], list_keys(done.cloud, keys.EVENTS)) == ({}, {}, [])
     assert github.most_points <= 900
     assert github.most_hourly <= 5000
     # A job that spot has taken is run again, and no run more than once.
