@@ -137,3 +137,18 @@ def test_a_worker_whose_bundle_was_removed_under_it_does_not_hold_up_its_job():
     run = Passes()
     assert run(stuck, jobs=["gpu"] * 2) == []
     assert run(stuck, jobs=["gpu"] * 2, minutes=10) == ["replace a"]
+
+
+def test_failures_of_a_batch_whose_other_workers_have_passed_halt_nothing():
+    run, good = Passes(), [worker(f"good{number}") for number in range(9)]
+    run(pool(*good, *(worker(id, boot="booting") for id in "abc"), labels=""))
+    failed = pool(*good, *(worker(id, boot="failed") for id in "abc"), labels="")
+    assert run(failed, minutes=1) == ["replace a", "replace b", "replace c"]
+
+
+def test_an_old_worker_whose_reports_are_lost_has_time_to_send_them_again():
+    run, lost = Passes(), {"boot": "silent", "launched": NOW - 86_400}
+    silent = pool(worker("current", **lost), worker("first-release", bundle="old", **lost), labels="")
+    assert run(silent) == run(silent, minutes=14) == []
+    assert run(silent, minutes=16) == ["replace current"]
+    assert "replace first-release" in run(silent, minutes=25 * 60)
