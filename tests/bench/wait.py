@@ -28,6 +28,7 @@ TARGET_SECONDS, TARGET_SHARE = 10, 0.2
 PATIENCE_SECONDS = 300
 # cloud-init runs this just before the user data. With a log there, some of our work would have gone uncounted.
 BEFORE_USER_DATA = "#!/bin/sh\ntest -e /var/log/fleet/log.txt || touch /srv/ci/user-data\n"
+MILESTONES = ("/srv/ci/user-data", "/run/fleet/ready", "/srv/ci/listeners")
 
 
 @dataclass(frozen=True)
@@ -106,15 +107,15 @@ def one_job(fleet):
     with fleet.machine(id) as worker:
         worker.write("/var/lib/cloud/scripts/per-instance/note-the-time", BEFORE_USER_DATA, 0o755)
         worker.power_on()
-        ready = _when(lambda: worker.status().get("state") == "ready", worker.log)
         listeners = worker.path("/srv/ci/listeners")
-        _when(lambda: listeners.exists() and listeners.read_text(), fleet.function.log.read_text)
-        began, started = (file.stat().st_mtime for file in (worker.path("/srv/ci/user-data"), listeners))
+        _when(
+            lambda: listeners.exists() and listeners.read_text(),
+            lambda: worker.log() + fleet.function.log.read_text(),
+        )
+        began, ready, started = map(float, worker.run(f"stat -c %.3Y {' '.join(MILESTONES)}").split())
         assert fleet.start_job(worker) == job
         fleet.finish_job(worker, job)
     assert fleet.function.errors == [], fleet.function.errors
-    # The look that finds the worker ready can come after its runner's start.
-    ready = min(ready, started)
     return Wait(launched - sent, ready - began, started - ready, began - launched)
 
 
