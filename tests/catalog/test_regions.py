@@ -44,7 +44,7 @@ def test_the_linux_stub_finds_s3_in_every_partition():
     exec(source, client)
     keys = json.dumps({"AccessKeyId": "a", "SecretAccessKey": "b", "Token": "c"})
     # In place of both ways to the network.
-    client.update(metadata=lambda _: keys, urlopen=lambda request, timeout: io.StringIO(request.host))
+    client.update(metadata=lambda _: keys, urlopen=lambda request, **_: io.StringIO(request.host))
     hosts = {region: client["s3"]("GET", region, "bucket", "key").read() for region in PARTITIONS}
     assert hosts == {
         region: f"s3.{region}.{each['outputs']['dnsSuffix']}" for region, each in PARTITIONS.items()
