@@ -223,13 +223,13 @@ def test_worker_that_was_stopped_while_waiting_reports_anew_and_takes_an_order(w
     worker.overwrite_job_record("waiting", since=1)
     for name in (keys.STATUS, keys.JOB):
         worker.delete(keys.WORKERS, name)
-    woken = time.time()
+    woken, probes = time.time(), worker.report(keys.LOG).count("only the probe runs")
     with worker.s3_outage():
         worker.restart()
         worker.finish_boot()
     assert worker.reach("waiting").since >= int(woken)
     assert worker.status().updated >= time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(woken))
-    assert "so only the probe runs" in worker.report(keys.LOG).rpartition("selftest: started")[2]
+    assert worker.report(keys.LOG).count("only the probe runs") > probes
     worker.send_order()
     worker.reach("idle")
 

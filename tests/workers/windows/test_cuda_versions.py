@@ -1,6 +1,7 @@
 """A worker with two CUDA versions and an exact driver, and how a job picks between them."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -102,9 +103,19 @@ def test_a_job_picks_a_version_in_cmd_and_for_githubs_later_steps(copy: Machine)
     assert later_steps(copy) == ([f"CUDA_PATH={OTHER}", "CUDAARCHS=75"], [f"{OTHER}/bin", f"{OTHER}/bin/x64"])
 
 
+def test_the_probe_runs_each_toolkits_kernel(copy: Machine) -> None:
+    before = len(copy.report("log.txt"))
+    copy.power_on()
+    assert re.findall(r"probe/(kernel-.+)[.]exe", copy.report("log.txt")[before:]) == [
+        "kernel-12.8",
+        "kernel-13.0",
+    ]
+    assert (copy.status["state"], len(copy.calls("kernel")), copy.calls("nvcc")) == ("ready", 2, [])
+
+
 def test_a_broken_second_toolkit_fails_the_self_test(copy: Machine) -> None:
     (copy.disk / OTHER.removeprefix("/c/") / "bin/nvcc.exe").unlink()
-    (copy.disk / "fleet/state/step-selftest.json").unlink()
+    (copy.disk / "fleet/probe/key").unlink()
     copy.power_on()
     assert copy.status["state"] == "failed"
     assert "nvcc is not 13.0" in "\n".join(copy.status["error"]["lines"])

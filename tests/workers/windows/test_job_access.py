@@ -10,7 +10,7 @@ from provisioner.contract import keys
 from tests.workers.windows import disks
 from tests.workers.windows.driver import CI_SETTINGS, RUNNER, WindowsDriver
 from tests.workers.windows.live import running, state_of, wait_until, with_purpose
-from tests.workers.windows.machine import BASE_PATH, INSTALLERS, Machine
+from tests.workers.windows.machine import BASE_PATH, INSTALLERS, TOKENS, Machine
 from tests.workers.windows.pools import Pool, render
 
 PLAIN = {"instance": "c6id.xlarge", "msvc": False}
@@ -179,14 +179,20 @@ def test_a_pool_without_them_takes_all_three_away_from_the_image(from_its_image:
     assert r"C:\Program Files\Amazon\AWSCLIV2" in machine.environment["Path"].split(";")
 
 
-def test_a_builder_bakes_no_administrator_and_no_link_and_keeps_the_images_cli(
+def test_a_builder_bakes_the_runner_but_no_administrator_and_no_link_and_keeps_the_images_cli(
     from_its_image: Machine, pool: Pool
 ) -> None:
     machine = from_its_image
     (machine.disk / "fleet/state/step-aws-cli.json").unlink()
+    order = WindowsDriver.order
+    release = json.dumps({"url": order.url, "sha256": order.sha256})
+    machine.put_object(TOKENS["BUCKET"], WindowsDriver.release_key, release.encode())
+    machine.put_object(TOKENS["BUCKET"], keys.runner_archive(order.sha256), RUNNER)
     machine.power_on(with_purpose(pool.launch(machine), "builder"))
     assert (machine.report("sealed"), groups(machine)) == ("", [USERS])
     assert not (machine.disk / "w").is_symlink()
     assert machine.read("storage")["2"] == disks.blank() | {"Number": 2}
     assert "aws-cli" in machine.steps_run
-    assert [call[0] for call in machine.calls(*INSTALLERS, "curl")] == ["dism", "conda"]
+    assert [call[0] for call in machine.calls(*INSTALLERS, "curl")] == ["dism", "sevenzip", "conda"]
+    assert (machine.disk / "fleet/state/runner.sha256").read_text() == order.sha256
+    assert (machine.disk / "fleet/runner/run.cmd").exists()

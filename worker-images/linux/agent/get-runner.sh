@@ -9,9 +9,11 @@ source lib/download.sh
 url=$1 sha256=$2 folder=$3 archive=$DOWNLOADS/runner.tar.gz
 
 mkdir -p "$DOWNLOADS"
-# The reconciler may have made no copy. `download` keeps this file only if it is the right one.
-timeout --foreground 120 python3 /opt/fleet/aws.py get "$FLEET_REGION" "$FLEET_BUCKET" "runner/$sha256" "$archive" || true
-download "$url" "$archive" has_sha256 "$sha256"
+if ! timeout --foreground 120 python3 /opt/fleet/aws.py get "$FLEET_REGION" "$FLEET_BUCKET" "runner/$sha256" "$archive" 2>&1 ||
+  ! has_sha256 "$sha256" "$archive"; then
+  echo "The bucket has no good copy of the runner."
+  download "$url" "$archive" has_sha256 "$sha256"
+fi
 rm -rf "$folder"
 install --directory --owner="$JOB_USER" --group="$JOB_USER" "$folder"
 runuser --user "$JOB_USER" -- /bin/tar --extract --gzip --directory "$folder" <"$archive"

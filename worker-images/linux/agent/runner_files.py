@@ -36,9 +36,7 @@ class Unpacking:
         self._errors = tempfile.TemporaryFile("w+", errors="replace", dir="/run")  # noqa: SIM115
         limit = ["timeout", "--verbose", str(_LIMIT_SECONDS)]
         script = ["bash", f"{BUNDLE}/agent/get-runner.sh", *release, str(_UNPACKED)]
-        self._process = subprocess.Popen(
-            [*limit, *script], stdout=subprocess.DEVNULL, stderr=self._errors, start_new_session=True
-        )
+        self._process = subprocess.Popen([*limit, *script], stderr=self._errors, start_new_session=True)
 
     def has_ended(self, patience: float | None) -> bool:
         with suppress(subprocess.TimeoutExpired):
