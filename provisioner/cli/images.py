@@ -35,6 +35,9 @@ def bake(
     prune: Annotated[bool, typer.Option("--prune", help="Remove unused images, and bake nothing.")] = False,
     parallel: Annotated[int, typer.Option(min=1, help="How many builders run at once.")] = 4,
     spot: Spot = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Bake an unchanged toolchain too, for a current runner and probe.")
+    ] = False,
 ) -> None:
     """Make an image with each toolchain installed and tested, and pin it in the lock file."""
     from provisioner.ops import images
@@ -42,5 +45,5 @@ def bake(
     if prune:
         images.prune(session(file, sandbox, yes))
     else:
-        path = images.bake(session(file, sandbox, yes), pool, parallel, spot=spot)
+        path = images.bake(session(file, sandbox, yes), pool, parallel, spot=spot, force=force)
         output.note(f"Commit {path}; the next apply launches from these images.")

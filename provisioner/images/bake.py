@@ -71,7 +71,9 @@ def as_pin(image: Any) -> BakedImage:
 
 
 def already_baked(images: list[Any], wanted: Recipe) -> BakedImage | None:
-    pins = (as_pin(image) for image in images if image["State"] == "available")
+    """The newest image that will do."""
+    newest_first = sorted(images, key=lambda image: image["CreationDate"], reverse=True)
+    pins = (as_pin(image) for image in newest_first if image["State"] == "available")
     labels = (wanted.digest, wanted.first_release_digest)
     return next(
         (pin for pin in pins if pin.recipe in labels and pin.disk <= wanted.pool.toolchain.disk), None

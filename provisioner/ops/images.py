@@ -28,8 +28,13 @@ def lock(session: Session, *, update: bool, solve: bool) -> Path:
     return store.path
 
 
-def bake(session: Session, pool: str | None, parallel: int, *, spot: bool = False) -> Path:
-    """Bakes the missing images of one pool or of all, and pins each as it comes. Gives the lock file's path."""
+def bake(
+    session: Session, pool: str | None, parallel: int, *, spot: bool = False, force: bool = False
+) -> Path:
+    """Bakes the missing images of one pool or of all, and pins each as it comes. Gives the lock file's path.
+
+    With `force`, all count as missing.
+    """
     operator, fleet = session.operator, session.fleet()
     chosen = pick_pool(fleet, pool) if pool else None
     with session.account(fleet.spec) as account, Launcher(account, operator.note) as launcher:
@@ -46,7 +51,7 @@ def bake(session: Session, pool: str | None, parallel: int, *, spot: bool = Fals
                 f"{', '.join(pools)}: {image.id} ({how}{', emulated' if session.sandbox else ''})"
             )
 
-        images, failures = baked_images(account, fleet.spec.name), 0
+        images, failures = [] if force else baked_images(account, fleet.spec.name), 0
         wanted = [each for each in recipes(fleet) if chosen is None or chosen in each.pools]
         if missing := [recipe for recipe in wanted if not already_baked(images, recipe)]:
             types = ", ".join(offered_types(account, recipe.pool.spec.instance)[0] for recipe in missing)

@@ -153,6 +153,13 @@ def test_prune_removes_only_unused_images_with_their_snapshots(fleet):
     assert snapshot not in {each["SnapshotId"] for each in ec2.describe_snapshots()["Snapshots"]}
 
 
+def test_a_forced_bake_replaces_an_unchanged_image_for_good(fleet):
+    old, new, kept = (
+        fleet.run("bake", "twin", "--yes", *flags).stdout.split()[1] for flags in ([], ["--force"], [])
+    )
+    assert old != new == kept
+
+
 def test_doctor_reports_each_check_and_a_vanished_image(fleet, tmp_path):
     fleet.client("ec2").deregister_image(ImageId=fleet.template("windows")["ImageId"])
     checks = fleet.json("doctor", env={"PATH": str(tmp_path)})["checks"]

@@ -285,13 +285,18 @@ def test_job_is_ended_before_aws_takes_the_machine_even_if_its_runner_goes_on(wo
     assert (worker.ci_folder / "result").read_text() == "failed\n"
 
 
-def test_runner_that_github_refuses_gives_the_reason(worker: Driver) -> None:
-    worker.let("deleted")
+@pytest.mark.parametrize(
+    ("refusal", "reason"),
+    [
+        ("deleted", "ended before it listened: An error occurred: The registration has been deleted."),
+        ("deprecated", "stopped listening: An error occurred: Runner version v2.300.0 is deprecated"),
+    ],
+)
+def test_runner_that_github_refuses_gives_the_reason(worker: Driver, refusal: str, reason: str) -> None:
+    worker.let(refusal)
     worker.send_order()
     worker.start_agent()
-    assert worker.reach("done").error == (
-        "The runner ended before it listened: An error occurred: The registration has been deleted."
-    )
+    assert worker.reach("done").error.startswith(f"The runner {reason}")
     assert (worker.listeners(), worker.holders_of_the_secret()) == (ONE_LISTENER, [])
 
 

@@ -54,6 +54,7 @@ SYSTEM_STEP_DONE = Path("/var/lib/fleet/done/system")
 CREDENTIAL_FILES = [
     str(runner_files.FOLDER / name) for name in (".runner", ".credentials", ".credentials_rsaparams")
 ]
+LISTENING = ": Listening for Jobs"
 # run.sh ends every run with lines of its own, which do not say why.
 WRAPPER_LINE = re.compile("Runner listener exit|Exiting runner|Restarting runner")
 
@@ -196,6 +197,17 @@ def watch_job(worker: Process | None, processes: list[Process]) -> None:
         stop_runner()
 
 
+def why_runner_ended(output: str) -> str:
+    """For a runner that took no job. Empty if the machine was shut down under it. run.sh always exits with 0."""
+    lines = [line for line in output.splitlines() if line.strip() and not WRAPPER_LINE.match(line)]
+    if LISTENING not in output:
+        return f"The runner ended before it listened: {lines[-1] if lines else 'it said nothing.'}"
+    # GitHub turns a runner that is too old away only once it listens.
+    return (
+        "" if lines[-1].endswith((LISTENING, "Exiting...")) else f"The runner stopped listening: {lines[-1]}"
+    )
+
+
 def watch_runner() -> None:
     was_busy = read_job()["state"] == "busy"
     if not was_busy:
@@ -206,19 +218,15 @@ def watch_runner() -> None:
     processes = all_processes()
     worker = next((each for each in processes if (each.user, each.name) == (JOB_USER, "Runner.Worker")), None)
     output = OUTPUT.read_text(errors="replace") if OUTPUT.exists() else ""
-    listened = ": Listening for Jobs" in output
     # The listener owns a job from before it starts its worker until it has reported the result.
     took_job = worker or ": Running job: " in output or was_busy
     if state in ("inactive", "failed"):
-        # run.sh exits with 0 whatever happened.
-        lines = [line for line in output.splitlines() if line.strip() and not WRAPPER_LINE.match(line)]
-        error = f"The runner ended before it listened: {lines[-1] if lines else 'it said nothing.'}"
-        stop_runner("" if listened or took_job or draining else error)
+        stop_runner("" if took_job or draining else why_runner_ended(output))
     elif took_job:
         watch_job(worker, processes)
     elif draining:
         stop_runner()
-    elif listened:
+    elif LISTENING in output:
         set_state("idle")
 
 

@@ -180,9 +180,12 @@ function Watch-Runner {
     if (-not $active) {
         # The listener unpacks its configuration into these files, and removes them only after a job.
         Remove-Item -Path (Join-Path $Paths.Runner '.credentials*') -Force -ErrorAction SilentlyContinue
-        if ($listened -or $draining -or $tookJob) { return Set-JobState 'done' }
-        # run.cmd exits with 0 whatever happened.
-        return Set-JobState 'done' "The runner ended before it listened: $($output | Select-Object -Last 1)"
+        # run.cmd exits with 0 whatever happened. A shutdown leaves one of these two lines last.
+        $last = "$($output | Where-Object { $_.Trim() } | Select-Object -Last 1)"
+        if ($draining -or $tookJob -or ($listened -and $last -match '(Listening for Jobs|Exiting\.\.\.)$')) { return Set-JobState 'done' }
+        # GitHub turns a runner that is too old away only once it listens.
+        $when = if ($listened) { 'stopped listening' } else { 'ended before it listened' }
+        return Set-JobState 'done' "The runner ${when}: $last"
     }
     if ($tookJob) {
         Watch-Job -HasWorker $false

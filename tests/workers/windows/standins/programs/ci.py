@@ -69,6 +69,9 @@ def run_cmd(arguments):
     (folder / ".credentials_rsaparams").write_text(configuration)
     if (EVENTS / "deleted").exists():
         print("An error occurred: The registration has been deleted.")
+    elif (EVENTS / "deprecated").exists():
+        say("Listening for Jobs")
+        print("An error occurred: Runner version v2.300.0 is deprecated and cannot receive messages.")
     else:
         say("Listening for Jobs")
         wait_for("assigned")
