@@ -59,12 +59,12 @@ def _wider_by_plan(fleet: Change, pools: Mapping[str, Change], plan: Plan) -> It
     ]
     yield "Widens access: opens inbound traffic", opened
     granted = [
-        f"{change.pool or change.address}: {action}"
+        f"{change.pool or change.address}: {', '.join(actions)}"
         for change in plan.changes
         if change.type == "aws_iam_role_policy"
         and change.action == "update"
         and not _is_worded(change, pools)
-        for action in _new_actions(change)
+        and (actions := _new_actions(change))
     ]
     yield "Widens access: a role is allowed more", granted
     unbounded = [

@@ -1,12 +1,8 @@
 """Our own share of a job's wait, from the signed webhook to the runner's start, beside the released commit's."""
 
-import io
 import os
-import shutil
 import statistics
-import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,12 +13,10 @@ from pathlib import Path
 from tests.bench.function import TICK_SECONDS
 from tests.bench.live_fleet import POOL, LiveFleet
 from tests.bench.measure import head, row
+from tests.bench.releases import RELEASED, TODAY, released_product, todays_product
 from tests.bench.runner_archive import runner_archive
-from tests.support import REPOSITORY
 from tests.workers.linux.image import install_host_tools
 
-RELEASED, TODAY = "a995634", "Today"
-PRODUCT = ("provisioner", "infra", "worker-images")
 SAMPLES = 5
 TARGET_SECONDS, TARGET_SHARE = 10, 0.2
 PATIENCE_SECONDS = 300
@@ -59,23 +53,6 @@ def measure(*_):
             list(threads.map(LiveFleet.prepare, fleets.values(), products.values()))
         _print_table(_take_turns(fleets))
     print(f"\nThe runner's archive has {archive.stat().st_size / 1e6:.0f} MB.")
-
-
-def released_product(folder):
-    found = subprocess.run(["git", "-C", REPOSITORY, "archive", RELEASED, *PRODUCT], capture_output=True)
-    if found.returncode:
-        sys.exit(
-            f"The wait is compared with the commit {RELEASED}, which this clone lacks: git fetch --unshallow"
-        )
-    with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
-        archive.extractall(folder)
-    return folder
-
-
-def todays_product(folder):
-    for part in PRODUCT:
-        shutil.copytree(REPOSITORY / part, folder / part, ignore=shutil.ignore_patterns(".*"))
-    return folder
 
 
 def _take_turns(fleets):

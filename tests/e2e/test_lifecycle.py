@@ -153,6 +153,9 @@ def test_the_state_bucket_is_versioned_encrypted_and_private(fleet):
         "cache": 30,
         "workers": 30,
         "inbox": 14,
+        "ended": 30,
+        "runner": 60,
+        "reconciler/events": 1,
     }
 
 

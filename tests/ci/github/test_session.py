@@ -257,7 +257,9 @@ def test_a_warm_worker_is_stopped_woken_and_registered_in_the_emulator(bare, act
     assert [each["phase"] for each in bare.project.json("status", "--sandbox")["pools"]["warm"]["warm"]] == [
         "warm"
     ]
-    s3.put_object(**place, Body=json.dumps(status))
     actions.queue("warm")
-    assert (done(), done()) == (["resize warm"], [f"configure {id}", f"release {id}"])
+    assert done() == ["resize warm"]
+    # From before it was woken.
+    s3.put_object(**place, Body=json.dumps(status))
+    assert done() == [f"configure {id}", f"release {id}"]
     assert bare.group("warm").held_by_hook == []

@@ -81,7 +81,7 @@ def test_a_good_token_passes_and_leaves_no_runner(account, actions, fields):
         ({"rights": {"runners"}}, {}, [f"error: it cannot read the jobs of {name}" for name in REPOS]),
         ({"rights": {"actions"}}, {}, [f"error: it cannot register runners with {name}" for name in REPOS]),
         ({"rights": {"actions"}}, {"org": "acme"}, ["error: it cannot register runners with acme"]),
-        ({"renamed": {"acme/old": REPOS[0]}}, {"repos": "acme/old"}, ["error: it cannot see acme/old"]),
+        ({"renamed": {"acme/old": REPOS[0]}}, {"repos": "acme/old"}, ["error: acme/old is now acme/torch"]),
         (
             {"renamed": {"acme/old": REPOS[0]}, "public": {REPOS[0]}},
             {"repos": "acme/old"},
