@@ -6,6 +6,8 @@ from typing import Any
 from botocore.config import Config
 
 PARALLEL_REQUESTS = 16
+# EC2 takes 200 filter values in one request.
+IDS_A_REQUEST = 150
 CLIENT_CONFIG = Config(
     retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=PARALLEL_REQUESTS
 )

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -35,6 +36,20 @@ def terminate_worker(cloud: Cloud, instance: str) -> None:
 def drain_worker(cloud: Cloud, group: Group, instance: str) -> None:
     """Asks a worker's agent to report done as soon as it has no job."""
     cloud.s3.put_object(**group.place(keys.INBOX, instance, keys.DRAIN), Body=b"drain\n")
+
+
+def complete_boot_hook(autoscaling: Any, group: Group, instance: str) -> None:
+    """Lets Auto Scaling put a worker in service, or stop a warm one."""
+    _tell_hook(autoscaling.complete_lifecycle_action, group, instance, LifecycleActionResult="CONTINUE")
+
+
+def _tell_hook(call: Callable[..., object], group: Group, instance: str, **more: str) -> None:
+    try:
+        call(AutoScalingGroupName=group.name, LifecycleHookName=BOOT_HOOK, InstanceId=instance, **more)
+    except ClientError as error:
+        # It has been completed already, and the group's list is behind.
+        if "No active Lifecycle Action" not in error.response["Error"].get("Message", ""):
+            raise
 
 
 @dataclass(frozen=True)
@@ -76,45 +91,30 @@ class FleetControl:
             _log.warning("%s launches at its own pace, since LaunchInstances failed: %s", group.name, error)
 
     def suspend_launches(self, pool: str) -> None:
-        for group in self._both(pool):
+        for group in self.groups[pool].and_fallback:
             self.cloud.autoscaling.suspend_processes(
                 AutoScalingGroupName=group.name, ScalingProcesses=["Launch"]
             )
 
     def resume_launches(self, pool: str) -> None:
         # The pool's own comes last, since a pass repeats this until that one launches.
-        for group in reversed(self._both(pool)):
+        for group in reversed(self.groups[pool].and_fallback):
             self.cloud.autoscaling.resume_processes(
                 AutoScalingGroupName=group.name, ScalingProcesses=["Launch"]
             )
 
     def lift_aws_suspension(self, pool: str) -> None:
-        for group in self._both(pool):
-            # Rebalancing stays off: it ends builds.
-            if processes := [name for name in group.suspended_by_aws if name != "AZRebalance"]:
+        for group in self.groups[pool].and_fallback:
+            if processes := group.suspended_by_aws:
                 self.cloud.autoscaling.resume_processes(
                     AutoScalingGroupName=group.name, ScalingProcesses=processes
                 )
 
     def complete_boot_hook(self, pool: str, instance: str) -> None:
-        call = self.cloud.autoscaling.complete_lifecycle_action
-        self._tell_hook(call, pool, instance, LifecycleActionResult="CONTINUE")
+        complete_boot_hook(self.cloud.autoscaling, self.groups[pool], instance)
 
     def extend_boot_hook(self, pool: str, instance: str) -> None:
-        self._tell_hook(self.cloud.autoscaling.record_lifecycle_action_heartbeat, pool, instance)
-
-    def _tell_hook(self, call: Callable[..., object], pool: str, instance: str, **more: str) -> None:
-        try:
-            call(
-                AutoScalingGroupName=self.groups[pool].name,
-                LifecycleHookName=BOOT_HOOK,
-                InstanceId=instance,
-                **more,
-            )
-        except ClientError as error:
-            # An earlier pass has completed it, and the group's list is behind.
-            if "No active Lifecycle Action" not in error.response["Error"].get("Message", ""):
-                raise
+        _tell_hook(self.cloud.autoscaling.record_lifecycle_action_heartbeat, self.groups[pool], instance)
 
     def terminate_worker(self, instance: str) -> None:
         terminate_worker(self.cloud, instance)
@@ -160,7 +160,3 @@ class FleetControl:
         group = self.groups[pool]
         order = replace(order, job_seconds=int(group.tags.get(tags.JOB_SECONDS, 0)) or None)
         self.cloud.s3.put_object(**group.place(keys.INBOX, instance, keys.ORDER), Body=order.as_json())
-
-    def _both(self, pool: str) -> list[Group]:
-        group = self.groups[pool]
-        return [group, group.fallback] if group.fallback else [group]

@@ -6,12 +6,11 @@ from typing import Any
 
 from provisioner.aws import inventory
 from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.connection import IDS_A_REQUEST
 from provisioner.aws.control import terminate_worker
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec
 
-# EC2 takes 200 filter values in one request.
-_IDS_A_REQUEST = 150
 # A GPU or metal type can take many minutes to shut down.
 _WAIT_MINUTES = 30
 _POLL_SECONDS = 10
@@ -33,15 +32,15 @@ def evacuate(account: Account, spec: Spec, groups: Collection[str], *, may_end_w
         terminate_worker(cloud, worker)
     # Auto Scaling refuses to terminate these.
     warm = [id for group in pools for id in inventory.warm_states(autoscaling, group)]
-    for start in range(0, len(warm), _IDS_A_REQUEST):
-        account.ec2.terminate_instances(InstanceIds=warm[start : start + _IDS_A_REQUEST])
+    for start in range(0, len(warm), IDS_A_REQUEST):
+        account.ec2.terminate_instances(InstanceIds=warm[start : start + IDS_A_REQUEST])
     _wait_until_terminated(account, workers + warm)
 
 
 def all_groups(account: Account, spec: Spec) -> list[inventory.Group]:
     """The pools' own groups, and the on-demand ones that they fall back on."""
     pools = inventory.groups(account.autoscaling, spec.name).values()
-    return [group for pool in pools for group in (pool, pool.fallback) if group]
+    return [group for pool in pools for group in pool.and_fallback]
 
 
 def resume_launches(account: Account, spec: Spec, groups: Collection[str]) -> None:
@@ -54,9 +53,9 @@ def resume_launches(account: Account, spec: Spec, groups: Collection[str]) -> No
 def _wait_until_terminated(account: Account, instances: list[str]) -> None:
     """Only then are their network interfaces gone. Auto Scaling starts to end one some time after it is asked."""
     deadline = time.monotonic() + _WAIT_MINUTES * 60
-    for start in range(0, len(instances), _IDS_A_REQUEST):
+    for start in range(0, len(instances), IDS_A_REQUEST):
         filters: list[Any] = [
-            {"Name": "instance-id", "Values": instances[start : start + _IDS_A_REQUEST]},
+            {"Name": "instance-id", "Values": instances[start : start + IDS_A_REQUEST]},
             {
                 "Name": "instance-state-name",
                 "Values": ["pending", "running", "stopping", "stopped", "shutting-down"],

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from provisioner.aws.connection import IDS_A_REQUEST
 from provisioner.contract import keys, tags
 
 # The launch hook of a group with a warm pool, as infra/modules/pool names it.
 BOOT_HOOK = "fleet-boot"
-# EC2 takes 200 filter values in one request.
-_IDS_A_REQUEST = 150
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,12 @@ class Group:
     spot_share: float = 0  # from 0 to 1
     warm: int = 0  # how many stopped workers it keeps
     held_by_hook: Sequence[str] = ()  # the instances that wait for BOOT_HOOK
-    suspended_by_aws: Sequence[str] = ()  # processes, as after a day of failed launches
+    suspended_by_aws: Sequence[str] = ()  # processes to resume, as after a day of failed launches
+
+    @property
+    def and_fallback(self) -> "list[Group]":
+        """Itself, and then its on-demand group if it has one."""
+        return [self, self.fallback] if self.fallback else [self]
 
     @property
     def bundle(self) -> str:
@@ -159,6 +163,8 @@ def _group(group: dict[str, Any], own_tags: dict[str, str]) -> Group:
             for process in group.get("SuspendedProcesses", [])
             # A call to SuspendProcesses, ours too, leaves "User suspended at TIME".
             if not (process.get("SuspensionReason") or "User").startswith("User")
+            # Rebalancing stays off whoever suspended it: it ends builds.
+            and process["ProcessName"] != "AZRebalance"
         ],
     )
 
@@ -175,8 +181,8 @@ def warm_states(autoscaling: Any, group: Group) -> dict[str, str]:
 def spot_interruptions(ec2: Any, ids: Sequence[str]) -> set[str]:
     """Those of these instances that AWS has taken back. EC2 lists a terminated one for about an hour."""
     found: set[str] = set()
-    for start in range(0, len(ids), _IDS_A_REQUEST):
-        filters = [{"Name": "instance-id", "Values": ids[start : start + _IDS_A_REQUEST]}]
+    for start in range(0, len(ids), IDS_A_REQUEST):
+        filters = [{"Name": "instance-id", "Values": ids[start : start + IDS_A_REQUEST]}]
         pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
         found |= {
             each["InstanceId"]

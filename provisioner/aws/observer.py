@@ -94,10 +94,10 @@ def observe_warm_workers(
         is_stopped = state not in ("Warmed:Pending", "Warmed:Pending:Wait")
         unread = _remembered(group, instances[id], Ledger(), was_ready=False)
         unread = replace(unread, is_warm=True, is_stopped=is_stopped, held_by_hook=state.endswith(":Wait"))
-        worker = None if is_stopped and rechecks is QUICK else read_worker(cloud, group, unread)
+        known_ready = replace(unread, boot="ready")
+        worker = known_ready if is_stopped and rechecks is QUICK else read_worker(cloud, group, unread)
         # That a stopped worker is ready is no news.
-        is_known = worker is None or (is_stopped and worker.boot == "ready")
-        found.append(worker if worker and not is_known else replace(unread, boot="ready"))
+        found.append(known_ready if is_stopped and worker.boot == "ready" else worker)
     return found
 
 

@@ -2,10 +2,9 @@
 
 import time
 
-from botocore.exceptions import ClientError
-
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import BOOT_HOOK, Group
+from provisioner.aws.control import complete_boot_hook
+from provisioner.aws.inventory import Group
 from provisioner.errors import FleetError
 
 _WAIT_MINUTES = 20
@@ -15,17 +14,7 @@ _POLL_SECONDS = 10
 def release_held_workers(account: Account, group: Group) -> None:
     """Deleting a launch hook ends the instances that it holds, and those may have a job already."""
     for instance in group.held_by_hook:
-        try:
-            account.autoscaling.complete_lifecycle_action(
-                AutoScalingGroupName=group.name,
-                LifecycleHookName=BOOT_HOOK,
-                InstanceId=instance,
-                LifecycleActionResult="CONTINUE",
-            )
-        except ClientError as error:
-            # The reconciler was first.
-            if "No active Lifecycle Action" not in error.response["Error"].get("Message", ""):
-                raise
+        complete_boot_hook(account.autoscaling, group, instance)
 
 
 def delete_warm_pool(account: Account, group: Group) -> None:

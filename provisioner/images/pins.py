@@ -9,6 +9,7 @@ from typing import Any
 
 from provisioner import catalog
 from provisioner.aws.account import Account
+from provisioner.aws.connection import IDS_A_REQUEST
 from provisioner.errors import FleetError
 from provisioner.render.images import base_id, pinned_base, system_of, usable_baked
 from provisioner.review.lock_notes import lock_notes, some_pools
@@ -20,8 +21,6 @@ from provisioner.toolchain.pinned import picks_to_pin
 
 # AWS withdraws a Windows image after about four months, and launches from it then fail.
 OLD_DAYS = 90
-# EC2 takes 200 filter values in one request.
-_IDS_A_REQUEST = 150
 _UPDATE = "`fleet lock --update` pins the latest."
 
 
@@ -30,9 +29,9 @@ def describe_images(account: Account, ids: Collection[str]) -> dict[str, Any]:
     listed = sorted(ids)
     return {
         image["ImageId"]: image
-        for start in range(0, len(listed), _IDS_A_REQUEST)
+        for start in range(0, len(listed), IDS_A_REQUEST)
         for image in account.ec2.describe_images(
-            Filters=[{"Name": "image-id", "Values": listed[start : start + _IDS_A_REQUEST]}],
+            Filters=[{"Name": "image-id", "Values": listed[start : start + IDS_A_REQUEST]}],
             IncludeDeprecated=True,
         )["Images"]
         if image["State"] == "available"

@@ -12,7 +12,6 @@ from provisioner.aws.control import FleetControl
 from provisioner.aws.observer import FULL, QUICK
 from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.ci.queue import JobQueue
-from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.model import Action
 from provisioner.reconciler.observe import read_world, with_demand, with_finished_read
@@ -67,18 +66,19 @@ def _attempt(cloud: Cloud, queue: JobQueue | None, dry_run: bool, quick: bool) -
     if next_ledger != ledger and not write_ledger(cloud, next_ledger, etag):
         return None
     recorded = len(errors)
-    unsent = carry_out(actions, FleetControl(cloud, groups), queue, errors)
+    unsent = _carry_out(actions, FleetControl(cloud, groups), queue, errors)
     if poll and queue:
         queue.publish_runners(group.labels for group in groups.values() if group.labels)
-    if len(errors) > recorded or unsent:
-        ledger, etag = read_ledger(cloud)
-        write_ledger(cloud, with_unsent(replace(ledger, problems=errors[:_SHOWN_PROBLEMS]), unsent), etag)
-    # What has just failed would fail again.
     is_troubled = len(errors) > recorded
+    if is_troubled or unsent:
+        ledger, etag = read_ledger(cloud)
+        ledger = ledger.supplemented(ordered=ledger.supplement.ordered | dict.fromkeys(unsent, 0.0))
+        write_ledger(cloud, replace(ledger, problems=errors[:_SHOWN_PROBLEMS]), etag)
+    # What has just failed would fail again.
     return Outcome(actions, errors, None if is_troubled else next_pass_in(world, actions, next_ledger))
 
 
-def carry_out(
+def _carry_out(
     actions: Sequence[Action], control: FleetControl, queue: JobQueue | None, errors: list[str]
 ) -> list[str]:
     """Adds what fails to `errors`. Gives the workers whose order was not sent."""
@@ -93,10 +93,6 @@ def carry_out(
         if not is_done and action.verb in ("configure", "renew"):
             unsent.append(action.subject)
     return unsent
-
-
-def with_unsent(ledger: Ledger, unsent: Sequence[str]) -> Ledger:
-    return ledger.supplemented(ordered=ledger.supplement.ordered | dict.fromkeys(unsent, 0.0))
 
 
 def perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:

@@ -54,9 +54,7 @@ def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Wor
         idle_seconds=float(group.tags.get(tags.IDLE_SECONDS, IDLE_SECONDS)),
         job_seconds=float(group.tags.get(tags.JOB_SECONDS, "inf")),
         is_baked=tags.BAKED in group.tags,
-        is_suspended_by_aws=any(
-            {*each.suspended_by_aws} - {"AZRebalance"} for each in (group, group.fallback) if each
-        ),
+        is_suspended_by_aws=any(each.suspended_by_aws for each in group.and_fallback),
         warm=warm,
     )
 

@@ -36,13 +36,11 @@ class Poll:
         self.problems: list[str] = []
         self._reader, self._settings, self._tracker = reader, settings, tracker
         self._prefix, self._now = prefix, now
-        self._listed: dict[
-            int, tuple[float, str, str]
-        ] = {}  # by run: when it was read, its repository, its stamp
+        # By run: when it was read, its repository, and its stamp.
+        self._listed: dict[int, tuple[float, str, str]] = {}
         self._refused: set[str] = set()
-        self._failures: dict[
-            str, GitHubError
-        ] = {}  # of lists that GitHub could not make, while it served others
+        # Of the lists that GitHub could not make, while it served others.
+        self._failures: dict[str, GitHubError] = {}
         self._failed_runs: set[int] = set()
 
     def registrations(self) -> list[tuple[str, int, str]]:
