@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from provisioner.compat import finder
-
 __all__ = [
     "Diagnostic",
     "Fleet",
@@ -41,6 +39,3 @@ else:
         if name in __all__:
             return getattr(import_module("provisioner.api"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-finder.install()

@@ -8,8 +8,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from provisioner.reconciler.inventory import groups
-
+from provisioner.aws.inventory import groups
 from tests.compat.release import recorded
 
 _RUNTIME = """

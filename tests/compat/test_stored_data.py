@@ -4,17 +4,17 @@ import io
 import json
 import re
 import zipfile
+from dataclasses import asdict
 from types import SimpleNamespace
 
 import pytest
-from provisioner.cloud.reports import read_report
-from provisioner.reconciler.github import Settings
-from provisioner.reconciler.inventory import Group
-from provisioner.reconciler.store import Cloud, read_ledger, write_ledger
 
+from provisioner.aws.connection import Cloud
+from provisioner.aws.reports import read_job, read_report
+from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.check import check
+from provisioner.ci.github.actions import Settings
 from provisioner.cost.prices import shipped
-from provisioner.reconciler.observe import reported_job
 from provisioner.render.root import render
 from provisioner.review.diff import snapshot
 from provisioner.review.report import build_report
@@ -141,15 +141,15 @@ def test_a_workers_status_opens_whole(system, state):
     report = read_report(Bucket({"workers/role:i-1/status.json": text}), "bucket/workers/role", "i-1")
     written = json.loads(text)
     assert report.state == state
-    assert lost({key: written[key] for key in ("step", "steps", "error")}, report.model_dump()) == []
+    assert lost({key: written[key] for key in ("step", "steps", "error")}, asdict(report)) == []
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
 @pytest.mark.parametrize("name", ["waiting", "idle", "busy", "done", "error"])
 def test_a_workers_job_report_opens(system, name):
     text = recorded(f"reports-{system}.json")[f"job-{name}"]
-    group = Group("pool", 0, 1, 1, True, {"fleet:reports": "bucket/workers/role"}, [], [], [])
-    state, error = reported_job(Bucket({"workers/role:i-1/job.json": text}), group, "i-1")
+    job = read_job(Bucket({"workers/role:i-1/job.json": text}), "bucket/workers/role", "i-1")
+    state, error = job.state, job.error
     assert state == ("done" if name == "error" else name)
     assert error == (json.loads(text)["error"][:200] if name == "error" else None)
 

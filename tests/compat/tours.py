@@ -6,8 +6,7 @@ record.py took the same tours with the released commit.
 import json
 import shutil
 
-from provisioner.reconciler.inventory import groups
-
+from provisioner.aws.inventory import groups
 from tests.compat.release import RECORDED, recorded
 from tests.compat.surface import json_keys
 
