@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
 from provisioner.ci.github.client import Answer, GitHubError, is_running_short
+from provisioner.ci.github.polling import PARALLEL_READS
 
 HOURLY_LIMIT = 5000
+RESPONSE_SECONDS_A_MINUTE = 90
 # An unused registration lapses.
 LAPSE_SECONDS = 3600
 
@@ -24,9 +26,10 @@ class Run:
     is_pending: bool = False  # by job-level concurrency
     updated: str = ""  # it follows only the jobs that end
     version: int = 0
+    max_parallel: float = math.inf
 
     def shown(self):
-        states = {job["status"] for job in self.jobs}
+        states = {"completed" if "is_stranded" in job else job["status"] for job in self.jobs}
         status = next(iter(states)) if len(states) == 1 else "in_progress"
         conclusion = "failure" if any(job["conclusion"] == "failure" for job in self.jobs) else "success"
         return {
@@ -38,6 +41,10 @@ class Run:
         }
 
 
+def _holds_a_place(job):
+    return "is_assigned" in job and job["status"] != "completed"
+
+
 class GitHub:
     def __init__(self, clock, repositories, deliver):
         self.clock, self.repositories, self.deliver = clock, repositories, deliver
@@ -46,16 +53,21 @@ class GitHub:
         self.is_down = self.refuses_runners = False
         self.left_out = set()  # the repositories that the runner group does not serve
         self.max_parallel = self.most_jobs_a_page = math.inf
-        self.most_points = self.most_hourly = 0
+        self.read_seconds, self.write_seconds = 0.18, 0.2  # its response times
+        self.assignment_seconds = 0  # from giving a runner a job until the runner, or any list, shows it
+        self.most_points = self.most_hourly = self.most_seconds = self.paused_until = 0
+        self._assigned = {}  # by runner: its job, and since when
         self._shown = defaultdict(dict)  # by repository and run
         self._versions = defaultdict(int)  # by repository
-        self._points, self._minute_points = deque(), 0
+        self._minute, self._minute_points, self._minute_seconds = deque(), 0, 0
         self._hour = self._used = 0
 
     # What people and runners do
 
-    def start_run(self, repository, wishes, later=()):
+    def start_run(self, repository, wishes, later=(), *, max_parallel=math.inf):
+        """Under `max_parallel` too, all the jobs show as queued at once."""
         run = Run(next(self.clock.serial), repository, later=list(later), updated=self.clock.text())
+        run.max_parallel = max_parallel
         run.is_pending = self.clock.chance(0.03, "pending runs")
         self.runs[run.id] = run
         for labels in wishes:
@@ -63,25 +75,51 @@ class GitHub:
         return run
 
     def take(self, runner):
-        """Gives a listening runner the oldest job that it matches."""
-        for job in [] if self.is_down else self.queued.values():
+        """Gives a listening runner the oldest job that it matches, once the assignment has reached it."""
+        if self.is_down or runner["id"] not in self.runners:
+            return None
+        if runner["id"] not in self._assigned and (job := self._job_for(runner)):
+            self._assigned[runner["id"]], job["is_assigned"] = (job, self.clock.now), True
+            if self.assignment_seconds:
+                self.clock.after(300, 300, self._give_up_assignment, runner, job)
+        job, since = self._assigned.get(runner["id"], (None, math.inf))
+        if self.clock.now < since + self.assignment_seconds or job["status"] != "queued":
+            return None
+        self.waits.append(self.clock.now - job["queued_at"])
+        runner["busy"] = True
+        self._update(job, status="in_progress", runner_name=runner["name"], started_at=self.clock.text())
+        return job
+
+    def _job_for(self, runner):
+        for job in self.queued.values():
             run = self.runs[job["run_id"]]
-            repository = run.repository
-            if repository in self.left_out or (
-                self.max_parallel <= len(run.jobs)
-                and self.max_parallel <= sum(each["status"] == "in_progress" for each in run.jobs)
-            ):
-                continue
+            most = min(self.max_parallel, run.max_parallel)
             if (
-                runner["scope"] in ("orgs/acme", f"repos/{repository}")
+                runner["scope"] in ("orgs/acme", f"repos/{run.repository}")
                 and {*job["labels"]} <= runner["labels"]
+                and run.repository not in self.left_out
+                and "is_assigned" not in job
+                and (most > len(run.jobs) or most > sum(map(_holds_a_place, run.jobs)))
             ):
-                self.waits.append(self.clock.now - job["queued_at"])
-                self._update(
-                    job, status="in_progress", runner_name=runner["name"], started_at=self.clock.text()
-                )
                 return job
         return None
+
+    def _give_up_assignment(self, runner, job):
+        if job["status"] == "queued":
+            self.clock.counts["lost assignments"] += 1
+            job["runner_name"] = runner["name"]
+            self.end(job, "failure")
+
+    def strand(self, job):
+        """Leaves a job queued for ever, with no event. No runner gets it, and its run ends without it."""
+        job["is_stranded"], self.runs[job["run_id"]].updated = True, self.clock.text()
+        del self.queued[job["id"]]
+        self._show(self.runs[job["run_id"]])
+
+    def cancel_on_its_way(self, job, runner):
+        """Cancels a job as it is handed over. That uses up the registration, and the runner listens on."""
+        del self.runners[runner["id"]]
+        self.end(job, "cancelled")
 
     def start_elsewhere(self, job):
         self._update(job, status="in_progress", runner_name="GitHub Actions 7")
@@ -91,9 +129,11 @@ class GitHub:
             return
         run = self.runs[job["run_id"]]
         run.updated = self.clock.text()
+        for id in [id for id, (assigned, _) in self._assigned.items() if assigned is job]:
+            del self._assigned[id]
+            self.runners.pop(id, None)
         while run.later:
             self.add_job(run, run.later.pop())
-        self.runners = {id: each for id, each in self.runners.items() if each["name"] != job["runner_name"]}
         self._update(job, status="completed", conclusion=conclusion, completed_at=self.clock.text())
 
     def add_job(self, run, labels):
@@ -117,10 +157,7 @@ class GitHub:
         if job["status"] == "queued":
             self.queued[job["id"]] = job
         run = self.runs[job["run_id"]]
-        run.version += 1
-        if self._shown[run.repository].get(run.id) != (shown := run.shown()):
-            self._shown[run.repository][run.id] = shown
-            self._versions[run.repository] += 1
+        self._show(run)
         event = {
             "action": job["status"],
             "workflow_job": dict(job),
@@ -130,12 +167,23 @@ class GitHub:
             for _ in range(1 + self.clock.chance(0.1, "repeated events")):
                 self.clock.after(0, 600 if self.clock.chance(0.05, "late events") else 2, self.deliver, event)
 
+    def _show(self, run):
+        run.version += 1
+        if self._shown[run.repository].get(run.id) != (shown := run.shown()):
+            self._shown[run.repository][run.id] = shown
+            self._versions[run.repository] += 1
+
     # The API
 
     def answer(self, token, method, path, body, etag):
-        self.clock.call(0.03 if method == "GET" else 0.2)
         route, _, query = path.partition("?")
-        self._count_points(1 if method == "GET" else 5)
+        seconds = self.read_seconds if method == "GET" else self.write_seconds
+        # A poll's threads run in turn here, so each of their reads takes its share of the time.
+        self.clock.call(seconds / (PARALLEL_READS if "per_page" in query else 1))
+        self.clock.counts["reads" if method == "GET" else "writes"] += 1
+        if (wait := self.paused_until - self.clock.now) > 0:
+            raise GitHubError(403, "You have exceeded a secondary rate limit", wait)
+        self._count(1 if method == "GET" else 5, seconds)
         if self.is_down:
             raise GitHubError(503, "GitHub is down")
         if route.endswith(("/installation", "/access_tokens")):
@@ -189,12 +237,13 @@ class GitHub:
         if route == "/orgs/acme/repos":
             return None, lambda: page(None, [{"full_name": each} for each in self.repositories])
         if rest == "runners":
+            runners = (each for each in self.runners.values() if each["scope"] == scope)
             return None, lambda: page(
-                "runners", [each for each in self.runners.values() if each["scope"] == scope]
+                "runners", [each for each in runners if query.get("name") in (None, each["name"])]
             )
-        return None, lambda: (self._runner_call(scope, rest.removeprefix("runners/"), body), False)
+        return None, lambda: (self._runner_call(method, scope, rest.removeprefix("runners/"), body), False)
 
-    def _runner_call(self, scope, what, body):
+    def _runner_call(self, method, scope, what, body):
         if what == "downloads":
             release = {"architecture": "x64", "download_url": "url", "filename": "", "sha256_checksum": "5a"}
             return [release | {"os": system} for system in ("linux", "win")]
@@ -208,11 +257,15 @@ class GitHub:
                 "labels": {*body["labels"]},
                 "lapses": self.clock.now + LAPSE_SECONDS,
             }
-            self.runners[id] = fields | {"scope": scope}
-            return {"encoded_jit_config": str(id)}
-        if self.clock.chance(0.1, "wrong busy flags"):
+            self.runners[id] = fields | {"scope": scope, "busy": False}
+            return {"runner": self.runners[id], "encoded_jit_config": str(id)}
+        if int(what) not in self.runners:
+            raise GitHubError(404, "Not Found")
+        if method == "GET":
+            return self.runners[int(what)]
+        if int(what) in self._assigned or self.clock.chance(0.1, "wrong busy flags"):
             raise GitHubError(422, "The runner is still running a job")
-        self.runners.pop(int(what), None)
+        del self.runners[int(what)]
         return None
 
     def _rerun(self, run):
@@ -226,12 +279,19 @@ class GitHub:
             self.add_job(run, job["labels"])
         return {}
 
-    def _count_points(self, points):
-        self._points.append((self.clock.now, points))
+    def _count(self, points, seconds):
+        self._minute.append((self.clock.now, points, seconds))
         self._minute_points += points
-        while self._points[0][0] <= self.clock.now - 60:
-            self._minute_points -= self._points.popleft()[1]
+        self._minute_seconds += seconds
+        while self._minute[0][0] <= self.clock.now - 60:
+            _, old_points, old_seconds = self._minute.popleft()
+            self._minute_points -= old_points
+            self._minute_seconds -= old_seconds
         self.most_points = max(self.most_points, self._minute_points)
+        self.most_seconds = max(self.most_seconds, self._minute_seconds)
+        if self._minute_seconds > RESPONSE_SECONDS_A_MINUTE:
+            self.clock.counts["pauses"] += 1
+            self.paused_until = self.clock.now + 60
         if self._hour != self.clock.now // 3600:
             self._hour, self._used = self.clock.now // 3600, 0
         self.most_hourly = max(self.most_hourly, self._used)

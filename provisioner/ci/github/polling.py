@@ -21,7 +21,7 @@ _REPOSITORY_LIST_SECONDS = 10 * 60
 # A list that held something is read again this much sooner than one that did not.
 _HEAD_START_SECONDS = 120
 _RECENTLY_PUSHED = 20
-_PARALLEL_READS = 6
+PARALLEL_READS = 6
 _SMALL_PAGE = 30
 _FAILURES_OF_AN_OUTAGE = 10
 # The share of a pass's reads that each step leaves to those after it.
@@ -228,7 +228,7 @@ class Poll:
             return items
 
         self._reader.start_step()
-        with ThreadPoolExecutor(_PARALLEL_READS) as threads:
+        with ThreadPoolExecutor(PARALLEL_READS) as threads:
             found = dict(zip(lists, threads.map(read, lists), strict=True))
         if failed := [path for path in lists if lists[path] and path in self._failures]:
             if not any(map(self._reader.is_fresh, lists)):
