@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command(
     "import",
     rich_help_panel="Spec",
-    epilog="Example: fleet import .github/runs-on.yml --region us-east-1 > fleet.yaml",
+    epilog="Example: fleet import .github/runs-on.yml --region us-east-1 --repo acme/app --out fleet.yaml",
 )
 def import_(
     file: Annotated[
@@ -22,15 +22,25 @@ def import_(
         typer.Argument(readable=False, help="A RunsOn runs-on.yml, or a PyTorch-style scale-config.yml."),
     ],
     region: Annotated[str, typer.Option(help="The fleet's AWS region.")],
-    name: Annotated[str, typer.Option(help="The fleet's name.")] = "ci",
+    name: Annotated[
+        str | None, typer.Option(help="The fleet's name.", show_default="after the repository")
+    ] = None,
     repo: Annotated[
         list[str] | None,
         typer.Option(help="OWNER/NAME of a repository whose jobs the pools take. Repeatable."),
     ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", help="Save the spec as this file, which must not exist yet.")
+    ] = None,
 ) -> None:
-    """Print a spec with a pool for each runner of another autoscaler's file."""
-    from provisioner.ops.importing import import_spec, wrong_options
+    """Print or save a spec with a pool for each runner of another autoscaler's file."""
+    from provisioner.ops.importing import import_spec, save_spec, wrong_options
 
     for option, why in wrong_options(region, name, repo or []).items():
         raise typer.BadParameter(why, param_hint=f"--{option}")
-    output.verbatim(import_spec(file, region, name, repo or [], Terminal()).rstrip("\n"))
+    text = import_spec(file, region, name, repo or [], Terminal())
+    if out:
+        save_spec(text, out)
+        output.note(f"Wrote {out}.")
+    else:
+        output.verbatim(text.rstrip("\n"))

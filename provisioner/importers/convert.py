@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from provisioner import names
 from provisioner.importers import scale_config
 from provisioner.importers.draft import Draft
 from provisioner.importers.repair import valid_spec
@@ -35,8 +36,8 @@ def may_be_a_source(text: str) -> bool:
     return _FORMAT_KEY.search(text) is not None
 
 
-def convert(root: Node, name: str, region: str, repos: Sequence[str] = ()) -> Imported | None:
-    """Returns None for a file of neither format."""
+def convert(root: Node, name: str | None, region: str, repos: Sequence[str] = ()) -> Imported | None:
+    """Returns None for a file of neither format. With no `name`, the fleet is named after its runners."""
     root = with_lower_case_keys(root)
     top_level: dict[str, Any] = {"name": name, "region": region}
     if repos:
@@ -49,6 +50,7 @@ def convert(root: Node, name: str, region: str, repos: Sequence[str] = ()) -> Im
         runs_on.read(root, draft, region)
     else:
         return None
+    top_level["name"] = name or f"ci-{names.digest(*sorted(draft.pools))}"
     if draft.pools and not repos:
         draft.notes.check(START, "workers take no jobs until the spec has ci. Add it, or import with --repo.")
     spec = valid_spec(draft)

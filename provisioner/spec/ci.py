@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from provisioner.spec import values as v
 from provisioner.spec.diagnostics import quote
-from provisioner.spec.pasted import holds_secret
+from provisioner.spec.pasted import holds_secret, masked
 
 _KEY_KINDS = r"ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp(?:256|384|521)"
 
@@ -65,8 +65,20 @@ def _runner_group(text: str) -> str:
     return name
 
 
+def repository_name(text: str) -> str:
+    """OWNER/NAME as GitHub's API takes it. A clone's address ends in .git, which no repository's name does."""
+    name = text.strip().lower().removesuffix(".git")
+    if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+(?<!\.git)", name, re.ASCII):
+        in_address = re.fullmatch(
+            r"(?:\w+://[^/]+/|[^/]+[:.][^/]*[:/]|[^/]+:)([\w-]+/[\w.-]+?)(?:\.git)?/?", name
+        )
+        hint = f"Write {in_address[1]}." if in_address else "Write OWNER/NAME."
+        raise v.InvalidValueError(f"{quote(masked(text))} is not a repository.", hint)
+    return name
+
+
 Parameter = Annotated[str, AfterValidator(_parameter)]
-Repository = Annotated[str, v.matching(r"[\w-]+/[\w.-]+", "a repository", "Write OWNER/NAME.", str.lower)]
+Repository = Annotated[str, AfterValidator(repository_name)]
 
 
 class Jenkins(v.Model):

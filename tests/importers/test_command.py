@@ -1,4 +1,5 @@
 import codecs
+import subprocess
 
 import pytest
 from typer.testing import CliRunner
@@ -19,7 +20,7 @@ def run(tmp_path, monkeypatch):
         arguments = ["import", "in.yml", "--region", "eu-west-1", *options]
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == expect, result.output
-        assert bool(result.stdout) == (expect == 0)
+        assert bool(result.stdout) == (expect == 0 and "--out" not in options)
         return result
 
     return run
@@ -28,7 +29,7 @@ def run(tmp_path, monkeypatch):
 def test_the_spec_goes_to_stdout_and_the_notes_to_stderr(run):
     result = run(SOURCE)
     spec = check_text(result.stdout).fleet.spec
-    assert (spec.name, spec.region, spec.ci, list(spec.pools)) == ("ci", "eu-west-1", None, ["gpu"])
+    assert (spec.region, spec.ci, list(spec.pools)) == ("eu-west-1", None, ["gpu"])
     assert "in.yml:5: pool gpu: Not carried over: extras" in result.stderr
     assert "no jobs until the spec has ci" in result.stderr
 
@@ -36,6 +37,40 @@ def test_the_spec_goes_to_stdout_and_the_notes_to_stderr(run):
 def test_name_and_repositories(run):
     spec = check_text(run(SOURCE, "--name", "007", "--repo", "a/b", "--repo", "a/c").stdout).fleet.spec
     assert (spec.name, spec.github.repos) == ("007", ("a/b", "a/c"))
+
+
+def name_in(result):
+    return check_text(result.stdout).fleet.spec.name
+
+
+def test_each_repository_gets_a_name_of_its_own(run):
+    repositories = ("a-b/c", "a/b-c", "A/App.git", "_a/b")
+    names = [name_in(run(SOURCE, "--repo", each)) for each in repositories]
+    assert names[:3] == ["a-b.c", "a.b-c", "a.app"]
+    assert name_in(run(SOURCE)) == name_in(run(SOURCE)) != name_in(run(SOURCE.replace("gpu:", "other:")))
+    assert "repos: [a/app]" in run(SOURCE, "--repo", "A/App.git").stdout
+
+
+def test_a_file_in_a_checkout_names_the_fleet_after_that(tmp_path):
+    def name_from(checkout):
+        (source := checkout / ".github" / "runs-on.yml").parent.mkdir(parents=True)
+        source.write_text(SOURCE)
+        return name_in(CliRunner().invoke(app, ["import", str(source), "--region", "eu-west-1"]))
+
+    clone = tmp_path / "clone"
+    subprocess.run(["git", "init", "-q", clone], check=True)
+    subprocess.run(["git", "-C", clone, "remote", "add", "origin", "git@github.com:Acme/app.git"], check=True)
+    assert (name_from(clone), name_from(tmp_path / "unpacked")) == ("acme.app", "unpacked")
+
+
+def test_out_saves_what_would_be_printed_and_overwrites_nothing(run, tmp_path):
+    run("runners: {}\n", "--out", "ci/fleet.yml", expect=1)
+    run(SOURCE, "--out", "ci/fleet.yml")
+    for out in ("ci/fleet.yml", "ci/fleet.yaml", "ci"):
+        assert "exists" in run(SOURCE, "--name", "other", "--out", out, expect=1).stderr
+    assert {path.name: path.read_text() for path in (tmp_path / "ci").iterdir()} == {
+        "fleet.yml": run(SOURCE).stdout
+    }
 
 
 @pytest.mark.parametrize(
@@ -84,6 +119,9 @@ def test_bad_input_gets_a_place_and_a_fix(run, source, words):
     assert [word for word in words if word not in stderr] == []
 
 
-@pytest.mark.parametrize(("option", "value"), [("--region", "mars"), ("--name", "a b"), ("--repo", "app")])
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("--region", "mars"), ("--name", "a b"), ("--repo", "app"), ("--repo", "https://github.com/a/b")],
+)
 def test_a_wrong_option_is_wrong_usage(run, option, value):
     assert repr(value) in run(SOURCE, option, value, expect=2).stderr
