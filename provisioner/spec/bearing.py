@@ -1,0 +1,81 @@
+"""How a field bears on who gets a grant or a secret, and on whose jobs are taken.
+
+Every field of the spec says so in its outermost `Annotated`: with one `Bearing` for each risk that a change of it can
+be, or with a `Plain` member. `review/declared.py` makes the risks from these alone.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
+
+
+class Plain(Enum):
+    """Why a field has no risk of its own."""
+
+    NO_BEARING = auto()
+    BY_FIELDS = auto()  # the fields inside it say
+    BY_PARENT = auto()  # it is a part of one value, for which the field around it says
+
+
+NO_BEARING, BY_FIELDS, BY_PARENT = Plain.NO_BEARING, Plain.BY_FIELDS, Plain.BY_PARENT
+
+
+class When(Enum):
+    """The changes that are the risk. `review/triggers.py` has a function for each."""
+
+    GAINED = auto()  # a list has a new item, or a value is set or replaced
+    LOST = auto()  # the reverse
+    CHANGED = auto()  # either, or a list is in another order
+    UNSET = auto()
+    REPLACED = auto()  # it was set, and is set to something else
+    REMOTE = auto()  # an address is changed, or a new fleet has one of another machine
+    VARIABLE_CHANGED = auto()
+    IMAGE_MOVED = auto()  # by the spec, the lock file or the image's publisher
+    TAG_TESTED = auto()  # a tag changes that a statement's condition reads
+    GRANTED = auto()
+    DENIAL_LIFTED = auto()
+    WAIVED = auto()
+    LABEL_OFFERED = auto()  # a pool's name, OS and architecture are labels too
+    LABEL_WITHDRAWN = auto()
+    NAME_BORROWED = auto()  # a new label is the name of a pool with grants
+    CLOSED = auto()  # there is more time at which max is 0
+    CUT_BY_SCHEDULE = auto()  # a schedule lowers max, and no CI system protects busy workers
+    MORE_SERVED = auto()
+    FEWER_SERVED = auto()
+    OTHERS_SERVED = auto()  # none of the repositories stays
+
+
+@dataclass(frozen=True)
+class Bearing:
+    """A risk. Those with one kind and sentence are shown together."""
+
+    kind: Literal["access", "strand", "scale-in", "loss", "identity", "waiver"]
+    sentence: str
+    when: When = When.GAINED
+    # Where the summary has the value, if not under the field's path.
+    key: str | None = None
+    # It is a risk only for a pool with grants, or a fleet that has one.
+    needs_grants: bool = False
+    # It is one also when the pool or the fleet is new.
+    if_new: bool = False
+
+
+def widens(what: str, when: When = When.GAINED, key: str | None = None, *, if_new: bool = False) -> Bearing:
+    return Bearing("access", f"Widens access: {what}", when, key, if_new=if_new)
+
+
+def may_widen(what: str, key: str | None = None, when: When = When.CHANGED) -> Bearing:
+    return Bearing("access", f"May widen access: {what}", when, key)
+
+
+def beside_grants(what: str, when: When, key: str | None = None, *, if_new: bool = False) -> Bearing:
+    return Bearing("access", f"May widen access: {what}", when, key, needs_grants=True, if_new=if_new)
+
+
+def runs_code(when: When = When.GAINED, key: str | None = None) -> Bearing:
+    """For a field that chooses code other than the catalog's. Whatever runs on a worker has its pool's role."""
+    return beside_grants("other code runs with a pool's grants", when, key)
+
+
+def strands(sentence: str, when: When, key: str | None = None) -> Bearing:
+    return Bearing("strand", sentence, when, key)
