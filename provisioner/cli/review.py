@@ -24,19 +24,26 @@ def cost(
     format: Output = Format.text,
     offline: Annotated[
         bool,
-        typer.Option("--offline", "--sandbox", envvar="FLEET_SANDBOX", help="Use only the shipped prices."),
+        typer.Option(
+            "--offline",
+            "--sandbox",
+            envvar="FLEET_SANDBOX",
+            help="Use only the shipped prices, even with --live.",
+        ),
     ] = False,
+    live: Annotated[bool, typer.Option("--live", help="Ask AWS for the region's own prices.")] = False,
 ) -> None:
     """Show what a worker costs an hour, and the fleet a month from idle to its maximum."""
     from provisioner.cli.inputs import read_fleet
     from provisioner.cost.alerts import alerts_cost
     from provisioner.cost.budget import over_budget
     from provisioner.cost.estimate import CONTROLLER, dollars, fleet_costs, total, usages
-    from provisioner.cost.prices import SHIPPED_REGION, shipped
+    from provisioner.cost.prices import shipped
 
     fleet = read_fleet(file, budget=False)
-    prices, used = shipped(fleet.spec.region), usages(fleet)
-    if fleet.spec.region != SHIPPED_REGION and not offline:
+    why = "" if offline else "--live asks AWS for those"
+    prices, used = shipped(fleet.spec.region, why), usages(fleet)
+    if live and not offline:
         from provisioner.aws.pricing import prices_for
 
         prices = prices_for(fleet.spec.region, {name for usage in used.values() for name in usage.types})

@@ -72,21 +72,25 @@ def duration_of(total: int) -> str:
     return "".join(parts)
 
 
-def _duration(typed: str) -> str:
-    """Gives one spelling for each length, so that 120m and 2h are no change."""
+def parse_seconds(typed: str) -> int:
+    """Reads a length of time as a user writes it, in the spec or in an option."""
     text = typed.strip().lower()
     if re.fullmatch(r"[1-9][0-9]{0,6}", text):
         raise InvalidValueError(f"The time {quote(text)} has no unit.", f"For minutes, write {text}m.")
     if text != "0" and not re.fullmatch(f"(?:{_PART}){{1,4}}", text):
         raise InvalidValueError(f"{quote(typed)} is not a length of time.", "Write 15m, 2h, 1h30m or 1d.")
-    if not _SHORTEST <= seconds(text) <= _LONGEST:
+    return seconds(text)
+
+
+def _duration(typed: str) -> str:
+    """Gives one spelling for each length, so that 120m and 2h are no change."""
+    total = parse_seconds(typed)
+    if not _SHORTEST <= total <= _LONGEST:
         hint = (
             f"Write a time from {duration_of(_SHORTEST)} to {duration_of(_LONGEST)}, or null for the default."
         )
-        raise InvalidValueError(
-            f"{quote(typed)} is too {'short' if seconds(text) < _SHORTEST else 'long'}.", hint
-        )
-    return duration_of(seconds(text))
+        raise InvalidValueError(f"{quote(typed)} is too {'short' if total < _SHORTEST else 'long'}.", hint)
+    return duration_of(total)
 
 
 Duration = Annotated[str, AfterValidator(_duration)]
