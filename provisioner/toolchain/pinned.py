@@ -24,6 +24,11 @@ def picks_to_pin(pool: Pool, toolchain: Toolchain) -> Picks:
     return Picks.model_validate({field: values[field] for field in Picks.model_fields})
 
 
+def is_outdated(pinned: Picks, pool: Pool, toolchain: Toolchain) -> bool:
+    """Whether the lock file pins other picks than the pool has."""
+    return pinned != picks_to_pin(pool, toolchain)
+
+
 def resolve_pinned(pool: Pool, pinned: Picks) -> Toolchain | None:
     """Resolve a pool with its pins. Return None if the spec asks for another CUDA, which all picks depend on."""
     cuda_pins = [pin for pin in (pinned.cuda, *(pinned.other_cudas or ())) if pin]
