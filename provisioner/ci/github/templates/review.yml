@@ -134,6 +134,8 @@ jobs:
           fetch-depth: 2
           persist-credentials: false
       - uses: ./.github/actions/fleet
+      # The download makes no folder if every build was cancelled.
+      - run: mkdir -p "$RUNNER_TEMP/tried"
       - uses: actions/download-artifact@v7
         with:
           pattern: tried-*
