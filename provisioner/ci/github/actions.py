@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from provisioner.ci.github.client import GitHub, GitHubError
+from provisioner.ci.github.client import PAGE_SIZE, GitHub, GitHubError
 from provisioner.ci.github.polling import Poll
 from provisioner.ci.github.reader import ListReader, ResponseCache
 from provisioner.ci.github.reruns import start_reruns
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings as Settings
-from provisioner.ci.github.tracker import Tracker, runner_prefix
+from provisioner.ci.github.tracker import Tracker, instance_of, runner_prefix
 from provisioner.ci.queue import Demand, Job, Registration
 
 # GitHub sends no jobs to a runner that is 30 days behind.
@@ -62,6 +62,7 @@ class Actions:
         self._settings, self._cache, self._now = settings, cache, now
         self._github = GitHub(settings.api_url, token, patience=1)
         self._prefix, self._tracker = runner_prefix(bucket), tracker or Tracker()
+        self._runners: dict[str, dict[int, str | None]] = {}  # by scope and id: the instance of each
 
     def demand(self, *, with_registrations: bool) -> Demand:
         """Polls for the queued jobs."""
@@ -109,14 +110,28 @@ class Actions:
             return found
         raise GitHubError(404, f"GitHub lists no runner with a checksum for {system} on {arch}.")
 
-    def deregister(self, scope: str, runner: str) -> None:
+    def deregister(self, scope: str, runner: str) -> bool:
+        """False if GitHub refuses, as it does from the moment that it assigns the runner a job."""
         self._tracker.writes += 1
         try:
             self._github.call("DELETE", f"/{scope}/actions/runners/{runner}")
         except GitHubError as error:
-            # It is gone already, or GitHub still takes it for busy and a later sweep gets it.
             if error.status not in (404, 422):
                 raise
+            return error.status == 404
+        return True
+
+    def runners_of(self, scope: str, instance: str) -> list[int]:
+        """The ids of its registrations, newest first. A renewed order leaves more than one."""
+        if scope not in self._runners:
+            listed = self._list_runners(scope)
+            # A runner that ends between two pages hides another, which would then pass for removed.
+            self._runners[scope] = listed | (self._list_runners(scope) if len(listed) >= PAGE_SIZE else {})
+        return sorted((id for id, owner in self._runners[scope].items() if owner == instance), reverse=True)
+
+    def _list_runners(self, scope: str) -> dict[int, str | None]:
+        runners = self._github.items(f"/{scope}/actions/runners", "runners")
+        return {each["id"]: instance_of(each["name"], self._prefix) for each in runners}
 
 
 def _public_url(download: dict[str, Any]) -> str:

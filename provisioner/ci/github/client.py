@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 API_URL = "https://api.github.com"
+PAGE_SIZE = 100
 _ATTEMPTS = 4
 _TIMEOUT_SECONDS = 10
 # What GitHub asks for after a secondary limit that names no time.
@@ -77,10 +78,10 @@ class GitHub:
         """An answer that is unchanged has no body, and does not count against the hourly limit."""
         return self._request("GET", path, etag=etag)
 
-    def items(self, path: str, key: str | None = None) -> Iterator[Any]:
+    def items(self, path: str, key: str | None = None, *, page_size: int = PAGE_SIZE) -> Iterator[Any]:
         """Every item of a paged list. Only the query of a next link is used, so the token stays on this host."""
         route, _, given = path.partition("?")
-        query: str | None = "&".join(filter(None, [given, "per_page=100"]))
+        query: str | None = "&".join(filter(None, [given, f"per_page={page_size}"]))
         while query:
             answer = self._request("GET", f"{route}?{query}")
             yield from answer.body[key] if key else answer.body

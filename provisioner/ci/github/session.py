@@ -119,6 +119,18 @@ class GitHubSession:
     def deregister(self, scope: str, runner: str) -> None:
         self._try(f"Could not remove the runner {runner}", lambda actions: actions.deregister(scope, runner))
 
+    def withdraw(self, scope: str, instance: str) -> bool:
+        def withdraw(actions: Actions) -> bool:
+            return all(actions.deregister(scope, str(id)) for id in actions.runners_of(scope, instance))
+
+        return bool(self._try(f"Could not remove the runner of {instance}", withdraw))
+
+    def is_registered(self, scope: str, instance: str) -> bool | None:
+        return self._try(
+            f"Could not look for the runner of {instance}",
+            lambda actions: bool(actions.runners_of(scope, instance)),
+        )
+
     def rerun(self, instance: str) -> None:
         self._tracker.lost.setdefault(instance, self._now)
 
