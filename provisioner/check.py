@@ -15,7 +15,7 @@ from provisioner.spec.models import Pool
 from provisioner.spec.placement import placement_problems
 from provisioner.toolchain.judge import Verdict, judge
 from provisioner.toolchain.picks import Fleet, ResolvedPool, Toolchain
-from provisioner.toolchain.pinned import picks_to_pin
+from provisioner.toolchain.pinned import is_outdated
 
 # No rule reads these, so pools that differ only in them are judged once, and a mistake in one hides nothing.
 _UNJUDGED = {
@@ -57,7 +57,7 @@ def check(path: Path, read: Reader | None = None, *, budget: bool = True, pins: 
             and not _has_error(verdicts)
         ):
             pools[name] = ResolvedPool(name, pool, toolchain, pinned=pinned is not None)
-            if pinned and pinned != picks_to_pin(pool, toolchain):
+            if pinned and is_outdated(pinned, pool, toolchain):
                 message = "The lock file's picks no longer suit the pool, so some were made anew."
                 problems.append(
                     Problem("lock-outdated", node.at, message, "Run `fleet lock`.", "warning", name)

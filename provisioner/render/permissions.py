@@ -35,3 +35,9 @@ def _statements(permissions: Permissions) -> list[str]:
     documents = (statement.document() for statement in permissions.statements)
     texts = (json.dumps(each, separators=(",", ":")) for each in documents)
     return sorted({text.replace(", ", r",\u0020") for text in texts})
+
+
+# The keys of a pool's summary that list its permissions.
+PERMISSION_KEYS = tuple(
+    PREFIX + field for field in (*Permissions.model_construct().grants(), "policies", "statements")
+)

@@ -16,7 +16,7 @@ from provisioner import catalog, names
 from provisioner.ci.registry import ci_system
 from provisioner.cost.estimate import Usage
 from provisioner.render.bundle import Bundle, own_scripts
-from provisioner.render.images import image_id, usable_baked
+from provisioner.render.images import changes_since_bake, image_id, usable_baked
 from provisioner.render.permissions import permissions_summary
 from provisioner.render.variables import alarm_names, fleet_variables, pool_variables
 from provisioner.spec.models import Spec
@@ -29,11 +29,12 @@ Summary = dict[str, str]
 WAIVER_PREFIX = "allow "
 RENDERED = "rendered"
 ALARMS = "alarms"  # only with `alerts`
+OUTDATED_IMAGE = "outdated_image"
 _SHOWN_DIGEST = 12
 
 # Fields whose values appear under another key than their path, or have summaries of their own.
 _WORDED_FLEET_FIELDS = (
-    *("version", "defaults", "pools", "state.bucket", "state.key"),
+    *("version", "allow", "defaults", "pools", "state.bucket", "state.key"),
     *(f"network.{name}" for name in ("vpc", "subnets", "security_groups")),
 )
 _WORDED_POOL_FIELDS = (
@@ -65,6 +66,7 @@ def fleet_summary(spec: Spec) -> Summary:
         **ci.summary(),
         "budget": None if spec.budget is None else f"${spec.budget:,.2f}",
         **_alerts(spec),
+        **_waivers(spec.allow),
         RENDERED: _digest(fleet_variables(Fleet(spec, {}, {}))),
     }
     of_ci = [f"ci.{spec.ci.system}.{name}" for name in ci.worded_fields] if spec.ci else []
@@ -98,6 +100,7 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
         "subnets": sorted(spec.subnets),
         "tags": [f"{key}={value}" for key, value in sorted(spec.tags.items())],
         "baked": usable_baked(fleet, pool) is not None,
+        OUTDATED_IMAGE: _outdated_image(fleet, pool),
         "conda_environment": spec.conda is not None,
         "conda": sorted(spec.conda.packages if spec.conda else ()),
         "channels": spec.conda and spec.conda.channels,
@@ -108,7 +111,7 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
             f"{name}={names.digest(pool.name, name, spec.env[name])}" for name in sorted(spec.env)
         ],
         "setup": [f"{path} ({names.digest(fleet.scripts[path])})" for path in spec.setup],
-        **{WAIVER_PREFIX + rule: reason for rule, reason in spec.allow.items()},
+        **_waivers(spec.allow),
         **permissions_summary(spec.permissions),
         "tools": _tools(pool),
         "scripts": _scripts_digest(spec.is_windows),
@@ -116,6 +119,16 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
         RENDERED: _digest([pool_variables(fleet, pool, bundle), spec.terraform_options()]),
     }
     return _texts(worded) | dict(_other_fields(spec, {*worded, *_WORDED_POOL_FIELDS}))
+
+
+def _waivers(allow: Mapping[str, str]) -> dict[str, str]:
+    return {WAIVER_PREFIX + rule: reason for rule, reason in allow.items()}
+
+
+def _outdated_image(fleet: Fleet, pool: ResolvedPool) -> str | None:
+    """The baked image that the pool would boot, were it not for what this release installs."""
+    baked = fleet.lock.of(pool.name).baked if fleet.lock else None
+    return baked.id if baked and changes_since_bake(fleet, pool) else None
 
 
 def _other_fields(model: BaseModel, worded: Collection[str], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from provisioner.review.grants import some_of
+from provisioner.review.changes import some_of
 from provisioner.terraform.plan import Plan, pool_of
 
 # `fleet diff` imports this module, and botocore would add a quarter to its time.

@@ -9,6 +9,7 @@ from provisioner.cost.alerts import cost_of_alarms
 from provisioner.cost.estimate import CONTROLLER_TYPE, Monthly, Usage, pool_cost, total
 from provisioner.cost.prices import Prices
 from provisioner.render.summary import ALARMS, RENDERED, WAIVER_PREFIX, Summary
+from provisioner.text import counted
 
 # The summaries by pool, and the fleet's own under FLEET.
 Snapshot = Mapping[str, Summary]
@@ -52,8 +53,9 @@ class Change:
             return set()
         # That release kept its waivers, and had none of these fields.
         known = (WAIVER_PREFIX, "permissions", "alerts.", ALARMS, *CAPACITY_KEYS)
-        # Nor had it an App or a runner group.
-        new = self.after.keys() - _FIRST_RELEASE_KEYS - {"app", "github.runner_group"}
+        # Nor these.
+        later = {"app", "github.runner_group", "sudo", "channels", "docker.registry_mirror"}
+        new = self.after.keys() - _FIRST_RELEASE_KEYS - later
         return {key for key in new if not key.startswith(known)}
 
     def changes(self, *keys: str) -> bool:
@@ -72,8 +74,19 @@ class Change:
 
     def gains(self, key: str) -> list[str]:
         """The items that a list has now and had not before."""
-        old, new = (side.get(key, "").split(", ") for side in (self.before, self.after))
-        return [item for item in new if item and item not in old]
+        old = set(items_of(self.before, key))
+        return [item for item in items_of(self.after, key) if item not in old]
+
+    def loses(self, key: str) -> list[str]:
+        return Change(self.after, self.before).gains(key)
+
+
+def items_of(summary: Summary, key: str) -> list[str]:
+    return [item for item in summary.get(key, "").split(", ") if item]
+
+
+def some_of(pools: list[str], most: int = 3) -> str:
+    return ", ".join(pools) if len(pools) <= most else counted(len(pools), "pool")
 
 
 def changes_offered_labels(pool: Change, fleet: Change) -> bool:

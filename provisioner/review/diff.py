@@ -49,7 +49,7 @@ def diff_report(file: Path, head: Fleet, base: str) -> Report:
         notes = ["The spec is new: the base does not have it."]
     elif checked.valid_part is None:
         notes = ["The base's spec is invalid and cannot be read, so every pool is shown as added."]
-    elif checked.fleet is None:
+    elif checked.valid_part.pools.keys() != checked.valid_part.spec.pools.keys():
         notes = ["The base's spec is invalid, so its pools with errors are not compared in detail."]
     prices = shipped(head.spec.region)
     if checked.valid_part:

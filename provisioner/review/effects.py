@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from provisioner.review.by_hand import HandPolicy
-from provisioner.review.changes import Change
+from provisioner.review.changes import Change, Snapshot
 from provisioner.spec.capacity import PREFER_SPOT, spot_percent
 from provisioner.terraform.plan import Plan, ResourceChange
 
@@ -66,6 +66,7 @@ class Situation:
     pools: Mapping[str, Change]
     plan: Plan = field(default_factory=Plan)
     live: Live | None = None
+    after: Snapshot = field(default_factory=dict)  # every pool, also those that do not change
 
     @property
     def new_identity(self) -> list[str]:

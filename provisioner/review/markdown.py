@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from provisioner.review.formats import resource_counts
 from provisioner.review.report import Report
-from provisioner.review.risks import Risk
+from provisioner.review.risk import Risk
 from provisioner.review.rows import Phrase, Row, pool_rows, setting_phrases
 from provisioner.spec.diagnostics import Diagnostic
 from provisioner.text import counted

@@ -12,7 +12,8 @@ from provisioner.review.by_hand import kept_notes
 from provisioner.review.changes import FLEET, Change, Snapshot, cost_of, pool_changes, total_cost
 from provisioner.review.drift import Drift, drift
 from provisioner.review.effects import Effects, Live, Situation
-from provisioner.review.risks import Risk, risks_of
+from provisioner.review.risk import Risk
+from provisioner.review.risks import risks_of
 from provisioner.terraform.plan import Plan, ResourceChange
 from provisioner.text import counted
 
@@ -84,7 +85,8 @@ def situation_of(before: Snapshot, after: Snapshot, plan: Plan, live: Live | Non
     settings = Change(before.get(FLEET, {}), after.get(FLEET, {}))
     touched = {change.pool for change in plan.changes if change.pool}
     touched |= {*after} if settings.changes("vpc") else set()
-    return Situation(settings, pool_changes(before, after, touched), plan, live)
+    pools = {name: summary for name, summary in after.items() if name != FLEET}
+    return Situation(settings, pool_changes(before, after, touched), plan, live, pools)
 
 
 def build_report(

@@ -3,63 +3,46 @@
 One set of rules serves a diff and a plan. A plan knows more, so it counts the workers and names the hosts.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
 
-from provisioner.render.summary import WAIVER_PREFIX
-from provisioner.review.access import wider_access
+from provisioner.review.access import wider_by_plan
 from provisioner.review.by_hand import lost_with_roles
 from provisioner.review.changes import Change, changes_offered_labels
-from provisioner.review.effects import Cause, Live, Situation, share_change
-from provisioner.terraform.plan import Plan
+from provisioner.review.declared import declared_risks
+from provisioner.review.effects import Cause, Situation, share_change
+from provisioner.review.risk import Risk
 from provisioner.text import counted
 
 # They hold nothing, and are replaced in the ordinary course of a change.
 _ROUTINE = ("aws_s3_object", "terraform_data")
 _HOME = "stored data, Jenkins's home, after a snapshot"
-
-
-@dataclass(frozen=True)
-class Risk:
-    """A loss needs --allow-destroy."""
-
-    kind: Literal[
-        "loss", "replace", "scale-in", "strand", "billing", "expiry", "adopt", "access", "waiver", "identity"
-    ]
-    sentence: str  # our words alone
-    subjects: Sequence[str]  # may hold users' text
-
-
-def risks(
-    fleet: Change, pools: Mapping[str, Change], plan: Plan | None, workers: Mapping[str, int] | None
-) -> list[Risk]:
-    """The risks of a change, where no more is known of the account than how many workers each pool has."""
-    return risks_of(Situation(fleet, pools, plan or Plan(), Live(workers or {}) if plan else None))
+_FIRST = ("identity", "loss")
 
 
 def risks_of(situation: Situation) -> list[Risk]:
-    rules = (
-        *(_identity, _removals, _stored_data, _vpc, _workers, _capacity),
-        *(_leftovers, _resources, _access, _waivers),
-    )
-    return [risk for rule in rules for risk in rule(situation) if risk.subjects]
+    rules = (_identity, _removals, _stored_data, _vpc, _workers, _capacity, _leftovers, _resources)
+    declared = declared_risks(situation)
+    found = [
+        *(risk for risk in declared if risk.kind in _FIRST),
+        *(risk for rule in rules for risk in rule(situation)),
+        *(risk for risk in declared if risk.kind not in _FIRST),
+        *(Risk("access", *each) for each in wider_by_plan(situation.fleet, situation.pools, situation.plan)),
+    ]
+    return [risk for risk in found if risk.subjects]
 
 
 def _identity(situation: Situation) -> Iterator[Risk]:
-    fleet, live = situation.fleet, situation.live
-    moved = situation.new_identity
+    live, moved = situation.live, situation.new_identity
     yield Risk("identity", "Makes a new fleet, and leaves the old one running until it is destroyed", moved)
     yield Risk(
         "identity",
         "Makes a new fleet. If it takes the place of another, that one keeps running until it is destroyed",
         live.similar_fleets if live else (),
     )
-    elsewhere = ["state"] if fleet.changes("state") and not moved else []
     yield Risk(
         "identity",
         "Looks for the state in another place. Unless it was copied there, an apply is refused",
-        live.pools_outside_state if live and live.pools_outside_state else elsewhere,
+        live.pools_outside_state if live else (),
     )
 
 
@@ -122,10 +105,6 @@ def _workers(situation: Situation) -> Iterator[Risk]:
         "Each counts against max until you run `fleet roll POOL --force`",
         pools,
     )
-    fleet = situation.fleet
-    if fleet.changes("allow_from") and not fleet.changes("ci"):
-        lost = Change(fleet.after, fleet.before).gains("allow_from")
-        yield Risk("strand", "Jenkins can no longer reach the workers from", lost)
 
 
 def _capacity(situation: Situation) -> Iterator[Risk]:
@@ -187,22 +166,3 @@ def _resources(situation: Situation) -> Iterator[Risk]:
     yield Risk("replace", f"Replaces {counted(len(replaced), 'resource')}", replaced)
     stopped = [c.before["id"] for c in changes if c.type == "aws_instance" and c.removes]
     yield Risk("replace", "Stops Jenkins, which can end the builds that it runs", stopped)
-
-
-def _access(situation: Situation) -> Iterator[Risk]:
-    return (
-        Risk("access", *found) for found in wider_access(situation.fleet, situation.pools, situation.plan)
-    )
-
-
-def _waivers(situation: Situation) -> Iterator[Risk]:
-    waiving: dict[tuple[str, str], list[str]] = {}
-    for name, change in situation.pools.items():
-        for key, reason in change.after.items():
-            if key.startswith(WAIVER_PREFIX):
-                waiving.setdefault((key.removeprefix(WAIVER_PREFIX), reason), []).append(name)
-    subjects = [
-        f"{rule} in {names[0] if len(names) == 1 else counted(len(names), 'pool')}: {reason}"
-        for (rule, reason), names in waiving.items()
-    ]
-    yield Risk("waiver", f"Waives {counted(len({rule for rule, _ in waiving}), 'rule')}", subjects)

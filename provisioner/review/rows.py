@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from provisioner.render.summary import ALARMS, RENDERED, WAIVER_PREFIX
+from provisioner.render.permissions import PERMISSION_KEYS
+from provisioner.render.summary import ALARMS, OUTDATED_IMAGE, RENDERED, WAIVER_PREFIX
 from provisioner.review.changes import CAPACITY_KEYS, INVALID, Change, changes_offered_labels
 from provisioner.review.effects import Cause, Effects
-from provisioner.review.grants import PERMISSION_KEYS
 from provisioner.review.report import Report, cost_change
 from provisioner.spec.alerts import DEFAULT_WAIT
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT
@@ -65,6 +65,7 @@ _IMPLIED = {
     "driver_version": ("driver",),
     **{f"{name}.version": (name,) for name in LIBRARIES},
     "ami": ("image",),
+    OUTDATED_IMAGE: ("image",),
     "tools": ("cache", "os", "arch"),
     "scripts": ("os",),
     "conda_environment": ("conda", "python", "channels"),
@@ -95,6 +96,7 @@ _NOT_IN_BUNDLE = (
     "image",
     "ami",
     "baked",
+    OUTDATED_IMAGE,
     "permissions",
     *CAPACITY_KEYS,
     WAIVER_PREFIX,
@@ -197,7 +199,7 @@ def _difference(key: str, change: Change) -> Phrase:
         names = [item.partition("=")[0] for item in change.gains(key)]
         return title, " ".join(name for name in names if name not in change.gains("env"))
     if key in _LISTS:
-        lost = Change(change.after, change.before).gains(key)
+        lost = change.loses(key)
         return title, " ".join([*(f"+{item}" for item in change.gains(key)), *(f"-{item}" for item in lost)])
     old, new = change.differences[key]
     unset = _DEFAULTS.get(key) or ("no" if "yes" in (old, new) else "default" if "." in key else "none")

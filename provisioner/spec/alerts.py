@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from provisioner.spec import bearing as b
 from provisioner.spec import values as v
 from provisioner.spec.capacity import Duration
 from provisioner.spec.values import InvalidValueError, Model
@@ -47,22 +48,23 @@ Topic = Annotated[
     ),
 ]
 AlarmName = Annotated[str, v.one_of(ALARMS, "an alarm"), v.any_case_schema(ALARMS)]
+_RECIPIENTS = b.widens("alarms go to other recipients")
 
 
 class Alerts(Model):
-    email: Annotated[tuple[Email, ...], Field(max_length=50), v.ONE_OR_MORE, v.DISTINCT] = Field(
+    email: Annotated[tuple[Email, ...], Field(max_length=50), v.ONE_OR_MORE, v.DISTINCT, _RECIPIENTS] = Field(
         (), description="An address, or a list. Each has to confirm the mail that AWS sends after the apply."
     )
-    topic: Topic | None = Field(
+    topic: Annotated[Topic | None, _RECIPIENTS] = Field(
         None, description="An SNS topic that exists in the fleet's region, by name or by ARN."
     )
-    spend: Annotated[float, Field(gt=0, le=1e9, allow_inf_nan=False)] | None = Field(
+    spend: Annotated[Annotated[float, Field(gt=0, le=1e9, allow_inf_nan=False)] | None, b.NO_BEARING] = Field(
         None, description="USD. An alarm is raised when the calendar month's estimated cost passes it."
     )
-    wait: Duration = Field(
+    wait: Annotated[Duration, b.NO_BEARING] = Field(
         DEFAULT_WAIT, description="An alarm is raised when a job has been queued this long. Default: 30m."
     )
-    mute: Annotated[tuple[AlarmName, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
+    mute: Annotated[tuple[AlarmName, ...], v.ONE_OR_MORE, v.DISTINCT, b.NO_BEARING] = Field(
         (), description="Alarms to leave out, such as job-unmatched where other runners take those jobs."
     )
 

@@ -58,18 +58,22 @@ class Bearing:
     needs_grants: bool = False
     # It is one also when the pool or the fleet is new.
     if_new: bool = False
+    # And when the pool is removed.
+    if_gone: bool = False
+    # Several fields share the sentence, so each subject starts with its field's path.
+    names_field: bool = False
 
 
 def widens(what: str, when: When = When.GAINED, key: str | None = None, *, if_new: bool = False) -> Bearing:
     return Bearing("access", f"Widens access: {what}", when, key, if_new=if_new)
 
 
-def may_widen(what: str, key: str | None = None, when: When = When.CHANGED) -> Bearing:
+def may_widen(what: str, when: When, key: str | None = None) -> Bearing:
     return Bearing("access", f"May widen access: {what}", when, key)
 
 
-def beside_grants(what: str, when: When, key: str | None = None, *, if_new: bool = False) -> Bearing:
-    return Bearing("access", f"May widen access: {what}", when, key, needs_grants=True, if_new=if_new)
+def beside_grants(what: str, when: When, key: str | None = None) -> Bearing:
+    return Bearing("access", f"May widen access: {what}", when, key, needs_grants=True, names_field=True)
 
 
 def runs_code(when: When = When.GAINED, key: str | None = None) -> Bearing:
@@ -77,5 +81,49 @@ def runs_code(when: When = When.GAINED, key: str | None = None) -> Bearing:
     return beside_grants("other code runs with a pool's grants", when, key)
 
 
+def moves_network(key: str) -> Bearing:
+    """Policies can admit by VPC or by address, and a network's routes decide where a secret can be sent."""
+    return beside_grants("a pool with grants joins another network", When.CHANGED, key)
+
+
+def grants(what: str) -> Bearing:
+    return widens(f"jobs {what}", When.GRANTED, if_new=True)
+
+
+def uses_secret(when: When = When.GAINED, key: str | None = None) -> Bearing:
+    return Bearing("access", "May widen access: the fleet uses another secret", when, key, names_field=True)
+
+
+def receives(secret: str, key: str | None = None) -> Bearing:
+    return Bearing("access", f"Sends {secret} to another address", When.REMOTE, key, if_new=True)
+
+
 def strands(sentence: str, when: When, key: str | None = None) -> Bearing:
     return Bearing("strand", sentence, when, key)
+
+
+GUARD = Bearing("access", "Removes a guard", When.UNSET)
+WAIVES = Bearing("waiver", "Waives", When.WAIVED, if_new=True)
+TESTED_TAGS = beside_grants("a tag changes that a statement's condition reads", When.TAG_TESTED)
+OFFERS_LABELS = Bearing(
+    "access",
+    "Widens access: jobs reach a pool's grants by more labels",
+    When.LABEL_OFFERED,
+    needs_grants=True,
+    if_new=True,
+)
+WITHDRAWS_LABELS = Bearing(
+    "strand", "A pool no longer takes the jobs that ask for", When.LABEL_WITHDRAWN, if_gone=True
+)
+CLOSES = strands("Jobs wait, and get no worker, while max is 0", When.CLOSED)
+CUTS = Bearing(
+    "scale-in",
+    "A schedule lowers max, so AWS ends the workers above it, at work or not",
+    When.CUT_BY_SCHEDULE,
+)
+SERVES_FEWER = strands("No longer takes the jobs of", When.FEWER_SERVED)
+MOVES_STATE = Bearing(
+    "identity",
+    "Keeps the state in another place, open to its readers. Unless it was copied there, an apply is refused",
+    When.CHANGED,
+)

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from provisioner.spec import bearing as b
 from provisioner.spec import values as v
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.pasted import holds_secret, masked
@@ -81,22 +82,40 @@ Parameter = Annotated[str, AfterValidator(_parameter)]
 Repository = Annotated[str, AfterValidator(repository_name)]
 
 
+_PORT_22 = "more may reach the workers' port 22"
+_SERVED = (
+    b.widens("more may run jobs on the workers", b.When.MORE_SERVED),
+    b.SERVES_FEWER,
+    b.Bearing(
+        "loss",
+        "Gives the fleet to other repositories. If it is not yours, give your spec another name. It ends the CI of",
+        b.When.OTHERS_SERVED,
+    ),
+)
+
+
 class Jenkins(v.Model):
-    ssh_public_key: Annotated[str, AfterValidator(_public_key)] = Field(
-        description="The controller's public key."
-    )
-    credentials_id: v.Name = Field(
+    ssh_public_key: Annotated[
+        str, AfterValidator(_public_key), b.widens("another key may log in to the workers", key="jenkins_key")
+    ] = Field(description="The controller's public key.")
+    credentials_id: Annotated[v.Name, b.uses_secret(b.When.CHANGED)] = Field(
         "fleet-ssh", description="The Jenkins credential that holds its private half."
     )
-    url: v.Address | None = Field(None, description="Your controller, for `fleet status` and `fleet roll`.")
+    url: Annotated[v.Address | None, b.receives("JENKINS_TOKEN")] = Field(
+        None, description="Your controller, for `fleet status` and `fleet roll`."
+    )
     allow_from: Annotated[
         tuple[Annotated[str, AfterValidator(_connection_source)], ...],
         Field(max_length=50),
         v.ONE_OR_MORE,
         v.DISTINCT,
+        b.widens(_PORT_22, key="allow_from", if_new=True),
+        b.strands("Jenkins can no longer reach the workers from", b.When.LOST, "allow_from"),
     ] = Field((), description="Networks or security groups that may reach the workers' port 22.")
-    controller: bool = Field(False, description="Run a Jenkins of the fleet's own.")
-    private_key_parameter: Parameter | None = Field(
+    controller: Annotated[bool, b.widens(_PORT_22, key="controller", if_new=True)] = Field(
+        False, description="Run a Jenkins of the fleet's own."
+    )
+    private_key_parameter: Annotated[Parameter | None, b.uses_secret(b.When.CHANGED)] = Field(
         None, description="Where that Jenkins finds the private key. Default: /fleet/NAME/jenkins-key."
     )
 
@@ -111,8 +130,10 @@ class Jenkins(v.Model):
 
 
 class App(v.Model):
-    id: Annotated[int, BeforeValidator(_app_id)] = Field(description="The App ID, a number.")
-    key_parameter: Parameter = Field(description="The Parameter Store name of its private key, a PEM.")
+    id: Annotated[int, BeforeValidator(_app_id), b.BY_PARENT] = Field(description="The App ID, a number.")
+    key_parameter: Annotated[Parameter, b.BY_PARENT] = Field(
+        description="The Parameter Store name of its private key, a PEM."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -125,21 +146,34 @@ class App(v.Model):
 
 
 class GitHub(v.Model):
-    repos: Annotated[tuple[Repository, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
+    repos: Annotated[tuple[Repository, ...], v.ONE_OR_MORE, v.DISTINCT, *_SERVED] = Field(
         (), description="Whose jobs are served. Default: all of the organization's repositories."
     )
-    org: (
-        Annotated[str, v.matching(r"[\w-]{1,39}", "an organization", "Write its login.", str.lower)] | None
-    ) = Field(None, description="Register runners with this organization, and not with each repository.")
-    token_parameter: Parameter | None = Field(None, description="The Parameter Store name of the token.")
-    app: App | None = Field(None, description="Sign in as a GitHub App, in place of token_parameter.")
-    runner_group: Annotated[str, AfterValidator(_runner_group), v.TEXT_OR_NUMBER] | None = Field(
+    org: Annotated[
+        Annotated[str, v.matching(r"[\w-]{1,39}", "an organization", "Write its login.", str.lower)] | None,
+        *_SERVED,
+    ] = Field(None, description="Register runners with this organization, and not with each repository.")
+    token_parameter: Annotated[Parameter | None, b.uses_secret(key="token_parameter")] = Field(
+        None, description="The Parameter Store name of the token."
+    )
+    app: Annotated[App | None, b.uses_secret(key="app")] = Field(
+        None, description="Sign in as a GitHub App, in place of token_parameter."
+    )
+    runner_group: Annotated[
+        Annotated[str, AfterValidator(_runner_group), v.TEXT_OR_NUMBER] | None,
+        b.may_widen("workers join another runner group", b.When.CHANGED),
+        b.strands(
+            "Jobs wait if the new runner group does not admit their repository or workflow", b.When.CHANGED
+        ),
+    ] = Field(
         None, description="The organization's runner group that workers join. Default: its default group."
     )
-    webhook_secret_parameter: Parameter | None = Field(
-        None, description="The Parameter Store name of a webhook's secret."
+    webhook_secret_parameter: Annotated[
+        Parameter | None, b.uses_secret(), b.widens("anyone may call the fleet's new webhook", key="webhook")
+    ] = Field(None, description="The Parameter Store name of a webhook's secret.")
+    api_url: Annotated[v.Address, b.receives("the GitHub credential", "api_url")] = Field(
+        "https://api.github.com", description="For GitHub Enterprise."
     )
-    api_url: v.Address = Field("https://api.github.com", description="For GitHub Enterprise.")
 
     @property
     def owners(self) -> list[str]:
@@ -180,10 +214,12 @@ class GitHub(v.Model):
 
 
 class Ci(v.Model):
-    jenkins: Jenkins | None = Field(
+    jenkins: Annotated[Jenkins | None, b.BY_FIELDS] = Field(
         None, description="Jenkins reaches the workers over SSH, and scales them."
     )
-    github: GitHub | None = Field(None, description="The reconciler scales the pools for GitHub Actions.")
+    github: Annotated[GitHub | None, b.BY_FIELDS] = Field(
+        None, description="The reconciler scales the pools for GitHub Actions."
+    )
 
     @property
     def system(self) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, WrapValidator, model_validator
 
+from provisioner.spec import bearing as b
 from provisioner.spec import values as v
 from provisioner.spec.diagnostics import quote
 
@@ -40,8 +41,12 @@ _NamePattern = Annotated[
 
 class ImageQuery(v.Model):
     # Anyone can publish an image under any name.
-    owner: _Owner = Field(description="Whose image it is: self, amazon, aws-marketplace or an account's id.")
-    name: _NamePattern = Field(description="Its name, with * and ? as wildcards. The newest match is used.")
+    owner: Annotated[_Owner, b.BY_PARENT] = Field(
+        description="Whose image it is: self, amazon, aws-marketplace or an account's id."
+    )
+    name: Annotated[_NamePattern, b.BY_PARENT] = Field(
+        description="Its name, with * and ? as wildcards. The newest match is used."
+    )
 
 
 def _id_or_parameter(text: str) -> str:
@@ -58,11 +63,13 @@ ImageName = Annotated[str, AfterValidator(_id_or_parameter)]
 
 
 class Disk(v.Model):
-    size: DiskSize | None = Field(None, description="In GB. Default: what fits the toolchain.")
-    iops: Annotated[int, Field(ge=BASE_IOPS, le=80_000)] = Field(
+    size: Annotated[DiskSize | None, b.NO_BEARING] = Field(
+        None, description="In GB. Default: what fits the toolchain."
+    )
+    iops: Annotated[int, Field(ge=BASE_IOPS, le=80_000), b.NO_BEARING] = Field(
         BASE_IOPS, description="Operations a second."
     )
-    throughput: Annotated[int, Field(ge=BASE_THROUGHPUT, le=2000)] = Field(
+    throughput: Annotated[int, Field(ge=BASE_THROUGHPUT, le=2000), b.NO_BEARING] = Field(
         BASE_THROUGHPUT, description="MiB a second."
     )
 

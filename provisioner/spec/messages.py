@@ -111,13 +111,13 @@ def _model_at(model: type[BaseModel], path: tuple[str | int, ...]) -> type[BaseM
             if get_origin(annotation) is dict:
                 next(steps, None)
                 annotation = get_args(annotation)[1]
-            model = next(_models_in(annotation), model)
+            model = next(models_in(annotation), model)
     return model
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if inner := get_args(annotation):
         for each in inner:
-            yield from _models_in(each)
+            yield from models_in(each)
     elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation

@@ -1,32 +1,28 @@
 """The spec's fields. The descriptions are what editors show, through `fleet schema`."""
 
-from contextlib import suppress
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
-    TypeAdapter,
-    ValidationError,
     ValidationInfo,
     field_validator,
-    model_validator,
 )
 
 from provisioner import catalog
+from provisioner.spec import bearing as b
 from provisioner.spec import os_packages
 from provisioner.spec import values as v
 from provisioner.spec.alerts import Alerts
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, PREFER_SPOT, Duration, Spot, spot_percent
 from provisioner.spec.ci import Ci, GitHub, Jenkins
-from provisioner.spec.cron import Cron
 from provisioner.spec.cuda_arch import CudaArchitectures
 from provisioner.spec.libraries import Library
 from provisioner.spec.machine import SSM_PREFIX, Disk, DiskSize, ImageName, ImageQuery, map_or_value
 from provisioner.spec.permissions import Permissions
 from provisioner.spec.resources import PolicyArn
+from provisioner.spec.sizes import Count, ScheduledSize, Size, distinct_times, fixed_size
 from provisioner.spec.software import IMAGE_DRIVER, CudaVersions, Docker, DriverChoice, Flavour, Gcc, Msvc
 from provisioner.spec.software import Conda as Conda
 from provisioner.spec.tags import Tags
@@ -38,164 +34,136 @@ MAX_POOLS = 2000
 # Marks a pool's field that reaches infra/modules/pool as it is, under `var.options`.
 TO_TERRAFORM = "to Terraform"
 
-Count = Annotated[int, Field(ge=0, le=10_000)]
-_COUNT: TypeAdapter[int] = TypeAdapter(Count, config=ConfigDict(defer_build=True))
-
-
-def _require_order(low: int, high: int) -> None:
-    if low > high:
-        raise v.InvalidValueError(f"min ({low}) is above max ({high}).", f"Set max to {low} or more.", "min")
-
-
-class Size(Model):
-    min: Count = Field(0, description="Workers that always run.")
-    max: Count = Field(1, description="The most workers that may run. Default: min or spare, and at least 1.")
-    spare: Count = Field(0, description="Free workers that keep running beside the busy ones, within max.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _max_follows_min(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data and "max" not in data:
-            # The fields themselves report what is no count.
-            with suppress(ValidationError):
-                counts = (_COUNT.validate_python(data.get(key, 0)) for key in ("min", "spare"))
-                return data | {"max": max(1, *counts)}
-        return data
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        _require_order(self.min, self.max)
-        return self
-
-
-def _fixed_size(value: object) -> object:
-    if isinstance(value, dict | Size):
-        return value
-    if isinstance(value, str) and value.strip().isdecimal():
-        return {"min": value, "max": value}
-    raise v.InvalidValueError("size is not a number of workers or a range.", "Write 2, or {min: 0, max: 8}.")
-
-
-class ScheduledSize(Model):
-    cron: Cron = Field(description="When these limits start: 'minute hour day month weekday'.")
-    timezone: v.Timezone = Field("UTC", description="An IANA time zone.")
-    min: Count | None = Field(None, description="Default: the pool's min, or this entry's max if lower.")
-    max: Count | None = Field(None, description="Default: the pool's max, or this entry's min if higher.")
-
-    @model_validator(mode="after")
-    def _sets_a_limit(self) -> Self:
-        if self.min is None and self.max is None:
-            raise v.InvalidValueError("This schedule entry changes nothing.", "Give it min, max or both.")
-        if self.min is not None and self.max is not None:
-            _require_order(self.min, self.max)
-        return self
-
-    def limits(self, usual: Size) -> Size:
-        low = self.min if self.min is not None else min(usual.min, self.max or 0)
-        return Size(min=low, max=self.max if self.max is not None else max(usual.max, low))
-
-
-def _distinct_times(entries: tuple[ScheduledSize, ...]) -> tuple[ScheduledSize, ...]:
-    times = [(entry.cron, entry.timezone) for entry in entries]
-    for index, time in enumerate(times):
-        if times.index(time) < index:
-            message = f"Two schedule entries start at {time[0]!r}, which Auto Scaling refuses."
-            raise v.InvalidValueError(message, "Keep one of them.", index)
-    return entries
-
 
 class Pool(Model):
-    os: v.OperatingSystem = Field(
+    os: Annotated[v.OperatingSystem, b.OFFERS_LABELS, b.WITHDRAWS_LABELS] = Field(
         description="The operating system. The CPU architecture follows from instance."
     )
     instance: Annotated[
-        tuple[v.InstanceType, ...], Field(min_length=1, max_length=40), v.ONE_OR_MORE, v.DISTINCT
+        tuple[v.InstanceType, ...],
+        Field(min_length=1, max_length=40),
+        v.ONE_OR_MORE,
+        v.DISTINCT,
+        b.OFFERS_LABELS,
+        b.WITHDRAWS_LABELS,
     ] = Field(description="An instance type, or a list. On demand, each zone tries them in order.")
-    size: Annotated[Size, BeforeValidator(_fixed_size, json_schema_input_type=Count | Size)] = Field(
-        default_factory=Size, description="A number of workers, or {min, max, spare}. Default: 0 to 1."
+    size: Annotated[Size, BeforeValidator(fixed_size, json_schema_input_type=Count | Size), b.BY_FIELDS] = (
+        Field(default_factory=Size, description="A number of workers, or {min, max, spare}. Default: 0 to 1.")
     )
-    warm: Annotated[Count, TO_TERRAFORM] = Field(
+    warm: Annotated[Count, TO_TERRAFORM, b.NO_BEARING] = Field(
         0, description="Booted, self-tested and stopped workers that wait for jobs. On demand only."
     )
-    disk: Annotated[Disk | DiskSize | None, map_or_value(Disk, DiskSize)] = Field(
+    disk: Annotated[Disk | DiskSize | None, map_or_value(Disk, DiskSize), b.BY_FIELDS] = Field(
         None,
         description="The root volume in GB, or {size, iops, throughput}. Default: what fits the toolchain.",
     )
-    spot: Annotated[Spot, TO_TERRAFORM] = Field(
+    spot: Annotated[Spot, TO_TERRAFORM, b.NO_BEARING] = Field(
         False,
         description="Use spot instances: true, prefer (on demand while there are none) or a share (70%).",
     )
-    job_timeout: Duration | None = Field(
+    job_timeout: Annotated[Duration | None, b.NO_BEARING] = Field(
         None, description="A worker is ended when its job has run this long. Default: the CI system's limit."
     )
-    idle_timeout: Duration = Field(
+    idle_timeout: Annotated[Duration, b.NO_BEARING] = Field(
         DEFAULT_IDLE_TIMEOUT,
         description="A worker is ended when it has had no job for this long. Default: 10m.",
     )
-    max_jobs: Annotated[int, Field(ge=1, le=1_000_000)] | None = Field(
+    max_jobs: Annotated[Annotated[int, Field(ge=1, le=1_000_000)] | None, b.NO_BEARING] = Field(
         None, description="A worker is replaced after this many jobs (Jenkins). Default: no limit."
     )
-    image: Annotated[ImageQuery | ImageName | None, map_or_value(ImageQuery, ImageName)] = Field(
+    image: Annotated[
+        ImageQuery | ImageName | None, map_or_value(ImageQuery, ImageName), b.runs_code(b.When.IMAGE_MOVED)
+    ] = Field(
         None, description="Your own base image: an id, ssm:/PATH or {owner, name}. Default: the OS's latest."
     )
-    subnets: Annotated[tuple[v.SubnetId, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
+    subnets: Annotated[tuple[v.SubnetId, ...], v.ONE_OR_MORE, v.DISTINCT, b.moves_network("subnets")] = Field(
         (), description="Subnets of the VPC under network, in place of the fleet's."
     )
-    tags: Tags = Field({}, description="Put on the pool's resources, over the fleet's.")
-    labels: Annotated[tuple[v.Label, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
-        (), description="CI labels beside the pool's name."
+    tags: Annotated[Tags, b.TESTED_TAGS] = Field(
+        {}, description="Put on the pool's resources, over the fleet's."
     )
-    schedule: Annotated[tuple[ScheduledSize, ...], Field(max_length=125), AfterValidator(_distinct_times)] = (
-        Field((), description="Times at which min and max change.")
-    )
-    cuda: CudaVersions = Field(
+    labels: Annotated[
+        tuple[v.Label, ...],
+        v.ONE_OR_MORE,
+        v.DISTINCT,
+        b.OFFERS_LABELS,
+        b.WITHDRAWS_LABELS,
+        b.widens(
+            "another pool takes jobs that are meant for one with grants", b.When.NAME_BORROWED, if_new=True
+        ),
+    ] = Field((), description="CI labels beside the pool's name.")
+    schedule: Annotated[
+        tuple[ScheduledSize, ...], Field(max_length=125), AfterValidator(distinct_times), b.CLOSES, b.CUTS
+    ] = Field((), description="Times at which min and max change.")
+    cuda: Annotated[CudaVersions, b.NO_BEARING] = Field(
         None, description="The CUDA toolkit, such as 12.8 or 12.8.1. In a list, the first is the default."
     )
-    cuda_source: v.CudaSource = Field("nvidia", description="Where CUDA comes from: nvidia or conda.")
-    cuda_arch: CudaArchitectures = Field(
+    cuda_source: Annotated[v.CudaSource, b.runs_code(b.When.REPLACED)] = Field(
+        "nvidia", description="Where CUDA comes from: nvidia or conda."
+    )
+    cuda_arch: Annotated[CudaArchitectures, b.NO_BEARING] = Field(
         (),
         description="What to build for: 8.6, 90a, 86-real, 12.0+PTX or all-major. Default: the pool's GPUs.",
     )
-    driver: DriverChoice = Field(
+    driver: Annotated[DriverChoice, b.BY_FIELDS] = Field(
         None,
         description="The NVIDIA driver: a branch (580), a version (580.82.07), {version, url, sha256}, "
         "or image for the image's own.",
     )
-    driver_flavour: Flavour | None = Field(
+    driver_flavour: Annotated[Flavour | None, b.NO_BEARING] = Field(
         None, description="The kernel modules: open or proprietary (Linux)."
     )
-    gcc: Gcc = Field(None, description="The GCC major version, or false for no compiler (Linux).")
-    msvc: Msvc = Field(
+    gcc: Annotated[Gcc, b.NO_BEARING] = Field(
+        None, description="The GCC major version, or false for no compiler (Linux)."
+    )
+    msvc: Annotated[Msvc, b.NO_BEARING] = Field(
         None, description="An MSVC toolset (14.39), a year (2022), or false for no compiler (Windows)."
     )
-    cudnn: Library = Field(
+    cudnn: Annotated[Library, b.BY_FIELDS] = Field(
         None, description="A cuDNN version, true for the newest that fits, or {version, url, sha256}."
     )
-    nccl: Library = Field(
+    nccl: Annotated[Library, b.BY_FIELDS] = Field(
         None, description="An NCCL version, true for the newest that fits, or {version, url, sha256} (Linux)."
     )
-    tensorrt: Library = Field(
+    tensorrt: Annotated[Library, b.BY_FIELDS] = Field(
         None, description="A TensorRT version, true for the newest that fits, or {version, url, sha256}."
     )
-    conda: Conda | None = Field(None, description="A Miniforge environment that jobs find active.")
-    packages: Annotated[tuple[v.OsPackage, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
+    conda: Annotated[Conda | None, b.BY_FIELDS] = Field(
+        None, description="A Miniforge environment that jobs find active."
+    )
+    packages: Annotated[tuple[v.OsPackage, ...], v.ONE_OR_MORE, v.DISTINCT, b.runs_code()] = Field(
         (), description="Extra OS packages (Linux)."
     )
-    docker: Annotated[Docker | bool, map_or_value(Docker, bool)] = Field(
+    docker: Annotated[
+        Docker | bool,
+        map_or_value(Docker, bool),
+        b.widens("with Docker, jobs can become root and containers reach the role"),
+    ] = Field(
         False,
-        description="Docker, with NVIDIA's container toolkit on GPU types: true or {registry_mirror} (Linux).",
+        description="Docker, with NVIDIA's container toolkit on GPU types: "
+        "true or {registry_mirror, container_toolkit} (Linux).",
     )
-    sudo: bool = Field(False, description="Jobs are root through sudo, or administrators on Windows.")
-    local_disk: bool = Field(
+    sudo: Annotated[bool, b.widens("with sudo, jobs are root or administrators")] = Field(
+        False, description="Jobs are root through sudo, or administrators on Windows."
+    )
+    local_disk: Annotated[bool, b.NO_BEARING] = Field(
         False, description="Put the work folder and Docker's data on the type's NVMe instance store."
     )
-    cache: v.Cache | None = Field(None, description="The compiler cache. Default: sccache.")
-    env: dict[v.VariableName, v.FreeText] = Field({}, description="Variables for jobs. Not for secrets.")
-    setup: Annotated[tuple[v.ScriptPath, ...], Field(max_length=99), v.ONE_OR_MORE] = Field(
+    cache: Annotated[v.Cache | None, b.NO_BEARING] = Field(
+        None, description="The compiler cache. Default: sccache."
+    )
+    env: Annotated[dict[v.VariableName, v.FreeText], b.runs_code(b.When.VARIABLE_CHANGED, "env_values")] = (
+        Field({}, description="Variables for jobs. Not for secrets.")
+    )
+    setup: Annotated[
+        tuple[v.ScriptPath, ...], Field(max_length=99), v.ONE_OR_MORE, b.runs_code(b.When.CHANGED)
+    ] = Field(
         (), description="Your own scripts, as paths from the spec's folder. They run before the self-test."
     )
-    permissions: Permissions = Field(default_factory=Permissions, description="What jobs may do in AWS.")
-    allow: dict[str, v.FreeText] = Field(
+    permissions: Annotated[Permissions, b.BY_FIELDS] = Field(
+        default_factory=Permissions, description="What jobs may do in AWS."
+    )
+    allow: Annotated[dict[str, v.FreeText], b.WAIVES] = Field(
         {}, description="Rule name to reason: waives that rule for this pool."
     )
 
@@ -266,46 +234,69 @@ class Pool(Model):
 
 
 class State(Model):
-    bucket: v.Bucket = Field(description="An S3 bucket that exists.")
-    key: v.StateKey | None = Field(None, description="Default: fleet/NAME/REGION/terraform.tfstate.")
+    bucket: Annotated[v.Bucket, b.BY_PARENT] = Field(description="An S3 bucket that exists.")
+    key: Annotated[v.StateKey | None, b.BY_PARENT] = Field(
+        None, description="Default: fleet/NAME/REGION/terraform.tfstate."
+    )
 
 
 class Network(Model):
-    vpc: v.VpcId = Field(description="The VPC's id.")
-    subnets: Annotated[tuple[v.SubnetId, ...], Field(min_length=1), v.ONE_OR_MORE, v.DISTINCT] = Field(
-        description="Subnets with a way out to S3 and to the vendors or the mirror."
-    )
+    vpc: Annotated[v.VpcId, b.moves_network("vpc")] = Field(description="The VPC's id.")
+    subnets: Annotated[
+        tuple[v.SubnetId, ...], Field(min_length=1), v.ONE_OR_MORE, v.DISTINCT, b.moves_network("subnets")
+    ] = Field(description="Subnets with a way out to S3 and to the vendors or the mirror.")
     # An interface takes five groups by default, and one is the fleet's own.
     security_groups: Annotated[
-        tuple[v.SecurityGroupId, ...], Field(max_length=4), v.ONE_OR_MORE, v.DISTINCT
+        tuple[v.SecurityGroupId, ...],
+        Field(max_length=4),
+        v.ONE_OR_MORE,
+        v.DISTINCT,
+        b.widens("workers join more security groups", key="security_groups", if_new=True),
     ] = Field((), description="Groups that workers get beside the fleet's own.")
 
 
 class Spec(Model):
     """The top level. Pools are checked one by one, after `defaults` is laid under each."""
 
-    version: Annotated[int, Field(ge=1)] = Field(FORMAT_VERSION, description="The format's version.")
-    name: v.Name = Field(description="With region, identifies the fleet and its state.")
-    region: v.Region = Field(description="The AWS region, such as us-east-1.")
-    account: v.Account | None = Field(None, description="If given, any other AWS account is refused.")
-    tags: Tags = Field({}, description="Put on every resource.")
-    state: State | None = Field(
+    version: Annotated[int, Field(ge=1), b.NO_BEARING] = Field(
+        FORMAT_VERSION, description="The format's version."
+    )
+    name: Annotated[v.Name, b.NO_BEARING] = Field(
+        description="With region, identifies the fleet and its state."
+    )
+    region: Annotated[v.Region, b.NO_BEARING] = Field(description="The AWS region, such as us-east-1.")
+    account: Annotated[v.Account | None, b.GUARD] = Field(
+        None, description="If given, any other AWS account is refused."
+    )
+    tags: Annotated[Tags, b.TESTED_TAGS] = Field({}, description="Put on every resource.")
+    state: Annotated[State | None, b.MOVES_STATE] = Field(
         None, description="Where Terraform's state lives. Default: a bucket of its own."
     )
-    network: Network | None = Field(None, description="An existing VPC. Default: a VPC of its own.")
-    ci: Ci | None = Field(None, description="The CI system that the workers serve. Default: none.")
-    budget: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = Field(
+    network: Annotated[Network | None, b.BY_FIELDS] = Field(
+        None, description="An existing VPC. Default: a VPC of its own."
+    )
+    ci: Annotated[Ci | None, b.SERVES_FEWER] = Field(
+        None, description="The CI system that the workers serve. Default: none."
+    )
+    budget: Annotated[Annotated[float, Field(ge=0, allow_inf_nan=False)] | None, b.GUARD] = Field(
         None, description="USD a month. A fleet that could cost more is refused."
     )
-    alerts: Alerts | None = Field(None, description="Where alarms go. Default: no alarms and no dashboard.")
-    mirror: v.Address | None = Field(None, description="A base URL that serves the vendors' files.")
-    permissions_boundary: PolicyArn | None = Field(
-        None, description="A managed policy's ARN: the boundary of every role of the fleet."
+    alerts: Annotated[Alerts | None, b.BY_FIELDS] = Field(
+        None, description="Where alarms go. Default: no alarms and no dashboard."
     )
-    defaults: dict[str, Any] = Field(
+    mirror: Annotated[v.Address | None, b.widens("workers install from another mirror", if_new=True)] = Field(
+        None, description="A base URL that serves the vendors' files."
+    )
+    permissions_boundary: Annotated[
+        PolicyArn | None, b.GUARD, b.may_widen("the roles get another permissions boundary", b.When.REPLACED)
+    ] = Field(None, description="A managed policy's ARN: the boundary of every role of the fleet.")
+    allow: Annotated[dict[str, v.FreeText], b.WAIVES] = Field(
+        {}, description="Rule name to reason: waives that rule for the whole fleet."
+    )
+    defaults: Annotated[dict[str, Any], b.BY_FIELDS] = Field(
         {}, description="Any pool field. Maps merge, lists replace, null unsets."
     )
-    pools: dict[v.Name, Any] = Field(min_length=1, description="Name to pool.")
+    pools: Annotated[dict[v.Name, Any], b.BY_FIELDS] = Field(min_length=1, description="Name to pool.")
 
     @field_validator("alerts")
     @classmethod

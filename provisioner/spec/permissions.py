@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from provisioner.spec import bearing as b
 from provisioner.spec import values as v
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.resources import Parameter, PolicyArn, Repository, S3Location, Secret
@@ -14,13 +15,21 @@ _Locations = Annotated[tuple[S3Location, ...], v.ONE_OR_MORE, v.DISTINCT]
 
 
 class Ecr(v.Model):
-    pull: _Repositories = Field((), description="Repositories to pull from, by name or ARN.")
-    push: _Repositories = Field((), description="Repositories to push to and pull from.")
+    pull: Annotated[_Repositories, b.grants("may pull from ECR")] = Field(
+        (), description="Repositories to pull from, by name or ARN."
+    )
+    push: Annotated[_Repositories, b.grants("may push to ECR")] = Field(
+        (), description="Repositories to push to and pull from."
+    )
 
 
 class S3(v.Model):
-    read: _Locations = Field((), description="BUCKET or BUCKET/PREFIX to read and list.")
-    write: _Locations = Field((), description="BUCKET or BUCKET/PREFIX to write, delete, read and list.")
+    read: Annotated[_Locations, b.grants("may read in S3")] = Field(
+        (), description="BUCKET or BUCKET/PREFIX to read and list."
+    )
+    write: Annotated[_Locations, b.grants("may write in S3")] = Field(
+        (), description="BUCKET or BUCKET/PREFIX to write, delete, read and list."
+    )
 
 
 def _distinct_sids(statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
@@ -35,20 +44,27 @@ def _distinct_sids(statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
 
 
 class Permissions(v.Model):
-    ecr: Ecr = Field(default_factory=Ecr, description="ECR repositories: {pull, push}.")
-    s3: S3 = Field(default_factory=S3, description="S3 buckets and prefixes: {read, write}.")
-    secrets: Annotated[tuple[Secret, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
+    ecr: Annotated[Ecr, b.BY_FIELDS] = Field(
+        default_factory=Ecr, description="ECR repositories: {pull, push}."
+    )
+    s3: Annotated[S3, b.BY_FIELDS] = Field(
+        default_factory=S3, description="S3 buckets and prefixes: {read, write}."
+    )
+    secrets: Annotated[tuple[Secret, ...], v.ONE_OR_MORE, v.DISTINCT, b.grants("may read secrets")] = Field(
         (), description="Secrets Manager secrets to read, by name or ARN."
     )
-    parameters: Annotated[tuple[Parameter, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
-        (), description="Parameter Store parameters to read, by name or ARN."
-    )
-    policies: Annotated[tuple[PolicyArn, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
-        (), description="ARNs of managed policies to attach to the pool's role."
-    )
-    statements: Annotated[tuple[Statement, ...], AfterValidator(_distinct_sids)] = Field(
-        (), description="IAM statements, as they are."
-    )
+    parameters: Annotated[
+        tuple[Parameter, ...], v.ONE_OR_MORE, v.DISTINCT, b.grants("may read parameters")
+    ] = Field((), description="Parameter Store parameters to read, by name or ARN.")
+    policies: Annotated[
+        tuple[PolicyArn, ...], v.ONE_OR_MORE, v.DISTINCT, b.grants("get managed policies")
+    ] = Field((), description="ARNs of managed policies to attach to the pool's role.")
+    statements: Annotated[
+        tuple[Statement, ...],
+        AfterValidator(_distinct_sids),
+        b.grants("get IAM statements"),
+        b.widens("jobs are no longer denied", b.When.DENIAL_LIFTED),
+    ] = Field((), description="IAM statements, as they are.")
 
     def grants(self) -> dict[str, tuple[str, ...]]:
         """The resources that the short forms name, by the field's path."""

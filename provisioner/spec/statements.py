@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from provisioner.spec import bearing as b
 from provisioner.spec import values as v
 from provisioner.spec.diagnostics import closest, quote
 
@@ -89,17 +90,24 @@ _Condition = Annotated[
 
 
 class Statement(v.Model):
-    Sid: Annotated[str, v.matching(r"[A-Za-z0-9]+", "a Sid", "Use letters and digits alone.")] | None = Field(
-        None, description="A name for the statement."
+    Sid: Annotated[
+        Annotated[str, v.matching(r"[A-Za-z0-9]+", "a Sid", "Use letters and digits alone.")] | None,
+        b.BY_PARENT,
+    ] = Field(None, description="A name for the statement.")
+    Effect: Annotated[
+        str, v.matching("Allow|Deny", "an effect", "Write Allow or Deny.", str.title), b.BY_PARENT
+    ] = Field(description="Allow or Deny.")
+    Action: Annotated[_Actions, b.BY_PARENT] = Field((), description="The actions, such as s3:GetObject.")
+    NotAction: Annotated[_Actions, b.BY_PARENT] = Field(
+        (), description="In place of Action: all actions but these."
     )
-    Effect: Annotated[str, v.matching("Allow|Deny", "an effect", "Write Allow or Deny.", str.title)] = Field(
-        description="Allow or Deny."
+    Resource: Annotated[_Resources, b.BY_PARENT] = Field((), description="ARNs, or '*'.")
+    NotResource: Annotated[_Resources, b.BY_PARENT] = Field(
+        (), description="In place of Resource: all resources but these."
     )
-    Action: _Actions = Field((), description="The actions, such as s3:GetObject.")
-    NotAction: _Actions = Field((), description="In place of Action: all actions but these.")
-    Resource: _Resources = Field((), description="ARNs, or '*'.")
-    NotResource: _Resources = Field((), description="In place of Resource: all resources but these.")
-    Condition: _Condition = Field({}, description="Operator to condition key to values.")
+    Condition: Annotated[_Condition, b.BY_PARENT] = Field(
+        {}, description="Operator to condition key to values."
+    )
 
     @model_validator(mode="before")
     @classmethod

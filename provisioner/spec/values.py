@@ -11,6 +11,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from provisioner import catalog
+from provisioner.spec import bearing as b
 from provisioner.spec.diagnostics import did_you_mean, quote
 
 OPERATING_SYSTEMS = tuple(catalog.systems())
@@ -117,18 +118,21 @@ Address = Annotated[
 ]
 
 
-def is_unencrypted(address: str) -> bool:
-    """Whether what is sent to `address` leaves this machine as plain HTTP."""
+def is_local(address: str) -> bool:
+    """Whether the address is of the machine that calls it."""
     try:
-        parts = urlsplit(address)
+        host = urlsplit(address).hostname or ""
     except ValueError:
         return False
-    host = parts.hostname or ""
     try:
-        is_local = ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        is_local = host == "localhost" or host.endswith(".localhost")
-    return parts.scheme == "http" and not is_local
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def is_unencrypted(address: str) -> bool:
+    """Whether what is sent to `address` leaves the machine as plain HTTP."""
+    return address.strip().lower().startswith("http://") and not is_local(address.strip())
 
 
 def _aws_id(prefix: str, what: str) -> AfterValidator:
@@ -233,8 +237,11 @@ class OwnBuild(Model):
         str,
         _version(r"\d{1,3}(\.\d{1,4}){1,3}", "a full version", "it as the file's name has it"),
         TEXT_OR_NUMBER,
+        b.NO_BEARING,
     ] = Field(description="The full version, which the self-test checks.")
-    url: Annotated[str, AfterValidator(_file_address)] = Field(description="Where workers download it.")
+    url: Annotated[str, AfterValidator(_file_address), b.runs_code()] = Field(
+        description="Where workers download it."
+    )
     sha256: Annotated[
         str,
         matching(
@@ -244,6 +251,7 @@ class OwnBuild(Model):
             lambda text: text.lower().removeprefix("sha256:"),
         ),
         TEXT_OR_NUMBER,
+        b.runs_code(),
     ] = Field(description="The file's SHA-256. A worker refuses any other file.")
 
 

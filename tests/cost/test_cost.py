@@ -52,7 +52,7 @@ def test_spare_workers_run_warm_ones_keep_a_disk_and_spot_is_at_most_on_demand(p
 
 def test_an_unknown_price_is_never_zero_and_the_source_is_named(project):
     project.write(spec_of({"new": LINUX | {"instance": "g9.xlarge"}}, region="eu-west-1"))
-    cost = project.json("cost")
+    cost = project.json("cost", "--live")
     assert (cost["pools"]["new"]["hourly"], cost["total"]["monthly_max"]) == (None, None)
     assert "standing in for those of eu-west-1 (No AWS credentials" in cost["prices"]
     assert "unknown" in project.run("cost").stdout

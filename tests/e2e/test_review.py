@@ -78,7 +78,7 @@ def test_a_lost_state_is_made_anew_and_a_worker_from_before_github_is_named(flee
 def test_workers_that_outlast_ci_are_named_until_a_roll_ends_them(fleet):
     fleet.write(spec_of(POOLS | {"cpu": CPU | {"size": 0}}))
     applied = fleet.json("apply", "--yes")
-    assert risks(applied) == {"billing": ["cpu"]}
+    assert risks(applied) == {"billing": ["cpu"], "strand": ["acme/*"]}
     assert applied["cost"]["after"] == applied["cost"]["before"]
     assert (
         "nothing ends 1 worker with scale-in protection. Run `fleet roll cpu`" in fleet.run("status").stdout

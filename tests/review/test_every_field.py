@@ -94,6 +94,7 @@ FIELDS = {
     "alerts.wait": ("alerts.wait", None, "10m", "1h"),
     "alerts.mute": ("alerts.mute", None, "job-unmatched", ["job-unmatched", "pool-stopped"]),
     "mirror": ("mirror", None, "https://one.example", "https://two.example"),
+    "allow": ("allow", None, {"plain-http": "one"}, {"plain-http": "two"}),
     "pools.a.os": ("os", "ubuntu-24.04", "ubuntu-22.04"),
     "pools.a.instance": ("instance", "g5.xlarge", ["g5.xlarge", "g5.2xlarge"], ["g5.2xlarge", "g5.xlarge"]),
     "pools.a.size.min": ("size", None, 1, 2),

@@ -53,13 +53,18 @@ def kinds(made):
         (fleet(), fleet(size=1), ["scale-in"], "1 worker above max ended"),
         (fleet(GITHUB), fleet(GITHUB, size=1), [], "2 workers kept"),
         (fleet(), fleet(size=3), [], "2 workers kept"),
-        (fleet(GITHUB), fleet(size=0), ["billing"], "2 workers left running"),
-        (fleet(JENKINS), fleet(), ["billing"], "2 workers left running"),
+        (fleet(GITHUB), fleet(size=0), ["billing", "strand"], "2 workers left running"),
+        (fleet(JENKINS), fleet(), ["billing", "strand"], "2 workers left running"),
         (fleet(), fleet(GITHUB), ["strand"], "2 workers cut off from jobs"),
         (fleet(), fleet(JENKINS), ["strand"], "2 workers cut off from jobs"),
-        (fleet(JENKINS), fleet(GITHUB), ["strand"], "2 workers cut off from jobs"),
+        (fleet(JENKINS), fleet(GITHUB), ["strand", "strand"], "2 workers cut off from jobs"),
         (fleet(JENKINS), fleet(NEW_KEY), ["strand"], "2 workers cut off from jobs"),
-        (fleet(OWN_JENKINS), fleet(NO_SOURCE, size=0), ["loss", "billing"], "2 workers left running"),
+        (
+            fleet(OWN_JENKINS),
+            fleet(NO_SOURCE, size=0),
+            ["loss", "billing", "strand"],
+            "2 workers left running",
+        ),
         (fleet(), fleet(packages="jq"), [], "2 workers stale"),
         (fleet(), spec_of({"b": CPU}), ["loss"], "2 workers ended"),
     ],
@@ -128,13 +133,17 @@ def test_a_host_is_named_when_its_pool_or_its_vpc_goes():
         ({"name": "other"}, "leaves the old one running"),
         ({"region": "eu-west-1"}, "leaves the old one running"),
         ({"account": "000000000002"}, "leaves the old one running"),
-        ({"state": {"bucket": "other"}}, "Unless it was copied there"),
     ],
 )
 def test_another_identity_is_a_risk(change, words):
     before = fleet({"account": "000000000001"})
     (risk,) = report(before, before | change).risks
     assert (risk.kind, words in risk.sentence, risk.subjects) == ("identity", True, list(change))
+
+
+def test_another_state_is_named():
+    (risk,) = report(fleet(), fleet({"state": {"bucket": "other", "key": "a"}})).risks
+    assert (risk.kind, risk.subjects) == ("identity", ["other/a"])
 
 
 def test_a_source_that_jenkins_loses_is_named():

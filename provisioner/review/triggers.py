@@ -1,0 +1,240 @@
+"""For each `When` of a declaration, what in a change meets it."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from provisioner.render.permissions import PREFIX
+from provisioner.render.summary import OUTDATED_IMAGE, WAIVER_PREFIX, Summary
+from provisioner.review.changes import Change, items_of
+from provisioner.spec.bearing import When
+from provisioner.spec.values import is_local
+
+# The item of a field that has no value worth showing, such as a flag.
+BARE = ""
+_STATEMENTS = f"{PREFIX}statements"
+_INCLUDED_IN = {f"{PREFIX}ecr.pull": f"{PREFIX}ecr.push", f"{PREFIX}s3.read": f"{PREFIX}s3.write"}
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One field, of a pool or of the fleet, in a change."""
+
+    key: str
+    default: object
+    pool: str | None
+    change: Change
+    fleet: Change
+    granted: Mapping[str, Summary]  # every pool that will have grants, changed or not
+
+    @property
+    def before(self) -> str | None:
+        return self.change.before.get(self.key)
+
+    @property
+    def after(self) -> str | None:
+        return self.change.after.get(self.key)
+
+
+def has_grants(summary: Summary) -> bool:
+    return any(
+        key != _STATEMENTS or not all(map(_denies, items_of(summary, key)))
+        for key in summary
+        if key.startswith(PREFIX)
+    )
+
+
+def _gained(seen: Seen) -> list[str]:
+    return [BARE if item == "yes" else item for item in seen.change.gains(seen.key)]
+
+
+def _lost(seen: Seen) -> list[str]:
+    return seen.change.loses(seen.key)
+
+
+def _changed(seen: Seen) -> list[str]:
+    if seen.before == seen.after:
+        return []
+    return _gained(seen) or [f"without {item}" for item in _lost(seen)] or ["in another order"]
+
+
+def _unset(seen: Seen) -> list[str]:
+    return [BARE] if seen.before and not seen.after else []
+
+
+def _replaced(seen: Seen) -> list[str]:
+    return _gained(seen) if seen.before else []
+
+
+def _remote(seen: Seen) -> list[str]:
+    if seen.before:
+        return _gained(seen)
+    is_new = seen.change.action == "add"
+    return [each for each in _gained(seen) if each != seen.default and not (is_new and is_local(each))]
+
+
+def _names_changed(seen: Seen) -> list[str]:
+    """Of a list of NAME=VALUE."""
+    return sorted({item.partition("=")[0] for item in (*_gained(seen), *_lost(seen))})
+
+
+def _image_moved(seen: Seen) -> list[str]:
+    before, after = seen.change.before, seen.change.after
+    if source := seen.change.gains("image_source"):
+        return source
+    if "image" in after:
+        # `ami` is what a plan finds booted. A release that outdates a baked image goes back to that one's base.
+        is_known = after["image"] in (before.get("image"), before.get("ami"))
+        is_its_base = "image" in before and before["image"] == after.get(OUTDATED_IMAGE)
+        return [] if is_known or is_its_base else [after["image"]]
+    if "image_source" not in after:
+        return []
+    is_unpinned = "image" in before and "ami" not in after
+    return [f"the latest of {after['image_source']}"] if is_unpinned else seen.change.gains("ami")
+
+
+def _tag_tested(seen: Seen) -> list[str]:
+    pools = [seen.change.after] if seen.pool else seen.granted.values()
+    statements = "".join(pool.get(_STATEMENTS, "") for pool in pools).lower()
+    return [key for key in _names_changed(seen) if f"tag/{key.lower()}" in statements]
+
+
+def _granted(seen: Seen) -> list[str]:
+    gained = seen.change.gains(seen.key)
+    if seen.key == _STATEMENTS:
+        return [each for each in gained if not _denies(each)]
+    had = items_of(seen.change.before, _INCLUDED_IN.get(seen.key, seen.key))
+    return [each for each in gained if each not in had]
+
+
+def _denial_lifted(seen: Seen) -> list[str]:
+    return [each for each in _lost(seen) if _denies(each)]
+
+
+def _denies(statement: str) -> bool:
+    return bool(json.loads(statement)["Effect"] == "Deny")
+
+
+def _waived(seen: Seen) -> list[str]:
+    """A pool's waivers are named with each change of it, since they may then hide something else."""
+    return [
+        f"{key.removeprefix(WAIVER_PREFIX)}: {reason}"
+        for key, reason in seen.change.after.items()
+        if key.startswith(WAIVER_PREFIX) and (seen.pool or reason != seen.change.before.get(key))
+    ]
+
+
+def _labels(seen: Seen, side: Summary) -> set[str]:
+    """What jobs can ask a pool for. The labels of its platform count only where it stays, and so may swap them."""
+    if not side:
+        return set()
+    found = {seen.pool or "", *items_of(side, "labels")}
+    if seen.change.action == "change" and seen.fleet.after.get("ci") == "github" and "os" in side:
+        found.add("windows" if side["os"].startswith("windows") else "linux")
+        found.add("arm64" if side["arch"] == "arm64" else "x64")
+    return {label.lower() for label in found}
+
+
+def _label_offered(seen: Seen) -> list[str]:
+    # A new pool is named with its grants.
+    had = {(seen.pool or "").lower(), *_labels(seen, seen.change.before)}
+    return sorted(_labels(seen, seen.change.after) - had)
+
+
+def _label_withdrawn(seen: Seen) -> list[str]:
+    lost = _labels(seen, seen.change.before) - _labels(seen, seen.change.after)
+    return sorted(lost) if _keeps_its_ci(seen) else []
+
+
+def _name_borrowed(seen: Seen) -> list[str]:
+    offered = _label_offered(seen)
+    return [name for name in seen.granted if name.lower() in offered] if offered else []
+
+
+def _keeps_its_ci(seen: Seen) -> bool:
+    return "ci" in seen.fleet.before and not seen.fleet.changes("ci")
+
+
+def _maxima(summary: Summary) -> dict[str, int]:
+    """A pool's max from each time of its schedule on, and under BARE until the first of those."""
+    entries = [
+        entry.partition(" at ") for entry in (*items_of(summary, "size"), *items_of(summary, "schedule"))
+    ]
+    return {time and f"at {time}": int(limits.partition("-")[2]) for limits, _, time in entries}
+
+
+def _closed(seen: Seen) -> list[str]:
+    before, after = _maxima(seen.change.before), _maxima(seen.change.after)
+    if not _keeps_its_ci(seen) or all(after.values()):
+        return []
+    closing = [time for time, most in after.items() if most == 0 and before.get(time) != 0]
+    return closing or [f"not raised {time}" for time, most in before.items() if most and time not in after]
+
+
+def _cut_by_schedule(seen: Seen) -> list[str]:
+    def cuts(summary: Summary) -> dict[str, int]:
+        maxima = _maxima(summary)
+        return {time: most for time, most in maxima.items() if time and most < max(maxima.values())}
+
+    if "ci" in seen.fleet.after:
+        return []
+    before = {} if "ci" in seen.fleet.before else cuts(seen.change.before)
+    after = cuts(seen.change.after)
+    return [f"max {most} {time}" for time, most in after.items() if most < before.get(time, most + 1)]
+
+
+def _served(summary: Summary) -> list[str]:
+    # Earlier releases kept the .git of a clone's address.
+    repositories = [name.removesuffix(".git") for name in items_of(summary, "repos")]
+    return repositories or [f"{org}/*" for org in items_of(summary, "org")]
+
+
+def _beyond(one: Summary, other: Summary) -> list[str]:
+    """The repositories that `one` serves, and `other` does not."""
+    theirs = set(_served(other))
+    return [name for name in _served(one) if not {name, f"{name.partition('/')[0]}/*"} & theirs]
+
+
+def _reached_beyond(one: Summary, other: Summary) -> list[str]:
+    """Also an organization, since all of its repositories see the runners that are registered with it."""
+    org = [f"{name}/*" for name in Change(other, one).gains("org")]
+    return list(dict.fromkeys([*_beyond(one, other), *org]))
+
+
+def _more_served(seen: Seen) -> list[str]:
+    return _reached_beyond(seen.fleet.after, seen.fleet.before)
+
+
+def _fewer_served(seen: Seen) -> list[str]:
+    return _reached_beyond(seen.fleet.before, seen.fleet.after) or seen.fleet.loses("ci")
+
+
+def _others_served(seen: Seen) -> list[str]:
+    before, after = seen.fleet.before, seen.fleet.after
+    old, new = _served(before), _served(after)
+    are_apart = old and new and (_beyond(before, after), _beyond(after, before)) == (old, new)
+    return old if are_apart else []
+
+
+TRIGGERS: dict[When, Callable[[Seen], list[str]]] = {
+    When.GAINED: _gained,
+    When.LOST: _lost,
+    When.CHANGED: _changed,
+    When.UNSET: _unset,
+    When.REPLACED: _replaced,
+    When.REMOTE: _remote,
+    When.VARIABLE_CHANGED: _names_changed,
+    When.IMAGE_MOVED: _image_moved,
+    When.TAG_TESTED: _tag_tested,
+    When.GRANTED: _granted,
+    When.DENIAL_LIFTED: _denial_lifted,
+    When.WAIVED: _waived,
+    When.LABEL_OFFERED: _label_offered,
+    When.LABEL_WITHDRAWN: _label_withdrawn,
+    When.NAME_BORROWED: _name_borrowed,
+    When.CLOSED: _closed,
+    When.CUT_BY_SCHEDULE: _cut_by_schedule,
+    When.MORE_SERVED: _more_served,
+    When.FEWER_SERVED: _fewer_served,
+    When.OTHERS_SERVED: _others_served,
+}
