@@ -63,6 +63,9 @@ class Contents:
         if not scripts:
             settings |= {"env": None, "cuda": settings["cuda"] and settings["cuda"] | {"archs": None}}
             settings["other_cudas"] = [other | {"archs": None} for other in settings["other_cudas"]]
+        # Images held this version before it was a setting.
+        if settings.get("container_toolkit") == "1.19.1":
+            del settings["container_toolkit"]
         # A setting that a later release brings changes nothing until a pool uses it.
         in_use = {key: value for key, value in settings.items() if value or key in _FIRST_RELEASE_SETTINGS}
         revisions = tuple(each.change for each in REVISIONS if each.concerns(pool.spec))
