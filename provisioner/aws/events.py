@@ -2,12 +2,12 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from provisioner.aws.connection import PARALLEL_REQUESTS, Cloud
-from provisioner.aws.storage import list_keys, read_json, write_text
+from provisioner.aws.storage import list_keys, read_record, write_text
 from provisioner.contract import keys
 
 
@@ -15,12 +15,15 @@ def post_event(cloud: Cloud, event: dict[str, Any], now: float) -> None:
     write_text(cloud, f"{keys.EVENTS}{now:017.6f}-{secrets.token_hex(4)}", json.dumps(event))
 
 
-def read_events(cloud: Cloud) -> dict[str, dict[str, Any]]:
-    """The oldest 1,000, in the order of their arrival, by their keys."""
+def read_events(cloud: Cloud, parse: Callable[[dict[str, Any]], Any] = dict) -> dict[str, Any]:
+    """The oldest 1,000, in the order of their arrival, by their keys.
+
+    A damaged one is None, so that it is deleted with the others. The next poll finds what it told of.
+    """
     waiting = [key for key in list_keys(cloud, keys.EVENTS) if key != keys.TURN]
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        events = threads.map(lambda key: read_json(cloud, key)[0], waiting)
-        return {key: event for key, event in zip(waiting, events, strict=True) if event}
+        events = threads.map(lambda key: read_record(cloud, key, parse), waiting)
+        return {each.key: each.record for each in events if each.etag}
 
 
 def delete_events(cloud: Cloud, taken: Sequence[str]) -> None:

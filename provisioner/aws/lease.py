@@ -5,16 +5,38 @@ import secrets
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from provisioner.aws.connection import Cloud
-from provisioner.aws.storage import put_unless_changed, read_json, write_text
+from provisioner.aws.storage import Stored, put_unless_changed, read_record, set_aside, write_text
 from provisioner.contract import keys
+from provisioner.contract.fields import from_known_keys
 
 _POLL_SECONDS = 0.5
+_LONGEST_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class _Claim:
+    holder: str = ""
+    until: float = 0
+
+
+def _read_claim(cloud: Cloud, now: float) -> tuple[_Claim, Stored[_Claim]]:
+    """A damaged lease is nobody's. Should a pass still be under way, the ledger's conditional write stops one."""
+
+    def parse(fields: dict[str, Any]) -> _Claim:
+        claim = from_known_keys(_Claim, fields)
+        if not claim.until < now + _LONGEST_SECONDS:
+            raise ValueError("No process holds a lease that long.")
+        return claim
+
+    stored = read_record(cloud, keys.LEASE, parse)
+    return stored.record or _Claim(), stored
 
 
 def is_leased(cloud: Cloud, now: float) -> bool:
-    return bool(read_json(cloud, keys.LEASE)[0].get("until", 0) > now)
+    return _read_claim(cloud, now)[0].until > now
 
 
 def last_leased(cloud: Cloud) -> datetime | None:
@@ -32,11 +54,12 @@ class Lease:
     _holder: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def acquire(self) -> bool:
-        stored, etag = read_json(self.cloud, keys.LEASE)
-        if stored.get("until", 0) > time.time():
-            return stored.get("holder") == self._holder
+        claim, stored = _read_claim(self.cloud, time.time())
+        if claim.until > time.time():
+            return claim.holder == self._holder
+        set_aside(self.cloud, stored)
         # A write that is refused can be boto3's repeat of one that went through.
-        return self._write(self.until, etag) or self._etag_if_ours() is not None
+        return self._write(self.until, stored.etag) or self._etag_if_ours() is not None
 
     def wait_for_turn(self, seconds: float) -> bool:
         """Acquires the lease, and asks a holder to give it up after its present pass."""
@@ -57,8 +80,8 @@ class Lease:
             self._write(0, etag)
 
     def _etag_if_ours(self) -> str | None:
-        stored, etag = read_json(self.cloud, keys.LEASE)
-        return etag if stored.get("holder") == self._holder and stored.get("until") else None
+        claim, stored = _read_claim(self.cloud, time.time())
+        return stored.etag if claim.holder == self._holder and claim.until else None
 
     def _write(self, until: float, etag: str | None) -> bool:
         body = json.dumps({"holder": self._holder, "until": until})

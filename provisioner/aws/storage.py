@@ -1,13 +1,23 @@
 """Reads and writes what a fleet keeps in S3 and Parameter Store."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from provisioner.aws.connection import Cloud
 from provisioner.contract import keys
+from provisioner.contract.fields import from_known_keys, of_known_format
 from provisioner.contract.ledger import Ledger, Supplement
+from provisioner.contract.messages import UnreadableMessageError
+
+_log = logging.getLogger(__name__)
+_Record = TypeVar("_Record")
+_DAMAGED = "reconciler/damaged/"
+_DAMAGE_NOTICE = "{} was damaged. The reconciler rebuilds it, and keeps what it held under {}."
 
 # S3's answers to a conditional write that comes second, or after a deletion.
 _CHANGED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -34,6 +44,41 @@ def read_json(cloud: Cloud, key: str) -> tuple[dict[str, Any], str | None]:
     return json.load(stored["Body"]), stored["ETag"]
 
 
+@dataclass(frozen=True)
+class Stored(Generic[_Record]):
+    key: str
+    record: _Record | None = None  # None if the object is missing or damaged
+    etag: str | None = None
+    damage: bytes | None = None  # what a damaged object holds
+
+
+def read_record(cloud: Cloud, key: str, parse: Callable[[dict[str, Any]], _Record]) -> Stored[_Record]:
+    """Reads a JSON object that can be rebuilt, and tells if it is empty, cut short or of the wrong shape.
+
+    One of a newer format is no damage, and must not be written over: it raises UnreadableMessageError.
+    """
+    try:
+        stored = cloud.s3.get_object(Bucket=cloud.bucket, Key=key)
+    except (cloud.s3.exceptions.NoSuchKey, cloud.s3.exceptions.NoSuchBucket):
+        return Stored(key)
+    data, etag = stored["Body"].read(), stored["ETag"]
+    try:
+        of_known_format(fields := json.loads(data))
+        return Stored(key, parse(fields), etag)
+    except UnreadableMessageError as error:
+        raise UnreadableMessageError(f"s3://{cloud.bucket}/{key} cannot be read. {error}") from None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        return Stored(key, None, etag, data)
+
+
+def set_aside(cloud: Cloud, stored: Stored[Any]) -> None:
+    """Keeps a copy of the object if it is damaged. The caller then writes over it, or deletes it."""
+    if stored.damage is not None:
+        copy = _DAMAGED + stored.key.removeprefix("reconciler/")
+        cloud.s3.put_object(Bucket=cloud.bucket, Key=copy, Body=stored.damage)
+        _log.warning("%s was damaged, and is set aside as %s.", stored.key, copy)
+
+
 def put_unless_changed(s3: Any, place: dict[str, Any], body: str, etag: str | None = None) -> bool:
     """Writes an object if its ETag is still this one or, with none, if it does not exist. Says whether it did."""
     try:
@@ -45,11 +90,24 @@ def put_unless_changed(s3: Any, place: dict[str, Any], body: str, etag: str | No
     return True
 
 
-def read_ledger(cloud: Cloud) -> tuple[Ledger, str | None]:
-    """The ledger, and the ETag with which to write it back."""
-    fields, etag = read_json(cloud, keys.LEDGER)
-    supplement = Supplement.from_json(read_json(cloud, keys.SUPPLEMENT)[0])
-    return replace(Ledger.from_json(fields), supplement=supplement), etag
+def read_ledger(cloud: Cloud, *, repair: bool = False) -> tuple[Ledger, str | None]:
+    """The ledger, and the ETag with which to write it back. A part that is damaged starts anew.
+
+    With `repair` that part is set aside and emptied. Only the lease's holder may ask for it.
+    """
+    own = read_record(cloud, keys.LEDGER, Ledger.from_json)
+    more = read_record(cloud, keys.SUPPLEMENT, partial(from_known_keys, Supplement))
+    ledger = replace(own.record or Ledger(), supplement=more.record or Supplement())
+    if damaged := [each for each in (own, more) if each.damage is not None]:
+        found = {_DAMAGE_NOTICE.format(each.key, _DAMAGED): time.time() for each in damaged}
+        before = ledger.supplement
+        ledger = ledger.supplemented(damaged=before.damaged | found, notices=[*before.notices, *found])
+        if repair:
+            for each in damaged:
+                set_aside(cloud, each)
+            write_ledger(cloud, ledger, own.etag)
+            return read_ledger(cloud)
+    return ledger, own.etag
 
 
 def write_ledger(cloud: Cloud, ledger: Ledger, etag: str | None) -> bool:

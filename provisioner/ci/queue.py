@@ -30,6 +30,9 @@ class JobTimes:
     queued: float | None = None
     started: float | None = None
     ended: float | None = None
+    # As a queued job has them.
+    run: str = ""
+    labels: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Demand:
     notices: Sequence[str] = ()  # for `fleet status`: nothing that a pass failed at
     taken: Mapping[str, JobTimes] = field(default_factory=dict)  # by instance, for `running` and `finished`
     is_refused: bool = False  # the credentials are missing, or are refused something that the fleet needs
+    is_paused: bool = False  # the CI system may not be called for now, so only its events tell of jobs
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,15 @@ class JobQueue(Protocol):
 
     def deregister(self, scope: str, runner: str) -> None:
         """Removes a registration whose instance is gone."""
+
+    def withdraw(self, scope: str | None, instance: str) -> bool | None:
+        """Removes a worker's registrations, so that it can get no job. Without a scope, it looks for them.
+
+        False if the worker has a job, or there is no answer. None if the credentials are missing or refused.
+        """
+
+    def is_registered(self, scope: str, instance: str) -> bool | None:
+        """Whether a worker still has a registration. None if there is no answer."""
 
     def save(self) -> None:
         """Keeps whatever spares the next pass work. A dry run does not call it."""

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from provisioner.contract.fields import from_known_keys
-from provisioner.contract.messages import UnreadableMessageError
+from provisioner.contract.fields import from_known_keys, of_known_format
+from provisioner.contract.messages import JOB_STATES
 
 # Format 1 is written without a `format` key: the first release's reconciler refuses any key that it does not know,
 # and can be deployed while a newer `fleet reconcile` writes the ledger.
@@ -39,6 +39,10 @@ class Runner:
     scope: str | None = None  # where it is registered
     configured: float | None = None  # when it was first sent an order
     leaving: bool = False  # it is being drained
+
+    def __post_init__(self) -> None:
+        if self.state not in JOB_STATES:
+            raise ValueError(f"{self.state} is not a job state.")
 
 
 @dataclass(frozen=True)
@@ -124,29 +128,14 @@ class Supplement:
     unserved: list[UnservedJob] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     faults: dict[str, WorkerFault] = field(default_factory=dict)  # by instance
+    damaged: dict[str, float] = field(default_factory=dict)  # notices of damaged objects, and when
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        records: dict[str, Any] = {
-            **{
-                key: {name: from_known_keys(record, each) for name, each in stored.get(key, {}).items()}
-                for key, record in _MAPS_OF_RECORDS.items()
-            },
-            "unmatched": [from_known_keys(UnmatchedJob, each) for each in stored.get("unmatched", ())],
-            "unserved": [from_known_keys(UnservedJob, each) for each in stored.get("unserved", ())],
-        }
-        return from_known_keys(cls, {**stored, **records})
+    def __post_init__(self) -> None:
+        if any(len(each) != len(("when", "count")) for each in self.writes):
+            raise ValueError("Each of `writes` is a time and a count.")
 
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, **vars(self)}, default=vars)
-
-
-_MAPS_OF_RECORDS: dict[str, Any] = {
-    "pools": PoolHistory,
-    "booting_runners": Runner,
-    "refusals": Refusals,
-    "faults": WorkerFault,
-}
 
 
 @dataclass(frozen=True)
@@ -173,15 +162,7 @@ class Ledger:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        if stored.get("format", FORMAT) > FORMAT:
-            raise UnreadableMessageError(
-                f"The ledger has format {stored['format']}; this release reads {FORMAT}."
-            )
-        streaks = {
-            pool: from_known_keys(FailureStreak, each) for pool, each in stored.get("streaks", {}).items()
-        }
-        runners = {id: from_known_keys(Runner, each) for id, each in stored.get("runners", {}).items()}
-        return from_known_keys(cls, {**stored, "streaks": streaks, "runners": runners})
+        return from_known_keys(cls, of_known_format(stored))
 
     def as_json(self) -> str:
         """Without the supplement."""

@@ -46,7 +46,7 @@ def allow_launches(account: Account, spec: Spec, pool: str) -> None:
     """Forgets the pool's failed boots, and every job's refusal of workers."""
     cloud, group = cloud_of(account, spec), applied_group(account, spec.name, pool)
     with _leased(cloud):
-        ledger, etag = read_ledger(cloud)
+        ledger, etag = read_ledger(cloud, repair=True)
         others = {name: streak for name, streak in ledger.streaks.items() if name != pool}
         if not write_ledger(cloud, replace(ledger, streaks=others).supplemented(refusals={}), etag):
             raise _busy_error()

@@ -63,7 +63,7 @@ def run_pass(
 def _attempt(
     cloud: Cloud, queue: JobQueue | None, dry_run: bool, quick: bool, monitor: Monitor | None
 ) -> Outcome | None:
-    (ledger, etag), now = read_ledger(cloud), time.time()
+    (ledger, etag), now = read_ledger(cloud, repair=not dry_run), time.time()
     poll = not quick or now - ledger.supplement.polled > _POLL_OVERDUE_SECONDS
     groups = inventory.groups(cloud.autoscaling, cloud.fleet)
     world = read_world(cloud, groups, ledger, now, FULL if poll else QUICK)

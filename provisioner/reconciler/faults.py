@@ -10,7 +10,7 @@ _SHOWN_FAULTS = 10
 
 
 def with_faults(ledger: Ledger, world: World) -> Ledger:
-    """Adds the latest faults to the ledger and to its notices, which each pass makes anew."""
+    """Adds the latest faults to the ledger, and them and any damage to its notices, which each pass makes anew."""
     found = {
         worker.id: WorkerFault(pool.name, worker.fault or "", world.now)
         for pool in world.pools
@@ -23,4 +23,7 @@ def with_faults(ledger: Ledger, world: World) -> Ledger:
         f"{id} of {fault.pool} left CI at {time.strftime('%H:%M', time.gmtime(fault.at))} UTC. {fault.reason}"
         for id, fault in faults.items()
     ]
-    return ledger.supplemented(faults=faults, notices=[*ledger.supplement.notices, *notices])
+    damaged = {text: at for text, at in ledger.supplement.damaged.items() if world.now - at < _SHOWN_SECONDS}
+    return ledger.supplemented(
+        faults=faults, damaged=damaged, notices=[*ledger.supplement.notices, *notices, *damaged]
+    )

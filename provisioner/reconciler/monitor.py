@@ -9,7 +9,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import Cloud
 from provisioner.aws.price_list import API_REGION
-from provisioner.aws.usage_records import read_days, read_meter, write_meter
+from provisioner.aws.storage import read_record, set_aside
+from provisioner.aws.usage_records import write_meter
+from provisioner.contract import keys
 from provisioner.contract.usage import Day, Meter, date_of
 from provisioner.cost.prices import SHIPPED_REGION
 from provisioner.reconciler.machine_prices import PriceFinder
@@ -59,8 +61,9 @@ class Monitor:
                 self._publish([pass_metric(has_failed=True)])
 
     def _record_usage(self, done: Pass) -> list[Datum]:
-        stored, etag = read_meter(self.cloud)
-        meter = stored or self._new_meter(done.ended)
+        stored = read_record(self.cloud, keys.METER, Meter.from_json)
+        set_aside(self.cloud, stored)
+        meter, etag = stored.record or self._new_meter(done.ended), stored.etag
         meter.prices = self.prices.refreshed(meter.prices, done.world.instances.values(), done.ended)
         closed = advance(meter, done)
         data = take_usage_metrics(meter) if done.is_full else []
@@ -68,10 +71,11 @@ class Monitor:
         return data if write_meter(self.cloud, meter, closed, etag) else []
 
     def _new_meter(self, now: float) -> Meter:
-        """The month has earlier days if someone has deleted the meter."""
+        """The month has earlier days if the meter was deleted or damaged."""
         today = date_of(now)
-        earlier = read_days(self.cloud, (f"{today[:8]}{day:02}" for day in range(1, int(today[8:]))))
-        return Meter(Day(today), now, sum(day.cost for day in earlier))
+        dates = (f"{today[:8]}{day:02}" for day in range(1, int(today[8:])))
+        earlier = (read_record(self.cloud, keys.usage_day(date), Day.from_json).record for date in dates)
+        return Meter(Day(today), now, sum(day.cost for day in earlier if day))
 
     def _publish(self, data: Sequence[Datum]) -> None:
         for start in range(0, len(data), _METRICS_A_REQUEST):

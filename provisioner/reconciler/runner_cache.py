@@ -4,26 +4,37 @@ import hashlib
 import logging
 import shutil
 import tempfile
+from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPException
 from urllib.request import urlopen
 
 from provisioner.aws.connection import Cloud
-from provisioner.aws.storage import list_keys, read_json
+from provisioner.aws.storage import list_keys, read_record
 from provisioner.contract import keys
+from provisioner.contract.fields import from_known_keys
 
 _log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 20
 
 
+@dataclass(frozen=True)
+class _Release:
+    url: str
+    sha256: str
+
+
 def copy_new_releases(cloud: Cloud) -> None:
     """A failure is only logged, since workers then download from the vendor."""
     present = list_keys(cloud, keys.RUNNER)
-    for release in (read_json(cloud, key)[0] for key in present if key.endswith(".json")):
-        if keys.runner_archive(release["sha256"]) not in present:
+    for key in (key for key in present if key.endswith(".json")):
+        # One that is damaged is published again within the hour.
+        release = read_record(cloud, key, partial(from_known_keys, _Release)).record
+        if release and keys.runner_archive(release.sha256) not in present:
             try:
-                _copy(cloud, release["url"], release["sha256"])
+                _copy(cloud, release.url, release.sha256)
             except (OSError, HTTPException, ValueError) as error:
-                _log.warning("%s was not copied into the bucket: %s", release["url"], error)
+                _log.warning("%s was not copied into the bucket: %s", release.url, error)
 
 
 def _copy(cloud: Cloud, url: str, sha256: str) -> None:
