@@ -55,6 +55,7 @@ class Actions:
         app.get("/repos/<owner>/<repo>/actions/runs/<int:run_id>/jobs")(self._list_jobs)
         app.get("/repos/<owner>/<repo>/actions/runs/<int:run_id>")(self._show_run)
         app.post("/repos/<owner>/<repo>/actions/runs/<int:run_id>/rerun-failed-jobs")(self._rerun)
+        app.post("/repos/<owner>/<repo>/actions/jobs/<int:job_id>/rerun")(self._rerun_job)
         for scope in ("/orgs/<org>", "/repos/<owner>/<repo>"):
             app.get(f"{scope}/actions/runners")(self._list_runners)
             app.get(f"{scope}/actions/runners/downloads")(self._list_downloads)
@@ -221,13 +222,16 @@ class Actions:
     def _show_run(self, owner, repo, run_id):
         return self._run | (self._runs(f"{owner}/{repo}").get(run_id) or abort(404))
 
-    def _rerun(self, owner, repo, run_id):
+    def _rerun_job(self, owner, repo, job_id):
+        return self._rerun(owner, repo, self.jobs[job_id]["run_id"], job_id)
+
+    def _rerun(self, owner, repo, run_id, only=None):
         run = self._show_run(owner, repo, run_id)
         if run["status"] != "completed":
             return {"message": "This workflow is already running"}, 403
         self.reruns.append(run_id)
         for job in list(self.jobs.values()):
-            if job["run_id"] == run_id and job["conclusion"] == "failure":
+            if job["run_id"] == run_id and job["conclusion"] == "failure" and only in (None, job["id"]):
                 del self.jobs[job["id"]]
                 again = self.queue(*job["labels"], repository=job["repository"], run=run_id)
                 self.jobs[again]["run_attempt"] = run["run_attempt"] + 1

@@ -27,6 +27,7 @@ class Run:
     updated: str = ""  # it follows only the jobs that end
     version: int = 0
     max_parallel: float = math.inf
+    job_ids: set = field(default_factory=set)  # of all its attempts
 
     def shown(self):
         states = {"completed" if "is_stranded" in job else job["status"] for job in self.jobs}
@@ -41,6 +42,10 @@ class Run:
         }
 
 
+def _has_failed(job):
+    return job["conclusion"] in ("failure", "cancelled")
+
+
 def _holds_a_place(job):
     return "is_assigned" in job and job["status"] != "completed"
 
@@ -52,6 +57,8 @@ class GitHub:
         self.tokens = {}  # to when each expires
         self.is_down = self.refuses_runners = False
         self.left_out = set()  # the repositories that the runner group does not serve
+        self.hidden, self.not_installed = set(), set()  # repositories that it lists, and that answer 404
+        self.pushed = {}  # by repository: when
         self.max_parallel = self.most_jobs_a_page = math.inf
         self.read_seconds, self.write_seconds = 0.18, 0.2  # its response times
         self.assignment_seconds = 0  # from giving a runner a job until the runner, or any list, shows it
@@ -146,6 +153,7 @@ class GitHub:
             "runner_name": None,
         }
         run.jobs.append(job)
+        run.job_ids.add(job["id"])
         self.clock.counts["submitted"] += 1
         self._update(job, status="queued")
         if "ubuntu-latest" in labels or self.clock.chance(0.03, "cancelled"):
@@ -195,13 +203,12 @@ class GitHub:
         # An ETag holds only for the token that it was given to.
         tag = None if version is None else f"{token} {version}"
         if tag and tag == etag:
-            return Answer(None, None, tag, True, self._is_behind())
+            return Answer(None, None, tag, True, self._is_behind(), seconds=seconds)
         self._used += not route.endswith("jitconfig")
         made, has_more = make()
         rest, _, page = query.partition("&page=")
-        return Answer(
-            made, f"{rest}&page={int(page or 1) + 1}" if has_more else None, tag, False, self._is_behind()
-        )
+        following = f"{rest}&page={int(page or 1) + 1}" if has_more else None
+        return Answer(made, following, tag, False, self._is_behind(), seconds=seconds)
 
     def _sign_in(self, method):
         if method == "GET":
@@ -221,6 +228,11 @@ class GitHub:
 
         scope, _, rest = route[1:].partition("/actions/")
         name = scope.removeprefix("repos/")
+        if name in self.hidden | self.not_installed:
+            raise GitHubError(404, "Not Found")
+        if found := re.fullmatch(r"jobs/(\d+)/rerun", rest):
+            run = next(run for run in self.runs.values() if int(found[1]) in run.job_ids)
+            return None, lambda: (self._rerun(run, lambda job: job["id"] == int(found[1])), False)
         if rest == "runs":
             runs = reversed(self._shown[name].values())
             wanted = (None, query.get("status"))
@@ -233,9 +245,14 @@ class GitHub:
                 raise GitHubError(502, "Server Error")
             if found[2] == "/jobs":
                 return run.version, lambda: page("jobs", run.jobs)
-            return None, lambda: (self._rerun(run) if method == "POST" else run.shown(), False)
+            return None, lambda: (self._rerun(run, _has_failed) if method == "POST" else run.shown(), False)
         if route == "/orgs/acme/repos":
-            return None, lambda: page(None, [{"full_name": each} for each in self.repositories])
+            names = sorted(self.repositories, key=lambda each: self.pushed.get(each, ""), reverse=True)
+            shown = [{"full_name": each, "pushed_at": self.pushed.get(each)} for each in names]
+            return None, lambda: page(None, shown)
+        if route == "/installation/repositories":
+            shown = [{"full_name": each} for each in self.repositories if each not in self.not_installed]
+            return None, lambda: page("repositories", shown)
         if rest == "runners":
             runners = (each for each in self.runners.values() if each["scope"] == scope)
             return None, lambda: page(
@@ -268,14 +285,19 @@ class GitHub:
         del self.runners[int(what)]
         return None
 
-    def _rerun(self, run):
+    def _rerun(self, run, is_chosen):
         if run.shown()["status"] != "completed":
             raise GitHubError(403, "This workflow is already running")
-        failed = [job for job in run.jobs if job["conclusion"] == "failure"]
-        run.jobs, run.attempt = [job for job in run.jobs if job not in failed], run.attempt + 1
-        run.updated = self.clock.text()
+        chosen = [job for job in run.jobs if is_chosen(job)]
+        if not chosen:
+            raise GitHubError(403, "Only jobs from the current attempt can be re-run")
+        run.attempt, run.updated = run.attempt + 1, self.clock.text()
+        # The new attempt has copies of the other jobs, under ids of their own.
+        copy = {"run_attempt": run.attempt}
+        run.jobs = [job | copy | {"id": next(self.clock.serial)} for job in run.jobs if job not in chosen]
+        run.job_ids |= {job["id"] for job in run.jobs}
         self.clock.counts["reruns"] += 1
-        for job in failed:
+        for job in chosen:
             self.add_job(run, job["labels"])
         return {}
 

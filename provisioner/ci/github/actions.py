@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from provisioner.ci.github.client import PAGE_SIZE, GitHub, GitHubError
+from provisioner.ci.github.client import PAGE_SIZE, GitHub, GitHubError, Token
 from provisioner.ci.github.polling import Poll
-from provisioner.ci.github.reader import ListReader, ResponseCache
+from provisioner.ci.github.reader import SECONDS_OF_A_READ, ListReader, ResponseCache
 from provisioner.ci.github.reruns import start_reruns
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings as Settings
@@ -17,13 +17,15 @@ from provisioner.ci.queue import Demand, Job, Registration
 
 # GitHub sends no jobs to a runner that is 30 days behind.
 _DOWNLOADS_SECONDS = 3600
+# Even a quick one, since it costs 5 points.
+_SECONDS_OF_A_WRITE = 2 * SECONDS_OF_A_READ
 
 
 def known_demand(
     tracker: Tracker, settings: Settings, now: float, registrations: Sequence[Registration] | None = None
 ) -> Demand:
     queued = sorted(
-        (job for job in tracker.jobs.values() if job.status == "queued"),
+        (job for job in tracker.jobs.values() if job.status == "queued" and not tracker.has_lapsed(job, now)),
         key=lambda job: (job.created, job.id),
     )
     jobs = [
@@ -52,7 +54,7 @@ class Actions:
     def __init__(
         self,
         settings: Settings,
-        token: str,
+        token: str | Token,
         bucket: str,
         cache: ResponseCache,
         now: float,
@@ -66,12 +68,12 @@ class Actions:
 
     def demand(self, *, with_registrations: bool) -> Demand:
         """Polls for the queued jobs."""
-        reader = ListReader(self._github, self._cache, self._now, writes=self._tracker.writes)
-        self._tracker.writes = 0
+        reader = ListReader(self._github, self._cache, self._now, written=self._tracker.write_seconds)
+        self._tracker.write_seconds = 0
         poll = Poll(reader, self._settings, self._tracker, self._prefix, self._now)
         registrations = [Registration(*each) for each in poll.registrations()] if with_registrations else None
         poll.update_jobs()
-        start_reruns(self._github, self._tracker, self._now)
+        start_reruns(self._github, self._tracker, self._prefix, self._now)
         self.problems += poll.problems
         return known_demand(self._tracker, self._settings, self._now, registrations)
 
@@ -83,8 +85,7 @@ class Actions:
         request = {"name": name, "runner_group_id": self._group, "labels": labels}
         if scope not in self._tracker.used_scopes:
             self._tracker.used_scopes.append(scope)
-        self._tracker.writes += 1
-        answer = self._github.call("POST", f"/{scope}/actions/runners/generate-jitconfig", request)
+        answer = self._write("POST", f"/{scope}/actions/runners/generate-jitconfig", request)
         return download | {"jitconfig": answer["encoded_jit_config"]}
 
     @cached_property
@@ -112,9 +113,8 @@ class Actions:
 
     def deregister(self, scope: str, runner: str) -> bool:
         """False if GitHub refuses, as it does from the moment that it assigns the runner a job."""
-        self._tracker.writes += 1
         try:
-            self._github.call("DELETE", f"/{scope}/actions/runners/{runner}")
+            self._write("DELETE", f"/{scope}/actions/runners/{runner}")
         except GitHubError as error:
             if error.status not in (404, 422):
                 raise
@@ -128,6 +128,13 @@ class Actions:
             # A runner that ends between two pages hides another, which would then pass for removed.
             self._runners[scope] = listed | (self._list_runners(scope) if len(listed) >= PAGE_SIZE else {})
         return sorted((id for id, owner in self._runners[scope].items() if owner == instance), reverse=True)
+
+    def _write(self, method: str, path: str, body: object = None) -> Any:
+        before = self._github.write_seconds
+        try:
+            return self._github.call(method, path, body)
+        finally:
+            self._tracker.write_seconds += max(_SECONDS_OF_A_WRITE, self._github.write_seconds - before)
 
     def _list_runners(self, scope: str) -> dict[int, str | None]:
         runners = self._github.items(f"/{scope}/actions/runners", "runners")

@@ -3,12 +3,12 @@
 import base64
 import json
 import re
-from dataclasses import dataclass, field
+import time
 from datetime import datetime
 from typing import Any
 
 from provisioner.aws.storage import read_secret
-from provisioner.ci.github.client import GitHub, GitHubError
+from provisioner.ci.github.client import GitHub, GitHubError, Token
 from provisioner.ci.github.rsa import PrivateKey, UnusableKeyError
 from provisioner.ci.github.settings import Settings
 
@@ -19,29 +19,23 @@ _JWT_SECONDS = 600 - _CLOCK_DRIFT_SECONDS
 _JWT = re.compile(r"eyJ[\w.-]*")
 
 
-@dataclass(frozen=True)
-class InstallationToken:
-    value: str = field(repr=False)
-    expires: float
-
-
 # ETags vary with the token, so one is kept for its hour. It is never stored.
-_tokens: dict[tuple[object, ...], InstallationToken] = {}
+_tokens: dict[tuple[object, ...], Token] = {}
 
 
-def access_token(ssm: Any, settings: Settings, now: float, *, renew: bool = False) -> str:
+def access_token(ssm: Any, settings: Settings, now: float, *, renew: bool = False) -> Token:
     """The stored token, or one of the App's installation. `renew` discards one that GitHub has refused.
 
     Raises botocore's errors, and GitHubError. Without `org`, `settings` must have its repositories.
     """
     if settings.app_id is None:
-        return read_secret(ssm, settings.token_parameter or "")
+        return Token(read_secret(ssm, settings.token_parameter or ""))
     login = (settings.api_url, settings.app_id, settings.app_key_parameter, settings.owner)
     if renew or login not in _tokens or now >= _tokens[login].expires - _RENEW_BEFORE_SECONDS:
         _tokens.pop(login, None)
         app = App.from_parameter(ssm, settings, now)
         _tokens[login] = app.installation_token(app.installation())
-    return _tokens[login].value
+    return _tokens[login]
 
 
 def json_web_token(app_id: int, key: PrivateKey, now: float) -> str:
@@ -99,9 +93,9 @@ class App:
             raise GitHubError(403, f"{message} Unsuspend it at {found['html_url']}")
         return found
 
-    def installation_token(self, installation: dict[str, Any]) -> InstallationToken:
+    def installation_token(self, installation: dict[str, Any]) -> Token:
         made = self.call("POST", f"/app/installations/{installation['id']}/access_tokens", {})
-        return InstallationToken(made["token"], datetime.fromisoformat(made["expires_at"]).timestamp())
+        return Token(made["token"], datetime.fromisoformat(made["expires_at"]).timestamp(), time.monotonic())
 
     def webhook(self) -> dict[str, Any] | None:
         """Its webhook's settings, with the secret hidden. None if it has no webhook."""

@@ -1,10 +1,11 @@
 """A small REST client that pages and waits as GitHub's documents ask. Standard library only."""
 
 import json
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from email.message import Message
 from http.client import HTTPException
 from typing import Any
@@ -14,6 +15,8 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 API_URL = "https://api.github.com"
 PAGE_SIZE = 100
+# GitHub times out on a full page of jobs that have many steps, however often it is asked.
+SMALL_PAGE_SIZE = 30
 _ATTEMPTS = 4
 _TIMEOUT_SECONDS = 10
 # What GitHub asks for after a secondary limit that names no time.
@@ -22,6 +25,8 @@ _DEFAULT_WAIT_SECONDS = 60
 _BURST_SECONDS = 300
 # The share of it that reads leave alone. Once it is used up, GitHub may refuse registrations too.
 _RESERVE = 0.15
+# A token that has just been made can be refused for this long, until all of GitHub's servers know it.
+_NEW_TOKEN_SECONDS = 5
 
 
 class GitHubError(Exception):
@@ -45,6 +50,14 @@ class Answer:
     is_unchanged: bool
     is_behind: bool  # the hourly limit is being used up faster than the hour passes
     has_moved: bool = False  # it came by a redirect, as for a renamed repository
+    seconds: float = 0  # how long it took to come
+
+
+@dataclass(frozen=True)
+class Token:
+    value: str = field(repr=False)
+    expires: float = math.inf
+    made: float = -math.inf  # by time.monotonic
 
 
 class _Redirects(HTTPRedirectHandler):
@@ -62,17 +75,26 @@ class _Redirects(HTTPRedirectHandler):
 
 class GitHub:
     def __init__(
-        self, url: str, token: str, *, patience: float = 120, sleep: Callable[[float], None] = time.sleep
+        self,
+        url: str,
+        token: str | Token,
+        *,
+        patience: float = 120,
+        sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         """`patience` is the longest that one request waits before it is tried again."""
+        self.write_seconds = 0.0  # how long its writes have taken
         self._url = url.rstrip("/")
-        self._token = token.strip()
+        token = Token(token) if isinstance(token, str) else token
+        self._token, self._new_until = token.value.strip(), token.made + _NEW_TOKEN_SECONDS
         self._patience = patience
         self._sleep = sleep
         self._opener = build_opener(_Redirects)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        return self._request(method, path, body).body
+        answer = self._request(method, path, body)
+        self.write_seconds += answer.seconds * (method != "GET")
+        return answer.body
 
     def get(self, path: str, etag: str | None) -> Answer:
         """An answer that is unchanged has no body, and does not count against the hourly limit."""
@@ -95,7 +117,9 @@ class GitHub:
                 # A POST that met a fault may have gone through; one that met a limit has not.
                 passing = method != "POST" and error.is_outage
                 wait = error.wait if error.wait is not None else 2**attempt if passing else None
-                if wait is None or wait > self._patience:
+                if error.status == 401 and time.monotonic() < self._new_until:
+                    wait = attempt + 1
+                elif wait is None or wait > self._patience:
                     raise
                 self._sleep(wait)
         return self._once(method, path, body, etag)
@@ -109,18 +133,23 @@ class GitHub:
             **({"If-None-Match": etag} if etag else {}),
         }
         data = None if body is None else json.dumps(body).encode()
+        start = time.monotonic()
         try:
             request = Request(self._url + path, data, headers, method=method)
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
             with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
                 answer = _answer(json.loads(response.read() or "null"), response.headers)
-                return replace(answer, has_moved=response.url != request.full_url)
+                return replace(
+                    answer, has_moved=response.url != request.full_url, seconds=time.monotonic() - start
+                )
         except HTTPError as error:
             with error:
                 said = error.read(300).decode(errors="replace")
             if error.code == 304:
                 answer = _answer(None, error.headers, is_unchanged=True)
-                return replace(answer, has_moved=error.url != request.full_url)
+                return replace(
+                    answer, has_moved=error.url != request.full_url, seconds=time.monotonic() - start
+                )
             message = f"{method} {path} gave {error.code}: {' '.join(said.split())}"
             raise GitHubError(
                 error.code, message, _rate_limit_wait(error.code, error.headers, said)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from provisioner.ci.github.client import GitHubError
+from provisioner.ci.github.client import SMALL_PAGE_SIZE, GitHubError
 from provisioner.ci.github.reader import ListReader
+from provisioner.ci.github.repositories import Repositories
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import TrackedJob, TrackedRun, Tracker, instance_of
 
@@ -17,16 +18,17 @@ _RUN_STATES = ("queued", "in_progress", "pending", "waiting", "requested")
 # Up to this many repositories get a list for each state. With more, one list shows each one's newest runs.
 _FEW_REPOSITORIES = 10
 _NEWEST_RUNS = 30
-_REPOSITORY_LIST_SECONDS = 10 * 60
+# How often a quiet repository's newest runs are read, and its older ones. Only a lost event waits for that.
+_QUIET_SECONDS, _QUIET_OLD_SECONDS = 4 * 60, 15 * 60
 # A list that held something is read again this much sooner than one that did not.
 _HEAD_START_SECONDS = 120
-_RECENTLY_PUSHED = 20
 PARALLEL_READS = 6
-_SMALL_PAGE = 30
 _FAILURES_OF_AN_OUTAGE = 10
 # The share of a pass's reads that each step leaves to those after it.
 _AFTER_REGISTRATIONS, _AFTER_RUN_LISTS, _AFTER_CHANGED_RUNS, _AFTER_OLD_RUN_LISTS = 0.8, 0.3, 0.1, 0.07
 _NOTICE_SECONDS = 3600
+_UNTIL_NEXT_POLL_SECONDS = 90
+_MOST_NAMED = 5
 
 
 class Poll:
@@ -39,6 +41,7 @@ class Poll:
         # By run: when it was read, its repository, and its stamp.
         self._listed: dict[int, tuple[float, str, str]] = {}
         self._refused: set[str] = set()
+        self._hidden: set[str] = set()  # the repositories whose runs GitHub does not show
         # Of the lists that GitHub could not make, while it served others.
         self._failures: dict[str, GitHubError] = {}
         self._failed_runs: set[int] = set()
@@ -60,45 +63,38 @@ class Poll:
 
     def update_jobs(self) -> None:
         """Raises GitHubError in an outage."""
-        repositories, pushed = self._repositories()
-        busy = repositories if len(repositories) <= _FEW_REPOSITORIES else self._glance(repositories, pushed)
+        repositories = Repositories(self._reader, self._settings, self._tracker, self._now)
+        served = repositories.served
+        busy, longer = (served, []) if len(served) <= _FEW_REPOSITORIES else self._glance(repositories)
         self._list_runs(_run_lists(busy, _RUN_STATES), _AFTER_RUN_LISTS)
         # Only these show that an old run has been started again.
-        old_lists = _run_lists(sorted({*repositories} - {*busy}), _RUN_STATES[:2])
+        old_lists = _run_lists(longer, _RUN_STATES[:2])
         self._list_runs(old_lists, None)
-        self._update_runs({name.lower() for name in repositories})
+        self._update_runs({name.lower() for name in served})
         self._read_jobs(self._changed_runs(), _AFTER_CHANGED_RUNS)
-        self._list_runs(old_lists, _AFTER_OLD_RUN_LISTS)
-        self._update_runs({name.lower() for name in repositories})
+        self._list_runs(old_lists, _AFTER_OLD_RUN_LISTS, ages=_ages(repositories, _QUIET_OLD_SECONDS))
+        self._update_runs({name.lower() for name in served})
         self._read_jobs([*self._changed_runs(), *self._unchanged_runs()], 0)
+        self._close_ended_runs()
+        self._note_refusals(served)
         self._reader.drop_unused_pages()
 
-    def _repositories(self) -> tuple[list[str], list[str]]:
-        """All that are served, and those of them that were pushed to last."""
-        if self._settings.repos:
-            return self._settings.repos, []
+    def _glance(self, repositories: Repositories) -> tuple[list[str], list[str]]:
+        """Reads each repository's newest runs.
 
-        def names(page: Any) -> list[str]:
-            return [each["full_name"] for each in page if not each.get("archived")]
-
-        path = f"/orgs/{self._settings.org}/repos?per_page=100&sort="
-        self._reader.start_step()
-        pushed = self._reader.items(f"{path}pushed", names, paged=False)
-        page = self._reader.last_read(f"{path}pushed")
-        has_more = page and page.next_query
-        rest = (
-            self._reader.items(f"{path}full_name", names, max_age=_REPOSITORY_LIST_SECONDS)
-            if has_more
-            else []
-        )
-        return list(dict.fromkeys([*pushed, *rest])), pushed[:_RECENTLY_PUSHED]
-
-    def _glance(self, repositories: list[str], pushed: list[str]) -> list[str]:
-        """Reads each repository's newest runs. Gives those that have more under way than that may show."""
+        Gives those that have more under way than that may show, and the others that have older runs.
+        """
         query = f"exclude_pull_requests=true&per_page={_NEWEST_RUNS}"
-        lists = {f"/repos/{name}/actions/runs?{query}": name for name in repositories}
-        found = self._list_runs(lists, _AFTER_RUN_LISTS, paged=False, favoured=pushed)
-        return [lists[path] for path, runs in found.items() if len(runs) >= _NEWEST_RUNS // 2]
+        lists = {f"/repos/{name}/actions/runs?{query}": name for name in repositories.served}
+        ages = _ages(repositories, _QUIET_SECONDS)
+        found = self._list_runs(lists, _AFTER_RUN_LISTS, paged=False, favoured=repositories.pushed, ages=ages)
+        if any(runs and lists[path] in ages for path, runs in found.items()):
+            # A run of which no event has told. Where one was lost, more may be.
+            quiet = {path: name for path, name in lists.items() if not self._reader.is_fresh(path)}
+            found |= self._list_runs(quiet, _AFTER_RUN_LISTS, paged=False)
+        busy = [lists[path] for path, runs in found.items() if len(runs) >= _NEWEST_RUNS // 2]
+        longer = {lists[path] for path in lists if (page := self._reader.last_read(path)) and page.next_query}
+        return busy, sorted(longer - {*busy})
 
     def _list_runs(
         self,
@@ -107,14 +103,19 @@ class Poll:
         *,
         paged: bool = True,
         favoured: Iterable[str] = (),
+        ages: Mapping[str, float] | None = None,
     ) -> dict[str, list[Any]]:
         """With no `reserve`, it takes the lists as they were cached."""
         if reserve is None:
             found = {path: self._reader.cached(path) for path in lists}
         else:
-            found = self._read(self._oldest_first(lists, favoured), _open_runs, reserve, paged=paged)
+            found = self._read(
+                self._oldest_first(lists, favoured), _open_runs, reserve, paged=paged, ages=ages
+            )
         for path, runs in found.items():
             page = self._reader.last_read(path)
+            if page and page.is_refused:
+                self._hidden.add(lists[path])
             for id, stamp in runs:
                 listing = (page.read if page else 0, lists[path], stamp)
                 self._listed[id] = max(listing, self._listed.get(id, listing))
@@ -172,13 +173,42 @@ class Poll:
                 listed = (TrackedJob(job, runs[id].repository, *rest) for job, _, *rest in found[path])
                 self._tracker.correct(id, listed, [job.id for job in open_jobs.get(id, ())], self._now)
 
+    def _close_ended_runs(self) -> None:
+        """GitHub can leave a job queued for ever in a run that has ended. An unlisted run may also be just new."""
+        runs, open_jobs = self._tracker.runs, self._tracker.open_jobs()
+        paths = {
+            id: f"/repos/{run.repository}/actions/runs/{id}"
+            for id, run in runs.items()
+            if id in open_jobs and id not in self._listed and run.read == self._now
+        }
+        found = self._read(dict.fromkeys(paths.values(), ""), lambda run: [run["status"]], 0)
+        for id, path in paths.items():
+            if found[path] == ["completed"] and self._reader.is_fresh(path):
+                self._tracker.correct(id, [], [job.id for job in open_jobs[id]], self._now)
+
+    def _note_refusals(self, served: list[str]) -> None:
+        """Of a whole organization, those repositories are served that the credentials reach."""
+        hidden = sorted(self._hidden)
+        if not hidden or self._settings.repos:
+            return
+        more = f" and {len(hidden) - _MOST_NAMED:,} more" if len(hidden) > _MOST_NAMED else ""
+        text = f"GitHub does not show the jobs of {', '.join(hidden[:_MOST_NAMED])}{more}"
+        if len(hidden) == len(served):
+            self._refuse(f"{text}. Check the token's rights.")
+        else:
+            self._tracker.notices[f"{text}, so those are not served."] = self._now + _UNTIL_NEXT_POLL_SECONDS
+
+    def _refuse(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+        self._tracker.is_partly_refused = True
+
     def _note_failed_run(self, id: int, error: GitHubError) -> None:
-        """GitHub times out on a page of 100 jobs with many steps, however often it is asked."""
         run = self._tracker.runs[id]
         self._failed_runs.add(id)
-        if run.page_size == _SMALL_PAGE:
+        if run.page_size == SMALL_PAGE_SIZE:
             self.problems.append(f"The jobs of run {id} of {run.repository} could not be read: {error}")
-        run.page_size = _SMALL_PAGE
+        run.page_size = SMALL_PAGE_SIZE
 
     def _oldest_first(self, lists: Mapping[str, str], favoured: Iterable[str] = ()) -> dict[str, str]:
         first = set(favoured)
@@ -198,12 +228,20 @@ class Poll:
         reserve: float,
         *,
         paged: bool = True,
+        ages: Mapping[str, float] | None = None,
     ) -> dict[str, list[Any]]:
-        """Reads lists in order, as far as the credit goes. `lists` gives each one's owner, for messages."""
+        """Reads lists in order, as far as the credit goes.
+
+        `lists` gives each one's owner, and `ages` how old the lists of some owners may get.
+        """
 
         def read(path: str) -> list[Any]:
+            page, max_age = self._reader.last_read(path), (ages or {}).get(lists[path], 0)
+            if page and page.is_refused and self._settings.repos:
+                # Or the problem would come and go.
+                max_age = 0
             try:
-                items = self._reader.items(path, reduce, paged=paged, reserve=reserve)
+                items = self._reader.items(path, reduce, paged=paged, reserve=reserve, max_age=max_age)
             except GitHubError as error:
                 if (
                     error.wait is not None
@@ -216,10 +254,9 @@ class Poll:
                     return self._reader.cached(path)
                 # One repository that the token cannot see must not stop the others.
                 self._refused.add(path)
-                problem = f"GitHub answered {error.status} for {lists[path]}. Check its name and the token's rights."
-                if lists[path] and problem not in self.problems:
-                    self.problems.append(problem)
-                    self._tracker.is_partly_refused = True
+                if lists[path] and (self._settings.repos or lists[path] in self._settings.scopes):
+                    advice = "Check its name and the token's rights."
+                    self._refuse(f"GitHub answered {error.status} for {lists[path]}. {advice}")
                 return []
             if lists[path] and self._reader.has_moved(path):
                 name = lists[path].removeprefix("repos/")
@@ -239,8 +276,12 @@ class Poll:
         return found
 
 
+def _ages(repositories: Repositories, seconds: float) -> dict[str, float]:
+    return dict.fromkeys(filter(repositories.is_quiet, repositories.served), seconds)
+
+
 def _run_lists(repositories: Iterable[str], states: Iterable[str]) -> dict[str, str]:
-    # The first release caches other items, under the same query in another order.
+    # Pages that are stored under the same query in another order hold other items.
     return {
         f"/repos/{name}/actions/runs?per_page=100&exclude_pull_requests=true&status={state}": name
         for state in states

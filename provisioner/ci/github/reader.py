@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -14,7 +15,8 @@ from provisioner.contract.fields import from_known_keys
 # minute, so reads also give way while there are many writes.
 _CREDIT = 300
 _CREDIT_A_SECOND = 5
-_COST_OF_A_WRITE = 2
+# GitHub also allows only 90 s of response time a minute. So a slower read costs more, and reads get 54 s.
+SECONDS_OF_A_READ = 0.18
 _READS_OF_ANY_STEP = 5
 # While the hourly limit is going too fast, a read that counts against it costs this much: 1,200 an hour.
 _COST_WHEN_BEHIND = 15
@@ -27,6 +29,7 @@ class Page:
     etag: str | None
     next_query: str | None
     read: float
+    is_refused: bool = False
 
 
 @dataclass
@@ -47,16 +50,16 @@ class ResponseCache:
 class ListReader:
     """Several threads may read through one."""
 
-    def __init__(self, github: GitHub, cache: ResponseCache, now: float, *, writes: int = 0) -> None:
-        """`writes` is how many were made since the last pass that read."""
+    def __init__(self, github: GitHub, cache: ResponseCache, now: float, *, written: float = 0) -> None:
+        """`written` is the seconds that writes have taken since the last pass that read."""
         self._github, self._cache, self._now = github, cache, now
         self._deadline = time.monotonic() + _READING_SECONDS
         self._used: set[str] = set()
         self._fresh: set[str] = set()
         self._moved: set[str] = set()
-        self._lock, self._cost, self._free_reads = threading.Lock(), 1, 0
+        self._lock, self._cost, self._free_reads = threading.Lock(), 1.0, 0
         earned = _CREDIT_A_SECOND * max(0, now - cache.counted)
-        cache.credit = max(0, min(_CREDIT, max(0, cache.credit) + earned) - _COST_OF_A_WRITE * writes)
+        cache.credit = max(0, min(_CREDIT, max(0, cache.credit) + earned) - written / SECONDS_OF_A_READ)
         cache.counted, self._first_credit = now, cache.credit
 
     def start_step(self) -> None:
@@ -83,7 +86,10 @@ class ListReader:
         reserve: float = 0,
         max_age: float = 0,
     ) -> list[Any]:
-        """Reads a list. `reduce` picks what is cached of a page. `reserve` is the share of credit to leave."""
+        """Reads a list. `reduce` picks what is cached of a page. `reserve` is the share of credit to leave.
+
+        With `max_age` it is read once in each such stretch of time, and as cached in between.
+        """
         found: list[Any] = []
         following: str | None = path
         is_fresh = True
@@ -107,21 +113,22 @@ class ListReader:
     ) -> tuple[Page | None, bool]:
         self._used.add(path)
         known = self._cache.pages.get(path)
-        is_recent = max_age == math.inf or (known and self._now - known.read < max_age)
+        is_recent = max_age == math.inf or (known and not _is_due(path, known.read, self._now, max_age))
         if is_recent or not (paid := self._pay(reserve)):
             return known, False
         try:
             answer = self._github.get(path, known.etag if known else None)
         except GitHubError as error:
-            if not error.is_outage:
+            if not error.is_outage and error.status != 401:
                 # Or it would be first in line in every pass, and go on showing what it last held.
-                self._cache.pages[path] = Page([], None, None, self._now)
+                self._cache.pages[path] = Page([], None, None, self._now, is_refused=True)
             raise
+        cost = max(1, answer.seconds / SECONDS_OF_A_READ)
         if known and answer.is_unchanged:
-            page, cost = Page(known.items, known.etag, known.next_query, self._now), 1
+            page = Page(known.items, known.etag, known.next_query, self._now)
         else:
             page = Page(list(reduce(answer.body)), answer.etag, answer.next_query, self._now)
-            cost = self._cost = _COST_WHEN_BEHIND if answer.is_behind else 1
+            cost = self._cost = max(cost, _COST_WHEN_BEHIND * answer.is_behind)
         if answer.has_moved:
             self._moved.add(path)
         with self._lock:
@@ -129,7 +136,7 @@ class ListReader:
         self._cache.pages[path] = page
         return page, True
 
-    def _pay(self, reserve: float) -> int:
+    def _pay(self, reserve: float) -> float:
         """Takes what a read may cost from the credit. 0 if it cannot be afforded."""
         with self._lock:
             time_left = self._deadline - time.monotonic()
@@ -144,3 +151,9 @@ class ListReader:
 
     def drop_unused_pages(self) -> None:
         self._cache.pages = {path: page for path, page in self._cache.pages.items() if path in self._used}
+
+
+def _is_due(path: str, read: float, now: float, max_age: float) -> bool:
+    """Each list's stretches start at a time of its own, so that they do not all fall due in one pass."""
+    offset = zlib.crc32(path.partition("?")[0].encode())
+    return not max_age or (read + offset) // max_age != (now + offset) // max_age

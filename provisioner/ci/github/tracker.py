@@ -20,6 +20,8 @@ _RANKS = {"in_progress": 1, "completed": 2}
 _LIST_LAG_SECONDS = 120
 # A job that has left the queue is remembered this long, so that a late event does not put it back.
 _REMEMBER_SECONDS = 15 * 60
+# GitHub gives a job up after a day in its queue, and can go on listing it as queued.
+_LAPSE_SECONDS = 24 * 3600
 _HOSTED_LABEL = re.compile(r"(ubuntu|windows|macos)-.*")
 # Larger hosted runners have names of their owners' choice, and take a job within this time.
 _HOSTED_PICKUP_SECONDS = 120
@@ -35,7 +37,7 @@ def instance_of(runner_name: str | None, prefix: str) -> str | None:
     return match[1] if match else None
 
 
-def _moment(text: str | None) -> float:
+def moment(text: str | None) -> float:
     return datetime.fromisoformat(text).timestamp() if text else 0
 
 
@@ -68,12 +70,12 @@ class TrackedJob:
             status=job["status"],
             conclusion=job.get("conclusion"),
             labels=[label.lower() for label in job["labels"]],
-            created=_moment(job.get("created_at")),
+            created=moment(job.get("created_at")),
             url=job.get("html_url") or "",
             instance=instance_of(job.get("runner_name"), prefix),
             # A job that has not started has a started_at too.
-            started=_moment(job.get("started_at")) if job["status"] in _RANKS else 0,
-            ended=_moment(job.get("completed_at")) if job["status"] == "completed" else 0,
+            started=moment(job.get("started_at")) if job["status"] in _RANKS else 0,
+            ended=moment(job.get("completed_at")) if job["status"] == "completed" else 0,
         )
 
     @property
@@ -103,6 +105,7 @@ class TrackedRun:
     read: float = 0
     progress: int = 0  # how often one of its jobs was seen to start or end
     page_size: int = 100
+    moved: float = 0  # when one of its jobs was last seen to be new, or in a new state
 
 
 @dataclass
@@ -113,6 +116,8 @@ class Rerun:
     attempt: int
     checked: float
     is_settled: bool = False
+    instances: list[str] = field(default_factory=list)  # on which its jobs were lost
+    started: int = 0  # how many further attempts the fleet has asked for
 
 
 @dataclass
@@ -127,7 +132,10 @@ class Tracker:
     downloads: dict[str, dict[str, str]] = field(default_factory=dict)  # url and sha256, by platform
     downloads_read: float = 0
     published: dict[str, float] = field(default_factory=dict)  # when each was put in the bucket, by its key
-    writes: int = 0  # since the last poll, which leaves them room
+    write_seconds: float = 0  # since the last poll, which leaves them room
+    # A poll has found a job of which no event had told, and none has come since: at all, and from these repositories.
+    misses_events: bool = False
+    without_events: list[str] = field(default_factory=list)
     # How the last poll went, which the quick passes after it repeat.
     problems: list[str] = field(default_factory=list)
     is_refused: bool = False
@@ -149,6 +157,9 @@ class Tracker:
     def announce(self, job: TrackedJob, at: float) -> None:
         """Takes in an event."""
         known = self.jobs.get(job.id)
+        self.misses_events = False
+        if job.repository in self.without_events:
+            self.without_events.remove(job.repository)
         if known is None or job.rank >= known.rank:
             self._record(replace(job, seen=at, announced=at))
 
@@ -165,6 +176,10 @@ class Tracker:
             before = self.jobs.get(job.id)
             if before and job.rank < before.rank and now - before.announced < _LIST_LAG_SECONDS:
                 continue
+            if job.is_open and not before:
+                self.misses_events = True
+                if job.repository not in self.without_events:
+                    self.without_events.append(job.repository)
             if job.is_open or job.instance in self.lost or (before and before.is_open):
                 self._record(replace(job, seen=now, announced=before.announced if before else 0))
         self.runs[run].read, self.runs[run].changed = now, 0
@@ -176,6 +191,11 @@ class Tracker:
             if job.is_open:
                 found.setdefault(job.run, []).append(job)
         return found
+
+    def has_lapsed(self, job: TrackedJob, now: float) -> bool:
+        """Not by the job's own age, since it may have waited for an approval, or for the others of its run."""
+        run = self.runs.get(job.run)
+        return bool(run and run.moved and now - run.moved > _LAPSE_SECONDS)
 
     def instances(self, status: str) -> set[str]:
         return {job.instance for job in self.jobs.values() if job.instance and job.status == status}
@@ -197,8 +217,10 @@ class Tracker:
         known = self.jobs.get(job.id)
         if job.is_open:
             self.runs.setdefault(job.run, TrackedRun(job.repository))
-        if known and job.run in self.runs and job.rank > known.rank:
-            self.runs[job.run].progress += 1
+        if run := self.runs.get(job.run):
+            run.progress += bool(known and job.rank > known.rank)
+            if not (known and known.status == job.status and run.moved):
+                run.moved = job.seen
         if known and known.rank == 0 and known.status != "queued":
             job = replace(job, held_until=min(job.seen, job.started or job.seen))
         elif known and known.held_until:

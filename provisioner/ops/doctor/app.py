@@ -25,7 +25,7 @@ def app_checks(settings: Settings, pem: str, deployed_url: Callable[[], str | No
         if settings.webhook_secret_parameter:
             yield from if_allowed(_WEBHOOK, lambda: _webhook(app, about, deployed_url()))
         if all(check.status != "error" for check in lacking):
-            yield from token_checks(settings, app.installation_token(installation).value)
+            yield from token_checks(settings, app.installation_token(installation))
     except GitHubError as error:
         if error.is_outage:
             yield Check(_NAME, "warning", f"not checked: {error}", "Try again later, or check api_url.")

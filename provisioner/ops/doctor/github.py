@@ -8,6 +8,7 @@ from provisioner.aws import failures
 from provisioner.aws.account import Account
 from provisioner.aws.function import webhook_url
 from provisioner.aws.storage import read_secret
+from provisioner.ci.github.client import Token
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.system import settings_fields
 from provisioner.ops.doctor.app import app_checks
@@ -44,7 +45,7 @@ def _login(
     if settings.app_id:
         yield from app_checks(settings, secret, lambda: webhook_url(account, spec))
     else:
-        yield from token_checks(settings, secret)
+        yield from token_checks(settings, Token(secret))
 
 
 def _webhook(account: Account, spec: Spec, secret: str) -> Iterator[Check]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from provisioner.ci.github import permissions
-from provisioner.ci.github.client import GitHub, GitHubError
+from provisioner.ci.github.client import GitHub, GitHubError, Token
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
 from provisioner.ops.doctor.results import Check
@@ -17,11 +17,11 @@ _MAX_LOOKED_UP = 200
 _MAX_NAMED = 10
 
 
-def token_checks(settings: Settings, token: str) -> Iterator[Check]:
+def token_checks(settings: Settings, token: Token) -> Iterator[Check]:
     # A proxy's error page can quote the request, and the quote can be cut short.
-    quoted = re.compile(rf"{re.escape(token[:12])}\S*")
+    quoted = re.compile(rf"{re.escape(token.value[:12])}\S*")
     for check in _Trial(GitHub(settings.api_url, token, patience=0), settings).checks():
-        yield replace(check, message=quoted.sub("***", check.message)) if token else check
+        yield replace(check, message=quoted.sub("***", check.message)) if token.value else check
 
 
 class _Trial:

@@ -67,6 +67,8 @@ class App:
         self.selected = None  # the repositories that it is installed on, if not all
         self.groups = [{"id": 1, "name": "Default"}]
         self.issued = {}  # each installation token, to when it expires
+        self.lag = 0  # how many requests with a new token are refused, by servers that do not know it yet
+        self._refusals_left = 0
         self.jwts = []
         self.manifest = self.code = self._state = None
         self.client_secret = secrets.token_hex(20)
@@ -99,6 +101,9 @@ class App:
         self.actions.tokens -= {
             token for token, end in self.issued.items() if end <= self.clock() or self.suspended
         }
+        if self._refusals_left and request.headers.get("Authorization", "").startswith("Bearer ghs_"):
+            self._refusals_left -= 1
+            _refuse(401, "Bad credentials")
 
     def _as_app(self, view):
         def checked(**arguments):
@@ -164,7 +169,7 @@ class App:
             _refuse(403, "This installation has been suspended")
         # GitHub promises no length.
         token, end = f"ghs_{self.id}_{secrets.token_urlsafe(380)}", int(self.clock()) + 3600
-        self.issued[token] = end
+        self.issued[token], self._refusals_left = end, self.lag
         self.actions.tokens.add(token)
         return {"token": token, "expires_at": time.strftime("%FT%TZ", time.gmtime(end))}, 201
 

@@ -2,7 +2,9 @@
 
 import base64
 import json
+import math
 import re
+import time
 from dataclasses import replace
 
 import pytest
@@ -119,7 +121,7 @@ def app(monkeypatch):
 
 
 def token(app, **options):
-    return auth.access_token(app.ssm, app.settings, app.now, **options)
+    return auth.access_token(app.ssm, app.settings, app.now, **options).value
 
 
 @pytest.mark.slow
@@ -148,6 +150,17 @@ class TestAgainstTheStandIn:
                 token(app, renew=renew)
         app.ssm["/key"] = app.pem
         assert token(app) != first
+
+    def test_a_new_token_that_is_refused_is_tried_again_and_an_older_one_is_not(self, app):
+        app.lag, waits = 2, []
+        new = auth.access_token(app.ssm, app.settings, app.now)
+        url, new = app.settings.api_url, replace(new, made=math.inf)
+        assert GitHub(url, new, patience=0, sleep=waits.append).call("GET", "/repos/acme/torch")
+        assert (waits, len(app.issued)) == ([1, 2], 1)
+        old = auth.access_token(app.ssm, app.settings, app.now, renew=True)
+        assert 0 < old.made <= time.monotonic()
+        with pytest.raises(GitHubError, match="401"):
+            GitHub(url, replace(old, made=old.made - 5)).call("GET", "/repos/acme/torch")
 
     def test_a_token_is_not_given_for_another_owner(self, app):
         token(app)

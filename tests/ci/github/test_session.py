@@ -109,7 +109,8 @@ def test_many_repositories_are_read_with_one_list_each(actions):
     assert ([job.repository for job in demand.jobs], problems) == (["acme/r119"], [])
 
 
-def test_a_run_that_lost_a_job_is_started_again_as_github_describes_it(actions):
+@pytest.mark.parametrize("ending", ["success", "failure"])
+def test_a_run_that_lost_a_job_is_started_again_as_github_describes_it(actions, ending):
     tracker, lost, other = Tracker(), actions.queue("linux", run=9), actions.queue("linux", run=9)
     client = github.Actions(actions.settings, TOKEN, "bucket", ResponseCache(), 1, tracker)
     for instance in ("i-1", "i-2"):
@@ -118,10 +119,11 @@ def test_a_run_that_lost_a_job_is_started_again_as_github_describes_it(actions):
         )
     assert client.demand(with_registrations=False).running == {"i-1", "i-2"}
     tracker.lost["i-1"] = 1
-    for job, conclusion, reruns in ((lost, "failure", []), (other, "success", [9])):
+    for job, conclusion, reruns in ((lost, "failure", []), (other, ending, [9])):
         actions.finish(job, conclusion)
         client.demand(with_registrations=False)
         assert actions.reruns == reruns
+    assert [job["conclusion"] for job in actions.jobs.values()] == [ending, None]
 
 
 def test_a_refused_token_is_never_quoted(actions):
