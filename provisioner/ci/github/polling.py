@@ -53,8 +53,7 @@ class Poll:
             named = ((runner["id"], instance_of(runner["name"], self._prefix)) for runner in page["runners"])
             return [(id, instance) for id, instance in named if instance]
 
-        scopes, used = self._settings.scopes, self._tracker.used_scopes
-        swept = scopes if len(scopes) <= _FEW_REPOSITORIES else [scope for scope in scopes if scope in used]
+        swept, used = swept_scopes(self._settings, self._tracker), self._tracker.used_scopes
         lists = {f"/{scope}/actions/runners?per_page=100": scope for scope in swept}
         found = self._read(self._oldest_first(lists), ours, _AFTER_REGISTRATIONS)
         clean = {lists[path] for path, items in found.items() if not items and self._reader.is_fresh(path)}
@@ -274,6 +273,12 @@ class Poll:
                 f"{lists[path]} could not be read: {self._failures[path]}" for path in failed[:1]
             ]
         return found
+
+
+def swept_scopes(settings: Settings, tracker: Tracker) -> list[str]:
+    """Those in which a registration of the fleet's may be."""
+    scopes = settings.scopes
+    return [scope for scope in scopes if len(scopes) <= _FEW_REPOSITORIES or scope in tracker.used_scopes]
 
 
 def _ages(repositories: Repositories, seconds: float) -> dict[str, float]:

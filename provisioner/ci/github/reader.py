@@ -39,12 +39,10 @@ class ResponseCache:
     pages: dict[str, Page] = field(default_factory=dict)
     credit: float = _CREDIT
     counted: float = 0  # when the credit was last topped up
-    silent_until: float = 0  # GitHub has asked us to wait
 
     @classmethod
-    def load(cls, fields: dict[str, Any]) -> Self:
-        pages = {path: from_known_keys(Page, page) for path, page in fields.get("pages", {}).items()}
-        return from_known_keys(cls, fields | {"pages": pages})
+    def load(cls, stored: dict[str, Any]) -> Self:
+        return from_known_keys(cls, stored)
 
 
 class ListReader:

@@ -1,22 +1,26 @@
 """GitHub as the reconciler's job queue: its events, its credentials, its limits, and what counts as an outage."""
 
 import json
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import Cloud
 from provisioner.aws.events import delete_events, read_events
-from provisioner.aws.storage import read_json, write_text
+from provisioner.aws.storage import write_text
 from provisioner.ci.github.actions import Actions, known_demand
 from provisioner.ci.github.auth import access_token
 from provisioner.ci.github.client import GitHubError
+from provisioner.ci.github.polling import swept_scopes
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.settings import Settings
-from provisioner.ci.github.tracker import TrackedJob, Tracker
+from provisioner.ci.github.stored import Memory
+from provisioner.ci.github.tracker import TrackedJob
 from provisioner.ci.queue import Demand, Limits
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
@@ -32,8 +36,6 @@ LIMITS = Limits(
     job_seconds=5 * 24 * 3600,
 )
 
-_CACHE_KEY = keys.response_cache("github")
-_TRACKER_KEY = keys.response_cache("github-jobs")
 _LASTING_REFUSALS = ("ParameterNotFound", "AccessDeniedException")
 _PUBLISH_SECONDS = 3600
 # A refused registration counts for this long, since no pass may have a worker with which to try again.
@@ -49,39 +51,32 @@ class GitHubSession:
     def __init__(self, cloud: Cloud, ssm: Any, settings: Settings) -> None:
         self.problems: list[str] = []
         self._cloud, self._ssm, self._settings = cloud, ssm, settings
-        self._tracker = Tracker.load(read_json(cloud, _TRACKER_KEY)[0])
-        self._saved = self._tracker.as_json()
-        self._cache: ResponseCache | None = None  # only a poll needs it
+        self._memory = Memory(cloud)
+        self._tracker = self._memory.tracker
         self._events: list[str] = []
         self._actions: Actions | None = None  # None until it has signed in
         self._now, self._is_down = 0.0, False
 
     def demand(self, now: float, *, with_registrations: bool, poll: bool = True) -> Demand | None:
         """Credentials that are missing or refused are no outage, since that lasts until someone acts."""
-        self._now, tracker = now, self._tracker
-        try:
-            self._settings = self._settings.with_repositories(self._cloud)
-        except GitHubError as error:
-            self.problems.append(str(error))
-            self._is_down = True
+        if not self._begin(now):
             return None
         self._take_events()
-        if (wait := tracker.silent_until - now) > 0:
-            self.problems.append(f"GitHub's rate limit holds for another {wait:.0f} s.")
-            self._is_down = True
-            return None
-        if poll:
+        tracker, demand = self._tracker, None
+        if poll and not self._is_down:
             demand = self._poll(with_registrations)
-            if self._is_down:
-                return None
-        else:
-            demand = known_demand(tracker, self._settings, now)
+        elif not self._is_down:
             self.problems += tracker.problems
+        is_paused = tracker.silent_until > now
+        # Events come through a pause, and a worker can boot before it is registered.
+        if self._is_down and not (is_paused and self._settings.webhook_secret_parameter):
+            return None
         is_refused = tracker.is_partly_refused or now - tracker.registration_refused < _REFUSAL_SECONDS
         known = replace(
             demand or known_demand(tracker, self._settings, now),
             taken=tracker.taken(),
             is_refused=is_refused or tracker.is_refused,
+            is_paused=is_paused,
         )
         # If no worker could register, none is kept for a job.
         return replace(known, jobs=[], only_scope=None) if tracker.is_refused else known
@@ -119,11 +114,16 @@ class GitHubSession:
     def deregister(self, scope: str, runner: str) -> None:
         self._try(f"Could not remove the runner {runner}", lambda actions: actions.deregister(scope, runner))
 
-    def withdraw(self, scope: str, instance: str) -> bool:
+    def withdraw(self, scope: str | None, instance: str) -> bool | None:
         def withdraw(actions: Actions) -> bool:
-            return all(actions.deregister(scope, str(id)) for id in actions.runners_of(scope, instance))
+            scopes = [scope] if scope else swept_scopes(self._settings, self._tracker)
+            runners = ((each, id) for each in scopes for id in actions.runners_of(each, instance))
+            return all(actions.deregister(each, str(id)) for each, id in runners)
 
-        return bool(self._try(f"Could not remove the runner of {instance}", withdraw))
+        if not (self._now or self._begin(time.time())):
+            return None
+        is_withdrawn = self._try(f"Could not remove the runner of {instance}", withdraw)
+        return False if self._is_down else is_withdrawn
 
     def is_registered(self, scope: str, instance: str) -> bool | None:
         return self._try(
@@ -136,19 +136,27 @@ class GitHubSession:
 
     def save(self) -> None:
         """Events go last, so that one is taken in twice rather than never."""
-        if (text := self._tracker.as_json()) != self._saved:
-            write_text(self._cloud, _TRACKER_KEY, text)
-        if self._cache:
-            # The first release's reconciler looks for the rate limit here.
-            self._cache.silent_until = self._tracker.silent_until
-            write_text(self._cloud, _CACHE_KEY, json.dumps(self._cache, default=vars))
+        self._memory.save()
         delete_events(self._cloud, self._events)
+
+    def _begin(self, now: float) -> bool:
+        """False if the list of repositories is lost."""
+        self._now = now
+        try:
+            self._settings = self._settings.with_repositories(self._cloud)
+        except GitHubError as error:
+            self.problems.append(str(error))
+            self._is_down = True
+            return False
+        if (wait := self._tracker.silent_until - now) > 0:
+            self.problems.append(f"GitHub's rate limit holds for another {wait:.0f} s.")
+            self._is_down = True
+        return True
 
     def _take_events(self) -> None:
         served = {name.lower(): name for name in self._settings.repos}
-        events = read_events(self._cloud)
-        for event in events.values():
-            job = from_known_keys(TrackedJob, event)
+        events = read_events(self._cloud, partial(from_known_keys, TrackedJob))
+        for job in filter(None, events.values()):
             # A known job keeps the spec's name for its repository, which may since have been renamed.
             known, name = self._tracker.jobs.get(job.id), job.repository.lower()
             is_of_org = not served and name.partition("/")[0] == (self._settings.org or "").lower()
@@ -163,7 +171,7 @@ class GitHubSession:
 
     def _poll(self, with_registrations: bool) -> Demand | None:
         settings, tracker = self._settings, self._tracker
-        self._cache = ResponseCache.load(read_json(self._cloud, _CACHE_KEY)[0])
+        self._memory.open_cache()
         tracker.is_partly_refused = False
         login = (
             f"as the App {settings.app_id}"
@@ -209,6 +217,6 @@ class GitHubSession:
 
     def _sign_in(self, *, renew: bool) -> Actions:
         token = access_token(self._ssm, self._settings, self._now, renew=renew)
-        cache = self._cache or ResponseCache()
+        cache = self._memory.cache or ResponseCache()
         self._actions = Actions(self._settings, token, self._cloud.bucket, cache, self._now, self._tracker)
         return self._actions

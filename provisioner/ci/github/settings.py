@@ -43,11 +43,13 @@ class Settings:
         """
         if not self.repos_in_bucket:
             return self
-        stored, _ = read_json(cloud, keys.REPOSITORIES)
+        stored = _stored_repositories(cloud)
         if not stored:
-            message = f"The list of repositories is missing from s3://{cloud.bucket}/{keys.REPOSITORIES}."
-            raise GitHubError(404, f"{message} Run `fleet apply` to write it again.")
-        return replace(self, repos=list(stored), repos_in_bucket=False)
+            message = (
+                f"The list of repositories in s3://{cloud.bucket}/{keys.REPOSITORIES} is missing or damaged."
+            )
+            raise GitHubError(404, f"{message} Delete what is there, and `fleet apply` writes it again.")
+        return replace(self, repos=stored, repos_in_bucket=False)
 
     @property
     def owner(self) -> str:
@@ -60,3 +62,11 @@ class Settings:
     @property
     def scopes(self) -> list[str]:
         return sorted({self.scope(repository) for repository in self.repos or [""]})
+
+
+def _stored_repositories(cloud: Cloud) -> list[str]:
+    try:
+        names: object = read_json(cloud, keys.REPOSITORIES)[0]
+    except ValueError:
+        return []
+    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else []

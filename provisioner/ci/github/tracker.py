@@ -145,11 +145,15 @@ class Tracker:
 
     @classmethod
     def load(cls, stored: Mapping[str, Any]) -> Self:
-        records = {
-            key: {int(id): from_known_keys(record, each) for id, each in stored.get(key, {}).items()}
-            for key, record in _RECORDS.items()
-        }
-        return from_known_keys(cls, {**stored, **records})
+        """Raises TypeError or ValueError for a wrong shape."""
+        tracker = from_known_keys(cls, stored)
+        if any(id != job.id for id, job in tracker.jobs.items()):
+            raise ValueError("A job is kept under another's id.")
+        if any(each.keys() != {"url", "sha256"} for each in tracker.downloads.values()):
+            raise ValueError("A download lacks its address or its checksum.")
+        for run, (job, *_) in tracker.open_jobs().items():
+            tracker.runs.setdefault(run, TrackedRun(job.repository))
+        return tracker
 
     def as_json(self) -> str:
         return json.dumps({"format": 1, **vars(self)}, default=vars)
@@ -202,7 +206,9 @@ class Tracker:
 
     def taken(self) -> dict[str, JobTimes]:
         return {
-            job.instance: JobTimes(job.queued, job.started or None, job.ended or None)
+            job.instance: JobTimes(
+                job.queued, job.started or None, job.ended or None, str(job.run), frozenset(job.labels)
+            )
             for job in self.jobs.values()
             if job.instance and job.rank
         }
@@ -226,6 +232,3 @@ class Tracker:
         elif known and known.held_until:
             job = replace(job, held_until=known.held_until)
         self.jobs[job.id] = job
-
-
-_RECORDS: dict[str, Any] = {"jobs": TrackedJob, "runs": TrackedRun, "reruns": Rerun}

@@ -1,9 +1,13 @@
 """GitHub's queue in the simulated world: its habits and limits, and what the reconciler stores of it."""
 
+import json
+from dataclasses import replace
+
 import pytest
 
-from provisioner.aws.storage import read_ledger
+from provisioner.aws.storage import list_keys, read_ledger
 from provisioner.ci.github.session import GitHubSession
+from provisioner.contract import keys
 from tests.reconciler.simulation import Simulation, group
 
 MINUTE, HOUR = 60, 3600
@@ -42,6 +46,17 @@ def test_a_runner_is_withdrawn_unless_it_has_just_been_assigned_a_job(world):
     assert [session(done).is_registered(scope, each) for each in ("i-a", "i-b")] == [True, False]
     github.is_down = True
     assert (session(done).withdraw(scope, "i-b"), session(done).is_registered(scope, "i-b")) == (False, None)
+
+
+def test_a_session_that_has_made_no_pass_withdraws_a_runner_or_says_that_it_may_not(world):
+    done = world(repositories=12, org=None)
+    for instance in ("i-a", "i-b"):
+        (opened := session(done)).register("repos/acme/r11", instance, ["self-hosted", "linux", "x64"])
+        opened.save()
+    assert GitHubSession(done.cloud, done.ssm, done.settings).withdraw(None, "i-a") is True
+    done.github.refuses_runners = True
+    assert GitHubSession(done.cloud, done.ssm, done.settings).withdraw(None, "i-b") is None
+    assert len(done.github.runners) == 1
 
 
 def machines(done):
@@ -130,6 +145,15 @@ def test_slow_answers_keep_within_the_limit_on_response_time(world, seconds):
     assert (len(done.run(12 * MINUTE).github.waits), done.clock.counts["pauses"]) == (40, 0)
 
 
+def test_an_event_launches_a_worker_through_a_pause_which_is_registered_after_it(world):
+    done = world()
+    done.github.paused_until = done.clock.now + 10 * MINUTE
+    reads = done.run(2 * MINUTE).clock.counts["reads"]
+    queue(done)
+    assert (len(machines(done.run(15))), done.run(7 * MINUTE).clock.counts["reads"]) == (1, reads)
+    assert (len(done.run(2 * MINUTE).github.waits), done.clock.counts["launched"]) == (1, 1)
+
+
 # Repositories out of reach
 
 
@@ -183,3 +207,46 @@ def test_lost_jobs_and_those_that_fail_fast_cancelled_run_again_together(world):
         done.github.end(job, "cancelled" if job["status"] == "queued" else "failure")
     done.run(HOUR)
     assert (conclusions(run), run.attempt) == (["success"] * 3, 2)
+
+
+# Damaged objects
+
+
+def with_wrong_values(value):
+    """The value with each of its parts in turn replaced by one of another type."""
+    yield from ([], "text") if isinstance(value, dict) else ({"a": None},)
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield from (value | {key: wrong} for wrong in with_wrong_values(part))
+    elif isinstance(value, list):
+        for at, part in enumerate(value):
+            yield from ([*value[:at], wrong, *value[at + 1 :]] for wrong in with_wrong_values(part))
+
+
+@pytest.mark.parametrize("name", ["github.json", "github-jobs.json"])
+def test_a_damaged_object_is_set_aside_and_rebuilt(world, name):
+    done, key = world(most=1), f"reconciler/{name}"
+    done.job_seconds = 24 * HOUR, 24 * HOUR
+    queue(done, 2)
+    whole = done.run(3 * MINUTE).s3.read(key)
+    for text in ("", whole[: len(whole) // 2], "null", "[1]", '{"pages": 1, "jobs": 1}'):
+        done.s3.write(key, text)
+        done.make_pass(quick=False)
+        assert done.s3.read(f"reconciler/damaged/{name}") == text.encode()
+        assert (waiting(done), json.loads(done.s3.read(key)).keys()) == (1, json.loads(whole).keys())
+    for wrong in with_wrong_values(json.loads(whole)):
+        done.s3.write(key, json.dumps(wrong))
+        done.clock.sleep(5)
+        done.make_pass(quick=False)
+        assert waiting(done) == 1
+    assert (done.errors, done.clock.counts["launched"], done.clock.counts["killed builds"]) == ([], 1, 0)
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"id": 1}', '{"id": "x"'])
+def test_a_damaged_event_is_dropped_and_a_damaged_list_of_repositories_is_named(world, text):
+    done = world()
+    done.s3.write(f"{keys.EVENTS}0", text)
+    assert (list_keys(done.run(MINUTE).cloud, keys.EVENTS), done.errors) == ([], [])
+    done.settings = replace(done.settings, repos_in_bucket=True)
+    done.s3.write(keys.REPOSITORIES, text)
+    assert "`fleet apply` writes it again" in done.run(MINUTE).errors[0]

@@ -1,0 +1,68 @@
+"""What passes keep of GitHub in the fleet's bucket. A poll can rebuild it, so what is damaged starts anew."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+from provisioner.aws.connection import Cloud
+from provisioner.aws.storage import Stored, read_record, set_aside, write_text
+from provisioner.ci.github.reader import ResponseCache
+from provisioner.ci.github.tracker import TrackedJob, Tracker
+from provisioner.contract import keys
+from provisioner.contract.fields import from_known_keys
+
+_CACHE_KEY = keys.response_cache("github")
+_TRACKER_KEY = keys.response_cache("github-jobs")
+_JOB_FIELDS = [each.name for each in fields(TrackedJob)]
+
+
+class Memory:
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+        stored = read_record(cloud, _TRACKER_KEY, Tracker.load)
+        self.tracker = stored.record or Tracker()
+        self.cache: ResponseCache | None = None
+        self._read: list[Stored[Any]] = [stored]
+        self._saved = self.tracker.as_json() if stored.damage is None else None
+
+    def open_cache(self) -> None:
+        """Only a poll needs it."""
+        stored = read_record(self._cloud, _CACHE_KEY, _load_cache)
+        self.cache = stored.record or ResponseCache()
+        self._read.append(stored)
+
+    def save(self) -> None:
+        for each in self._read:
+            set_aside(self._cloud, each)
+        if (text := self.tracker.as_json()) != self._saved:
+            write_text(self._cloud, _TRACKER_KEY, text)
+        if self.cache:
+            write_text(self._cloud, _CACHE_KEY, json.dumps(self.cache, default=vars))
+
+
+def _load_cache(stored: dict[str, Any]) -> ResponseCache:
+    """A page whose items have another shape, as an earlier release's do, is just read again."""
+    cache = ResponseCache.load(stored)
+    cache.pages = {
+        path: page for path, page in cache.pages.items() if all(_fits(path, item) for item in page.items)
+    }
+    return cache
+
+
+def _fits(path: str, item: Any) -> bool:
+    route, _, query = path.partition("?")
+    if route.endswith(("/runs", "/runners")):
+        return _is_pair(item, int, str)
+    if "sort=pushed" in query:
+        return _is_pair(item, str, int | float)
+    if not route.endswith("/jobs"):
+        return isinstance(item, str)
+    try:
+        from_known_keys(TrackedJob, dict(zip(_JOB_FIELDS, item, strict=True)))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _is_pair(item: Any, *kinds: Any) -> bool:
+    return isinstance(item, list) and len(item) == 2 and all(map(isinstance, item, kinds))
