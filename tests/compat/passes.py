@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 from provisioner.aws.inventory import groups
-from tests.compat.release import recorded
 
 _RUNTIME = """
 import importlib, sys
@@ -41,11 +40,11 @@ def group_of(project, pool):
     return groups(project.client("autoscaling"), "released")[pool]
 
 
-def report(project, pool, worker, *names):
+def report(release, project, pool, worker, *names):
     """Writes these reports as the release's workers wrote them. The pool is named after its system."""
     for name in names:
         place = group_of(project, pool).place("workers", worker, f"{name.partition('-')[0]}.json")
-        project.client("s3").put_object(**place, Body=recorded(f"reports-{pool}.json")[name].encode())
+        project.client("s3").put_object(**place, Body=release.recorded(f"reports-{pool}.json")[name].encode())
 
 
 def inbox(project, worker):

@@ -5,87 +5,103 @@ It needs root. See record.py for how to run it.
 
 import json
 import tempfile
+from contextlib import closing, contextmanager
 from pathlib import Path
-from urllib.parse import quote
 
-from tests.compat.release import RECORDED
+from provisioner.contract import keys
+from tests.compat.release import LATEST
+from tests.conftest import isolate_environment
+from tests.workers.contract.test_github import start_job
+from tests.workers.linux.driver import LinuxDriver
 from tests.workers.linux.fleet import applied_fleet
-from tests.workers.linux.test_github import Runner
-from tests.workers.windows import test_github as windows
-from tests.workers.windows.live import running, state_of, wait_until
+from tests.workers.windows.driver import CI_SETTINGS, WindowsDriver
+from tests.workers.windows.live import with_purpose
 from tests.workers.windows.machine import Machine
-from tests.workers.windows.pools import SMALL_POOL, render
+from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, render
 
 
-def linux_reports(folder):
+@contextmanager
+def linux(folder):
     with applied_fleet(folder) as fleet, fleet.worker("plain", ci="github") as worker:
+        driver = LinuxDriver(fleet, worker)
 
-        def status(state):
-            worker.wait_for(lambda: f'"state": "{state}"' in (fleet.report(worker, "status.json") or "")[:40])
-            return fleet.report(worker, "status.json")
+        def break_boot():
+            driver.steer_setup("fail")
+            driver.restart()
 
-        def job(state):
-            runner.reach(state)
-            return fleet.report(worker, "job.json")
-
-        runner = Runner(fleet, worker)
-        worker.write("/etc/steer/fail", "")
-        worker.boot()
-        yield "status-booting", status("booting")
-        yield "status-failed", status("failed")
-        worker.run("rm /etc/steer/fail; install -d -o fleet /tmp/github")
-        worker.rerun()
-        yield "status-ready", status("ready")
-        yield "job-waiting", job("waiting")
-        runner.order()
-        yield "job-idle", job("idle")
-        runner.let("assigned")
-        yield "job-busy", job("busy")
-        runner.let("renewed", "finished", "acknowledged")
-        yield "job-done", job("done")
-        runner.forget()
-        runner.order(sha256="0" * 64)
-        yield "job-error", job("done")
+        yield driver, break_boot, worker.path("/etc/steer/fail").unlink
 
 
-def windows_reports(folder):
-    github = {"repos": ["acme/engine"], "token_parameter": "/ci/token"}
-    pool = render(SMALL_POOL, mirror=windows.MIRROR, ci={"github": github})
-    machine = Machine.create(folder / "machine")
-    (machine.world / "web" / quote(f"{windows.MIRROR}/{windows.PLACE}", safe="")).write_bytes(windows.RUNNER)
+@contextmanager
+def windows(folder):
+    builder = Machine.create(folder / "builder")
+    pool = render(SMALL_POOL, SMALL_SETUP, ci={"jenkins": CI_SETTINGS["jenkins"]})
+    builder.power_on(with_purpose(pool.launch(builder), "builder"))
+    (folder / "worker").mkdir()
+    with closing(WindowsDriver(builder, folder / "worker", "github")) as driver:
+        broken = driver.broken_selftest()
+        yield driver, broken.__enter__, lambda: broken.__exit__(None, None, None)
 
+
+def boot_reports(worker, break_boot, mend_boot):
     def status(state):
-        wait_until(lambda: state_of(machine) == state)
-        return machine.report("status.json")
+        worker.wait_for(lambda: (found := worker.status()) and found.state == state)
+        return worker.report(keys.STATUS)
 
+    worker.boot_into_setup()
+    yield "status-booting", status("booting")
+    break_boot()
+    worker.finish_boot()
+    yield "status-failed", status("failed")
+    mend_boot()
+    worker.retry_boot()
+    yield "status-ready", status("ready")
+
+
+def job_reports(worker):
     def job(state):
-        windows.wait_for_job(machine, state)
-        return machine.report("job.json")
+        worker.reach(state)
+        return worker.report(keys.JOB)
 
-    machine.line_up("hello", "do-nothing")
-    with running(machine, pool.launch(machine)):
-        yield "status-booting", status("booting")
-        yield "status-failed", status("failed")
-    with running(machine):
-        yield "status-ready", status("ready")
-        yield "job-waiting", job("waiting")
-    spare = machine.copy(folder / "spare")
-    with running(machine):
-        machine.send("runner.json", json.dumps(windows.ORDER))
-        yield "job-idle", job("idle")
-        (machine.world / "job-starts").touch()
-        yield "job-busy", job("busy")
-        for event in ("job-ends", "result-is-reported"):
-            (machine.world / event).touch()
-        yield "job-done", job("done")
-    machine = spare
-    with running(machine):
-        machine.send("runner.json", json.dumps(windows.ORDER | {"sha256": "0" * 64}))
-        yield "job-error", job("done")
+    worker.reset()
+    worker.start_agent()
+    yield "job-waiting", job("waiting")
+    worker.wait_for(worker.health)
+    yield "health-good", worker.report(keys.HEALTH)
+    worker.send_order()
+    yield "job-idle", job("idle")
+    worker.let("assigned", "renewed")
+    yield "job-busy", job("busy")
+    worker.let("finished", "acknowledged")
+    yield "job-done", job("done")
+
+    worker.reset()
+    worker.send_order(sha256="0" * 64)
+    worker.start_agent()
+    yield "job-error", job("done")
+
+    worker.reset()
+    start_job(worker)
+    worker.set_spot_notice(True)
+    worker.wait_for(lambda: worker.job().interrupted)
+    yield "job-interrupted", job("busy")
+
+    worker.reset()
+    start_job(worker)
+    with worker.full_work_disk():
+        worker.wait_for_disk(is_full=True)
+        yield "health-fault", worker.report(keys.HEALTH)
+        worker.let("finished", "acknowledged")
+        yield "job-fault", job("done")
+        yield "health-left", worker.report(keys.HEALTH)
 
 
 if __name__ == "__main__":
-    for system, reports in {"windows": windows_reports, "linux": linux_reports}.items():
-        with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
-            found = dict(reports(Path(scratch)))
-        (RECORDED / f"reports-{system}.json").write_text(json.dumps(found, indent=1) + "\n")
+    isolate_environment()
+    for system in (windows, linux):
+        with (
+            tempfile.TemporaryDirectory(prefix="fleet-") as scratch,
+            system(Path(scratch)) as (driver, *steering),
+        ):
+            found = dict(boot_reports(driver, *steering)) | dict(job_reports(driver))
+        (LATEST.folder / f"reports-{system.__name__}.json").write_text(json.dumps(found, indent=1) + "\n")

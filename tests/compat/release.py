@@ -1,14 +1,15 @@
-"""What the released commit wrote, as record.py kept it, and that commit's own reconciler."""
+"""What each released commit wrote, as record.py kept it, and that commit's own reconciler."""
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 
-RECORDED = Path(__file__).parent / "a995634"
 VARIABLES = "fleet.auto.tfvars.json"
 
 _READ_REPORTS = """
@@ -25,18 +26,49 @@ print(json.dumps(vars(observe._worker(types.SimpleNamespace(s3=s3), group, insta
 """
 
 
-def recorded(name):
-    return json.loads((RECORDED / name).read_text())
+@dataclass(frozen=True)
+class Release:
+    commit: str
+
+    def __str__(self):
+        return self.commit
+
+    @property
+    def folder(self):
+        return Path(__file__).parent / self.commit
+
+    def recorded(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def rendered_file(self, name):
+        """A file as the release rendered it, from its saved plan."""
+        with zipfile.ZipFile(self.folder / "reviewed.plan") as plan:
+            return plan.read(f"files/{name}")
+
+    def bundle(self, pool):
+        return self.rendered_file(json.loads(self.rendered_file(VARIABLES))["pools"][pool]["bundle"]["file"])
+
+    def lay_out(self, project):
+        for name in ("fleet.yaml", "jenkins.yaml", "setup.sh"):
+            shutil.copy(self.folder / name, project.folder)
+
+    def apply_saved_plan(self, project):
+        """Makes the fleet with the release's own modules. Only the sandbox's port is changed in the plan."""
+        self.lay_out(project)
+        with (
+            zipfile.ZipFile(self.folder / "reviewed.plan") as old,
+            zipfile.ZipFile(project.folder / "old.plan", "w") as new,
+        ):
+            manifest = json.loads(old.read("plan.json"))
+            manifest["target"]["sandbox"] = project.sandbox_variables()["AWS_ENDPOINT_URL"]
+            for name in old.namelist():
+                new.writestr(name, json.dumps(manifest) if name == "plan.json" else old.read(name))
+        project.run("apply", "--sandbox", "--yes", "--plan", "old.plan")
 
 
-def rendered_file(name):
-    """A file as the release rendered it, from its saved plan."""
-    with zipfile.ZipFile(RECORDED / "reviewed.plan") as plan:
-        return plan.read(f"files/{name}")
-
-
-def released_bundle(pool):
-    return rendered_file(json.loads(rendered_file(VARIABLES))["pools"][pool]["bundle"]["file"])
+RELEASES = (Release("a995634"), Release("71ae757"))
+OLDEST, LATEST = RELEASES[0], RELEASES[-1]
+RECORDED, recorded, released_bundle = OLDEST.folder, OLDEST.recorded, OLDEST.bundle
 
 
 def unzipped(data):
@@ -45,9 +77,9 @@ def unzipped(data):
 
 
 def as_the_released_reconciler_reads(status, job):
-    """The boot state, job state and job error that it finds in a worker's two reports."""
+    """The boot state, job state and job error that the oldest one finds in a worker's two reports."""
     with tempfile.NamedTemporaryFile(suffix=".zip") as package:
-        Path(package.name).write_bytes(rendered_file("reconciler.zip"))
+        Path(package.name).write_bytes(OLDEST.rendered_file("reconciler.zip"))
         files = json.dumps({"status.json": status, "job.json": job})
         command = [sys.executable, "-I", "-S", "-c", _READ_REPORTS, package.name]
         worker = json.loads(subprocess.check_output(command, input=files, text=True))

@@ -1,12 +1,11 @@
 """Describes the product's public surface as data, and finds what one description lost of another."""
 
-import ast
 import dataclasses
 import enum
-import importlib
 import inspect
-import re
-import textwrap
+import types
+import typing
+from pathlib import Path
 
 from typer.main import get_command
 
@@ -76,94 +75,46 @@ def spec_fields():
     return {model.__name__: walk(schema := model.model_json_schema(), schema) for model in (Spec, Pool, Lock)}
 
 
-def terraform_modules(infra):
-    """Each module's outputs, and its inputs with the attributes that their types name."""
+def python_api():
+    """Each function with its parameters and the attributes of its result, and each error with its own."""
+    import provisioner
+
     found = {}
-    for folder in sorted({path.parent for path in infra.rglob("*.tf") if ".terraform" not in path.parts}):
-        text = "\n".join(path.read_text() for path in sorted(folder.glob("*.tf")))
-        blocks = dict(re.findall(r'^variable "(\w+)" \{$(.*?)^\}', text, re.DOTALL | re.MULTILINE))
-        types = {
-            name: re.search(r"^  type += (.*?)(?=^  (?:default|nullable|validation)|\Z)", block, re.S | re.M)[
-                1
-            ]
-            for name, block in blocks.items()
-        }
-        found[folder.relative_to(infra).as_posix()] = {
-            "outputs": dict.fromkeys(re.findall(r'^output "(\w+)"', text, re.MULTILINE)),
-            "inputs": {name: dict.fromkeys(re.findall(r"(\w+) += ", type)) for name, type in types.items()},
-            "requires": sorted(
-                [name for name, block in blocks.items() if not re.search(r"^  default +=", block, re.M)]
-                + [
-                    f"{name}.{attribute}"
-                    for name, type in types.items()
-                    for attribute in re.findall(
-                        r"(\w+) += (?!optional)", re.sub(r"optional\(.*", "optional", type)
-                    )
-                ]
-            ),
-        }
+    for name in provisioner.__all__:
+        value = getattr(provisioner, name)
+        if inspect.isfunction(value):
+            found[name] = _signature(value) | {"gives": _shape(typing.get_type_hints(value)["return"])}
+        elif issubclass(value, Exception):
+            error = value("") if value is provisioner.FleetError else value(Path(), [])
+            found[name] = {"is a FleetError": isinstance(error, provisioner.FleetError)}
+            found[name] |= {f".{attribute}": {} for attribute in vars(error)}
+        else:
+            found[name] = {}
     return found
 
 
-def defined_names(package):
-    """The public names that each module of the package in this folder defines."""
-    found = {}
-    for path in sorted(package.rglob("*.py")):
-        module = ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
-        names = []
-        for node in ast.parse(path.read_text()).body:
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                names.append(node.name)
-            elif isinstance(node, ast.Assign | ast.AnnAssign):
-                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-                assigned = [each.id for t in targets for each in ast.walk(t) if isinstance(each, ast.Name)]
-                names += ast.literal_eval(node.value) if assigned == ["__all__"] else assigned
-        if not module.endswith("__main__"):
-            found[module] = [name for name in names if not name.startswith("_")]
-    return found
-
-
-def python_names(names_by_module):
-    """Describes those names, as they can be imported now."""
-    found = {}
-    for module, names in names_by_module.items():
-        try:
-            imported = importlib.import_module(module)
-        except ImportError:
-            continue
-        found[module] = {
-            name: _described(getattr(imported, name)) for name in names if hasattr(imported, name)
+def _shape(kind, within=()):
+    """A type as a caller meets it. The names of fleet's own classes are left out, since no caller needs them."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        return {key: inner for each in arguments for key, inner in _shape(each, within).items()}
+    if origin is typing.Literal:
+        return _shape(type(arguments[0]))
+    if origin:
+        is_map = issubclass(origin, typing.Mapping)
+        return {"{}" if is_map else "[]": _shape(arguments[-1 if is_map else 0], within)}
+    if dataclasses.is_dataclass(kind) and kind not in within:
+        computed = inspect.getmembers(kind, lambda member: isinstance(member, property))
+        hints = typing.get_type_hints(kind) | {
+            name: typing.get_type_hints(member.fget)["return"] for name, member in computed
         }
-    return found
-
-
-def _described(value):
-    if inspect.isclass(value) and value.__module__.startswith("provisioner"):
-        own = [base for base in value.__mro__ if base.__module__.startswith("provisioner")]
-        members = {
-            name: _signature(getattr(value, name)) if _is_method(getattr(value, name, None)) else {}
-            for base in own
-            for name in (*vars(base), *vars(base).get("__annotations__", ()), *_set_on_self(base))
-            if not name.startswith(("_", "model_"))
-        }
-        has_constructor = dataclasses.is_dataclass(value) or any("__init__" in vars(base) for base in own)
-        return {"members": members, **(_signature(value) if has_constructor else {})}
-    return _signature(value) if inspect.isfunction(inspect.unwrap(value)) else {}
-
-
-def _is_method(member):
-    return inspect.isfunction(member) or inspect.ismethod(member)
-
-
-def _set_on_self(cls):
-    tree = ast.parse(textwrap.dedent(inspect.getsource(cls)))
-    return [
-        node.attr
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute)
-        and isinstance(node.ctx, ast.Store)
-        and ast.unparse(node.value) == "self"
-    ]
+        return {f".{name}": _shape(hint, (*within, kind)) for name, hint in hints.items() if name[0] != "_"}
+    plain = (
+        each
+        for each in (bool, int, float, str, types.NoneType)
+        if inspect.isclass(kind) and issubclass(kind, each)
+    )
+    return {next(plain, object).__name__: {}}
 
 
 def _signature(function):

@@ -1,31 +1,36 @@
-"""Stored data keeps opening: files as the release wrote them, read by today's code."""
+"""Stored data keeps opening: files as each release wrote them, read by today's code."""
 
 import io
 import json
 import re
 import zipfile
 from dataclasses import asdict
+from datetime import date
 from types import SimpleNamespace
 
 import pytest
 
 from provisioner.aws.connection import Cloud
-from provisioner.aws.reports import read_job, read_report
+from provisioner.aws.reports import read_health, read_job, read_report
 from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.check import check
 from provisioner.ci.github.actions import Settings
+from provisioner.ci.github.reader import ResponseCache
+from provisioner.ci.github.tracker import TrackedJob, Tracker
+from provisioner.contract import keys
+from provisioner.contract.fields import from_known_keys
 from provisioner.cost.prices import shipped
+from provisioner.ops.usage import last_days, usage
 from provisioner.render.root import render
 from provisioner.review.diff import snapshot
 from provisioner.review.report import build_report
 from provisioner.review.saved import open_plan
 from provisioner.terraform.state import StateStore
 from provisioner.toolchain.describe import picks
-from tests.compat.release import RECORDED, VARIABLES, recorded, released_bundle, rendered_file, unzipped
+from tests.compat.release import LATEST, RELEASES, VARIABLES, unzipped
 from tests.compat.surface import lost
 from tests.support import REPOSITORY
 
-LEDGER = "reconciler/ledger.json"
 SYSTEMS = ("linux", "windows")
 
 
@@ -47,46 +52,54 @@ class Bucket:
         self.objects[Key] = Body
 
 
-def fleet_of(name):
-    checked = check(RECORDED / f"{name}.yaml")
+@pytest.fixture(params=RELEASES, ids=str)
+def release(request):
+    return request.param
+
+
+def fleet_of(release, name):
+    checked = check(release.folder / f"{name}.yaml")
     assert [each for each in checked.diagnostics if each.severity == "error"] == []
     return checked.fleet
 
 
-def applied(name):
-    spec = fleet_of(name).spec
+def applied(release, name):
+    spec = fleet_of(release, name).spec
     key = spec.state.key if spec.state else "fleet/released/us-east-1/terraform.tfstate"
-    s3 = Bucket({key: (RECORDED / f"{name}.tfstate").read_text()})
+    s3 = Bucket({key: (release.folder / f"{name}.tfstate").read_text()})
     return StateStore(spec, SimpleNamespace(id="123456789012", s3=s3, sandbox_url=None)).applied()
 
 
-def test_the_spec_and_its_lock_file_resolve_as_they_did():
-    fleet = fleet_of("fleet")
-    for name, explained in recorded("explained.json")["pools"].items():
+def test_the_spec_and_its_lock_file_resolve_as_they_did(release):
+    fleet = fleet_of(release, "fleet")
+    for name, explained in release.recorded("explained.json")["pools"].items():
         del explained["reasons"], explained["allow"]
         assert lost(explained, picks(fleet.pools[name])) == []
-    assert fleet.lock.as_text() == (RECORDED / "fleet.lock").read_text()
+    assert fleet.lock.as_text() == (release.folder / "fleet.lock").read_text()
 
 
-def test_every_pool_still_boots_its_baked_image():
-    fleet = fleet_of("fleet")
+def test_every_pool_still_boots_its_baked_image(release):
+    fleet = fleet_of(release, "fleet")
     pools = json.loads(render(fleet)[VARIABLES])["pools"]
     assert {name: pool["image"] for name, pool in pools.items()} == {
         name: pinned.baked.id for name, pinned in fleet.lock.pools.items()
     }
 
 
-def test_what_aws_knows_by_name_keeps_its_name():
-    old, new = (json.loads(files(VARIABLES)) for files in (rendered_file, render(fleet_of("fleet")).get))
+def test_what_aws_knows_by_name_keeps_its_name(release):
+    old, new = (
+        json.loads(files(VARIABLES))
+        for files in (release.rendered_file, render(fleet_of(release, "fleet")).get)
+    )
     assert new["resource_name"] == old["resource_name"]
     for name, pool in old["pools"].items():
         assert new["pools"][name]["resource_name"] == pool["resource_name"]
         assert new["pools"][name]["schedule"] == pool["schedule"]
 
 
-def test_the_saved_plan_opens_whole():
-    manifest, files = open_plan(RECORDED / "reviewed.plan")
-    with zipfile.ZipFile(RECORDED / "reviewed.plan") as archive:
+def test_the_saved_plan_opens_whole(release):
+    manifest, files = open_plan(release.folder / "reviewed.plan")
+    with zipfile.ZipFile(release.folder / "reviewed.plan") as archive:
         assert lost(json.loads(archive.read("plan.json")), manifest.model_dump()) == []
         assert files == {
             n.removeprefix("files/"): archive.read(n) for n in archive.namelist() if n != "plan.json"
@@ -94,11 +107,11 @@ def test_the_saved_plan_opens_whole():
 
 
 @pytest.mark.parametrize("name", ["fleet", "jenkins"])
-def test_every_address_in_the_state_is_declared_or_moved(name):
+def test_every_address_in_the_state_is_declared_or_moved(release, name):
     moved = re.findall(
         r"\bfrom += (\S+)", "".join(p.read_text() for p in (REPOSITORY / "infra").rglob("*.tf"))
     )
-    addresses = {re.sub(r"\[.*?\]", "", address) for address in applied(name).addresses}
+    addresses = {re.sub(r"\[.*?\]", "", address) for address in applied(release, name).addresses}
     assert len(addresses) > 20
     for address in addresses:
         *module, kind, label = address.split(".")
@@ -108,8 +121,8 @@ def test_every_address_in_the_state_is_declared_or_moved(name):
 
 
 @pytest.mark.parametrize("name", ["fleet", "jenkins"])
-def test_the_state_describes_the_same_fleet(name):
-    fleet, before = fleet_of(name), applied(name).summaries
+def test_the_state_describes_the_same_fleet(release, name):
+    fleet, before = fleet_of(release, name), applied(release, name).summaries
     report = build_report(name, "", before, snapshot(fleet), shipped("us-east-1"))
     assert before.keys() == {"", *fleet.pools}
     assert {change.action for change in report.pools.values()} <= {"change"}
@@ -117,27 +130,55 @@ def test_the_state_describes_the_same_fleet(name):
     assert report.cost_before.monthly_max == pytest.approx(report.cost_after.monthly_max, rel=0.1)
 
 
-def test_the_ledger_opens_whole_and_is_written_as_the_deployed_reconciler_reads_it():
+def test_the_ledger_opens_whole_and_is_written_as_the_deployed_reconciler_reads_it(release):
     """That reconciler refuses a key that it does not know, and runs beside a newer `fleet reconcile`."""
-    stored = recorded("reconciler.json")[LEDGER]
+    stored = release.recorded("reconciler.json")[keys.LEDGER]
     assert all(stored[field] for field in ("ready", "streaks", "runners", "queued"))
-    cloud = Cloud("released", "bucket", None, None, Bucket({LEDGER: json.dumps(stored)}))
+    cloud = Cloud("released", "bucket", None, None, Bucket({keys.LEDGER: json.dumps(stored)}))
     ledger, etag = read_ledger(cloud)
     cloud.s3.objects.clear()
     assert write_ledger(cloud, ledger, etag)
-    assert json.loads(cloud.s3.objects[LEDGER]) == stored
+    assert json.loads(cloud.s3.objects[keys.LEDGER]) == stored
 
 
-def test_the_deployed_functions_settings_open():
-    (function,) = (r for r in recorded("fleet.tfstate")["resources"] if r["type"] == "aws_lambda_function")
+@pytest.mark.parametrize(("key", "stored"), LATEST.recorded("stored-objects.json"))
+def test_what_a_busy_reconciler_stored_opens_whole(key, stored):
+    if key in (keys.LEDGER, keys.SUPPLEMENT):
+        cloud = Cloud("released", "bucket", None, None, Bucket({key: json.dumps(stored)}))
+        ledger, etag = read_ledger(cloud)
+        cloud.s3.objects.clear()
+        assert write_ledger(cloud, ledger, etag)
+        written = cloud.s3.objects[key]
+    elif key.startswith(keys.EVENTS):
+        written = json.dumps(vars(from_known_keys(TrackedJob, stored)))
+    else:
+        record = Tracker if key == keys.response_cache("github-jobs") else ResponseCache
+        written = json.dumps({"format": 1, **vars(record.load(stored))}, default=vars)
+    # The count of the last minute's requests to GitHub is over by the time of an upgrade.
+    assert set(lost(stored, json.loads(written))) <= ({"/writes is gone"} if "github" in key else set())
+
+
+def test_the_usage_records_give_the_figures_that_they_gave():
+    kept = LATEST.recorded("usage.json")
+    bucket = Bucket({key: json.dumps(record) for key, record in kept["records"].items()})
+    period = last_days(30, date.fromisoformat(kept["figures"]["last_day"]))
+    figures = usage(Cloud("test", "bucket", None, None, bucket), period, kept["now"])
+    assert (len(figures.total.days), figures.total.jobs > 100) == (3, True)
+    assert lost(kept["figures"], json.loads(json.dumps(asdict(figures)))) == []
+
+
+def test_the_deployed_functions_settings_open(release):
+    (function,) = (
+        r for r in release.recorded("fleet.tfstate")["resources"] if r["type"] == "aws_lambda_function"
+    )
     text = function["instances"][0]["attributes"]["environment"][0]["variables"]["FLEET_GITHUB"]
     assert lost(json.loads(text), vars(Settings.parse(text))) == []
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
 @pytest.mark.parametrize("state", ["booting", "failed", "ready"])
-def test_a_workers_status_opens_whole(system, state):
-    text = recorded(f"reports-{system}.json")[f"status-{state}"]
+def test_a_workers_status_opens_whole(release, system, state):
+    text = release.recorded(f"reports-{system}.json")[f"status-{state}"]
     report = read_report(Bucket({"workers/role:i-1/status.json": text}), "bucket/workers/role", "i-1")
     written = json.loads(text)
     assert report.state == state
@@ -146,15 +187,31 @@ def test_a_workers_status_opens_whole(system, state):
 
 @pytest.mark.parametrize("system", SYSTEMS)
 @pytest.mark.parametrize("name", ["waiting", "idle", "busy", "done", "error"])
-def test_a_workers_job_report_opens(system, name):
-    text = recorded(f"reports-{system}.json")[f"job-{name}"]
+def test_a_workers_job_report_opens(release, system, name):
+    text = release.recorded(f"reports-{system}.json")[f"job-{name}"]
     job = read_job(Bucket({"workers/role:i-1/job.json": text}), "bucket/workers/role", "i-1")
     state, error = job.state, job.error
     assert state == ("done" if name == "error" else name)
     assert error == (json.loads(text)["error"][:200] if name == "error" else None)
 
 
-def test_worker_settings_keep_their_keys():
-    files = render(fleet_of("fleet"), unpacked=True)
-    old = json.loads(unzipped(released_bundle("windows"))["settings.json"])
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_a_workers_faults_and_interruptions_open(system):
+    def read(reader, name):
+        text = LATEST.recorded(f"reports-{system}.json")[name]
+        bucket = Bucket({f"workers/role:i-1/{name.partition('-')[0]}.json": text})
+        return reader(bucket, "bucket/workers/role", "i-1")
+
+    assert (read(read_job, "job-interrupted").interrupted, read(read_job, "job-fault").has_fault) == (
+        True,
+        True,
+    )
+    good, faulty, left = (read(read_health, f"health-{name}") for name in ("good", "fault", "left"))
+    assert (good.fault, faulty.has_left, left.has_left) == (None, False, True)
+    assert "is full" in faulty.fault
+
+
+def test_worker_settings_keep_their_keys(release):
+    files = render(fleet_of(release, "fleet"), unpacked=True)
+    old = json.loads(unzipped(release.bundle("windows"))["settings.json"])
     assert old.keys() <= json.loads(files["workers/windows/settings.json"]).keys()

@@ -1,26 +1,30 @@
-"""A fleet that the release's own modules made is taken over by today's. The tests run in this order."""
+"""A fleet that a release's own modules made is taken over by today's. The tests run in this order."""
 
 import json
-import zipfile
 
 import pytest
 
 from provisioner.check import check
 from provisioner.render.root import render
 from tests.compat.passes import group_of, inbox, report, run_pass
-from tests.compat.release import RECORDED, recorded, rendered_file
+from tests.compat.release import LATEST, RELEASES
 from tests.compat.surface import json_keys, lost
-from tests.compat.tours import account_tour, lay_out
+from tests.compat.tours import account_tour
 from tests.reconciler.actions import TOKEN, Actions
-from tests.support import serving
+from tests.support import Project, serving
 
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(scope="module", params=RELEASES, ids=str)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def fleet(shared_project):
-    lay_out(shared_project)
-    return shared_project
+def fleet(release, tmp_path_factory):
+    with Project(tmp_path_factory.mktemp("fleet")) as project:
+        yield project
 
 
 def members(fleet):
@@ -30,18 +34,8 @@ def members(fleet):
     }
 
 
-def test_the_releases_saved_plan_applies(fleet):
-    """A plan names its sandbox by a port, and that alone is changed here."""
-    url = fleet.sandbox_variables()["AWS_ENDPOINT_URL"]
-    with (
-        zipfile.ZipFile(RECORDED / "reviewed.plan") as old,
-        zipfile.ZipFile(fleet.folder / "old.plan", "w") as new,
-    ):
-        manifest = json.loads(old.read("plan.json"))
-        manifest["target"]["sandbox"] = url
-        for name in old.namelist():
-            new.writestr(name, json.dumps(manifest) if name == "plan.json" else old.read(name))
-    fleet.run("apply", "--sandbox", "--yes", "--plan", "old.plan")
+def test_the_releases_saved_plan_applies(release, fleet):
+    release.apply_saved_plan(fleet)
     assert {pool: len(ids) for pool, (_, ids) in members(fleet).items()} == {
         "linux": 1,
         "windows": 1,
@@ -49,11 +43,11 @@ def test_the_releases_saved_plan_applies(fleet):
     }
 
 
-def test_the_releases_images_are_not_baked_again(fleet):
+def test_the_releases_images_are_not_baked_again(release, fleet):
     ec2, (worker,) = fleet.client("ec2"), group_of(fleet, "linux").instances
-    images = recorded("images.json")
+    images = release.recorded("images.json")
     fleet.baked = {}
-    for pool, pinned in check(RECORDED / "fleet.yaml").fleet.lock.pools.items():
+    for pool, pinned in check(release.folder / "fleet.yaml").fleet.lock.pools.items():
         source = ec2.run_instances(ImageId=pinned.base.id, MinCount=1, MaxCount=1)["Instances"][0][
             "InstanceId"
         ]
@@ -76,29 +70,29 @@ def test_an_apply_takes_the_fleet_over_and_loses_nothing(fleet):
     assert "No unused images" in fleet.run("bake", "--sandbox", "--prune").stdout
 
 
-def test_the_two_reconcilers_take_turns_over_the_releases_workers(fleet):
-    old, new = rendered_file("reconciler.zip"), render(check(fleet.file).fleet)["reconciler.zip"]
+def test_the_two_reconcilers_take_turns_over_the_releases_workers(release, fleet):
+    old, new = release.rendered_file("reconciler.zip"), render(check(fleet.file).fleet)["reconciler.zip"]
     fleet.client("ssm").put_parameter(Name="/ci/token", Value=TOKEN, Type="SecureString")
     (linux,), (windows,) = (group_of(fleet, pool).instances for pool in ("linux", "windows"))
     actions = Actions("acme/torch")
     with serving(actions.app) as actions.url:
-        report(fleet, "windows", windows, "status-ready", "job-waiting")
+        report(release, fleet, "windows", windows, "status-ready", "job-waiting")
         assert run_pass(fleet, old, actions) == [f"configure {windows}"]
-        report(fleet, "windows", windows, "job-busy")
-        report(fleet, "linux", linux, "status-ready", "job-waiting")
+        report(release, fleet, "windows", windows, "job-busy")
+        report(release, fleet, "linux", linux, "status-ready", "job-waiting")
         assert run_pass(fleet, new, actions) == [f"configure {linux}"]
 
-        order, released = json.loads(inbox(fleet, linux)["runner.json"]), recorded("order.json")
+        order, released = json.loads(inbox(fleet, linux)["runner.json"]), release.recorded("order.json")
         assert lost(json_keys(released), json_keys(order)) == []
         assert (order["url"], order["sha256"]) == (released["url"], released["sha256"])
         assert order["jitconfig"] in actions.configurations
 
-        report(fleet, "linux", linux, "job-busy")
+        report(release, fleet, "linux", linux, "job-busy")
         assert run_pass(fleet, old, actions) == []
-        report(fleet, "windows", windows, "job-done")
+        report(release, fleet, "windows", windows, "job-done")
         assert f"end {windows}" in run_pass(fleet, new, actions)
         # The old one knows a busy worker from the new one's ledger, whatever its report says now.
-        report(fleet, "linux", linux, "job-idle")
+        report(release, fleet, "linux", linux, "job-idle")
         assert f"end {linux}" not in run_pass(fleet, old, actions)
     assert (
         json.loads(fleet.objects(fleet.bucket())["reconciler/ledger.json"])["runners"][linux]["state"]
@@ -108,5 +102,9 @@ def test_the_two_reconcilers_take_turns_over_the_releases_workers(fleet):
     fleet.client("ssm").delete_parameter(Name="/ci/token")
 
 
-def test_exit_codes_and_json_keys_with_an_account(fleet):
-    assert lost(recorded("account-tour.json"), account_tour(fleet)) == []
+def test_the_fleet_is_destroyed_and_commands_keep_their_exit_codes_and_json_keys(release, fleet):
+    if release == LATEST:
+        assert lost(release.recorded("account-tour.json"), account_tour(fleet)) == []
+    else:
+        fleet.run("destroy", "--sandbox", "--yes")
+    assert fleet.groups() == {}

@@ -1,13 +1,12 @@
 """Runs commands as a script would, and keeps each one's exit code and JSON keys.
 
-record.py took the same tours with the released commit.
+record.py took the same tours with the latest release.
 """
 
 import json
-import shutil
 
 from provisioner.aws.inventory import groups
-from tests.compat.release import RECORDED, recorded
+from tests.compat.release import LATEST
 from tests.compat.surface import json_keys
 
 
@@ -27,20 +26,27 @@ class Tour:
         return json.loads(stdout) if is_json else stdout + stderr
 
 
-def lay_out(project, *names):
-    for name in ("fleet.yaml", "jenkins.yaml", "setup.sh", *names):
-        shutil.copy(RECORDED / name, project.folder)
-
-
 def offline_tour(project):
-    lay_out(project)
+    LATEST.lay_out(project)
     project.commit()
     tour, spec = Tour(project), project.file.read_text()
-    for line in ("explain --format json", "cost --format json", "init", "no-such-command"):
+    (project.folder / "runs-on.yml").write_text(
+        "runners: {gpu: {family: [g6.xlarge], image: ubuntu24-full-x64}}"
+    )
+    for line in (
+        "explain --format json",
+        "cost --sandbox --format json",
+        "cost -f jenkins.yaml --sandbox --offline --format json",
+        "jenkins config -f jenkins.yaml --sandbox --policy",
+        "proof --format json",
+        "render --out rendered",
+        "import runs-on.yml --region us-west-2 --name imported --repo acme/torch",
+        "import no-such-file.yml --region us-west-2",
+        "init",
+        "no-such-command",
+    ):
         tour.run(line)
-    tour.run("cost -f jenkins.yaml --offline --format json")
-    tour.run("jenkins config -f jenkins.yaml --sandbox --policy")
-    changes = {"max: 3": "max: 5", "cuda: 12.8": "cuda: 12.9", "team: ci": "team: ml", "  lint:": "  new:"}
+    changes = {"max: 3": "max: 5", "cuda: 12.8": "cuda: 12.6", "team: ci": "team: ml", "  lint:": "  new:"}
     for old, new in changes.items():
         spec = spec.replace(old, new)
     project.write(spec)
@@ -55,7 +61,7 @@ def account_tour(project):
     """On the fleet of fleet.yaml, applied in the sandbox. It ends with that fleet destroyed."""
     tour, s3 = Tour(project), project.client("s3")
     group = groups(project.client("autoscaling"), "released")["linux"]
-    worker, reports = group.instances[0], recorded("reports-linux.json")
+    worker, reports = group.instances[0], LATEST.recorded("reports-linux.json")
     for name, body in {"status.json": reports["status-failed"], "log.txt": "a line\n"}.items():
         s3.put_object(**group.place("workers", worker, name), Body=body.encode())
     (project.folder / "plain.yaml").write_text(
@@ -63,17 +69,26 @@ def account_tour(project):
     )
     for line in (
         "status --sandbox --format json",
+        "status --sandbox --check",
+        "usage --sandbox --format json",
         "logs {worker} --sandbox --format json",
         "roll lint --sandbox --yes --format json",
         "up linux --name debug --sandbox --yes --format json",
         "hosts --sandbox --format json",
-        "extend debug --ttl 2h --sandbox",
+        "extend debug --ttl 8h --sandbox",
         "down debug --sandbox --yes",
         "down debug --sandbox",
         "unlock none --sandbox --yes",
         "doctor -f plain.yaml --sandbox --format json",
     ):
         tour.run(line, worker=worker)
+    for name, body in {
+        "status.json": reports["status-ready"],
+        "job.json": reports["job-busy"],
+        "health.json": reports["health-good"],
+    }.items():
+        s3.put_object(**group.place("workers", worker, name), Body=body.encode())
+    tour.run("hold {worker} --name held --sandbox --yes --format json", worker=worker)
 
     # An expired host and an opened port, so that the lists of actions and of drift have an item.
     ec2, host = project.client("ec2"), project.json("up", "linux", "--sandbox", "--yes")["id"]

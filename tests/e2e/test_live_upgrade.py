@@ -1,10 +1,9 @@
-"""The released commit's fleet is upgraded while its workers run jobs. Both reconcilers are the real zips."""
+"""A release's fleet is upgraded while its workers run jobs. Both reconcilers are the real zips."""
 
 import hashlib
 import json
 import threading
 import time
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,8 +15,7 @@ from provisioner.check import check
 from provisioner.contract import keys
 from provisioner.render.root import render
 from tests.compat.passes import run_pass
-from tests.compat.release import RECORDED, recorded, rendered_file
-from tests.compat.tours import lay_out
+from tests.compat.release import RELEASES
 from tests.reconciler.actions import TOKEN, Actions
 from tests.support import serving
 
@@ -53,10 +51,12 @@ class GitHub(Actions):
 class Worker:
     """Does what the release's agent does, and reports in its recorded words."""
 
-    def __init__(self, s3, github, group, id):
+    def __init__(self, release, s3, github, group, id):
         self.id, self.state, self.job = id, "booting", None
         self._s3, self._github, self._group = s3, github, group
-        self._reports = recorded(f"reports-{'windows' if 'windows' in group.labels else 'linux'}.json")
+        self._reports = release.recorded(
+            f"reports-{'windows' if 'windows' in group.labels else 'linux'}.json"
+        )
         self._report_boot("booting")
 
     def advance(self):
@@ -97,8 +97,8 @@ class Worker:
 
 
 class Fleet:
-    def __init__(self, project, github):
-        self.project, self.github, self.workers = project, github, {}
+    def __init__(self, release, project, github):
+        self.release, self.project, self.github, self.workers = release, project, github, {}
         self._s3, self._ec2, self._autoscaling = map(project.client, ("s3", "ec2", "autoscaling"))
 
     def groups(self):
@@ -115,7 +115,7 @@ class Fleet:
             assert self.workers.pop(id).state != "busy", f"{id} was terminated during its job."
         for group in self.groups().values():
             for id in {*group.instances} - self.workers.keys():
-                self.workers[id] = Worker(self._s3, self.github, group, id)
+                self.workers[id] = Worker(self.release, self._s3, self.github, group, id)
 
     def advance(self, *states):
         for worker in [worker for worker in self.workers.values() if worker.state in states]:
@@ -128,28 +128,14 @@ class Fleet:
         return [job["status"] for job in self.github.jobs.values()]
 
 
-def apply_the_releases_plan(project):
-    """A plan names its sandbox by a port, and that alone is changed."""
-    lay_out(project)
-    with (
-        zipfile.ZipFile(RECORDED / "reviewed.plan") as old,
-        zipfile.ZipFile(project.folder / "old.plan", "w") as new,
-    ):
-        manifest = json.loads(old.read("plan.json"))
-        manifest["target"]["sandbox"] = project.sandbox_variables()["AWS_ENDPOINT_URL"]
-        for name in old.namelist():
-            new.writestr(name, json.dumps(manifest) if name == "plan.json" else old.read(name))
-    project.run("apply", "--sandbox", "--yes", "--plan", "old.plan")
-
-
-@pytest.fixture
-def fleet(project):
-    apply_the_releases_plan(project)
+@pytest.fixture(params=RELEASES, ids=str)
+def fleet(project, request):
+    request.param.apply_saved_plan(project)
     project.client("ssm").put_parameter(Name="/ci/token", Value=TOKEN, Type="SecureString")
     with serving(Response(RUNNER)) as downloads:
         github = GitHub(downloads)
         with serving(github.app) as github.url:
-            yield Fleet(project, github)
+            yield Fleet(request.param, project, github)
 
 
 def put_to_work(fleet, old):
@@ -182,7 +168,10 @@ def overtake(fleet, old, new):
 
 def test_an_upgrade_loses_no_job_and_leaves_nothing_behind(fleet):
     project, github = fleet.project, fleet.github
-    old, new = rendered_file("reconciler.zip"), render(check(project.file).fleet)["reconciler.zip"]
+    old, new = (
+        fleet.release.rendered_file("reconciler.zip"),
+        render(check(project.file).fleet)["reconciler.zip"],
+    )
     put_to_work(fleet, old)
     assert (fleet.states(), fleet.jobs().count("queued")) == (["booting", "busy", "idle", "waiting"], 4)
     released = dict(fleet.workers)
