@@ -26,7 +26,8 @@ LONG := \
 	tests/infra/test_roles.py \
 	tests/e2e/test_github_actions.py \
 	tests/e2e/test_rehearsal.py \
-	tests/ci/github/test_setup.py
+	tests/ci/github/test_setup.py \
+	tests/bench/test_parts.py
 
 # Much of an apply is waiting, so three files at once suit two cores.
 test: .venv/.dev
@@ -43,7 +44,7 @@ test-unit: .venv/.dev
 test-workers: .venv/.dev
 	"$(BIN)/pytest" -n 3 --dist loadgroup tests/workers tests/ci/jenkins/workers $(ARGS)
 
-# SPEC is another spec to measure, ONLY a part: commands, terraform, fleet, usage, wait or try. The last two need root.
+# SPEC is another spec to measure, ONLY a part that tests/bench/parts.py lists.
 bench: .venv/.dev
 	"$(BIN)/python" -m tests.bench $(if $(SPEC),--spec "$(SPEC)") $(ONLY)
 

@@ -18,16 +18,18 @@ def multiplied(spec, times):
     return spec | {"pools": pools}
 
 
-def offline(project, spec):
+def offline(project, scale):
+    spec = scale.spec
     small, large = len(spec["pools"]), 10 * len(spec["pools"])
     runs = {
         "imports": partial(once, [[sys.executable, "-c", "import typer, yaml, pydantic"]], project.folder)
     }
     for times in (1, 10):
         (project.folder / f"{times}.yaml").write_text(yaml.safe_dump(multiplied(spec, times)))
-        for command in ("validate", "explain", "cost"):
-            runs[command, times] = partial(once, [[*FLEET, command, "-f", f"{times}.yaml"]], project.folder)
-    costs = side_by_side(11, runs)
+        for command, *flags in (["validate"], ["explain"], ["cost", "--sandbox"]):
+            line = [*FLEET, command, *flags, "-f", f"{times}.yaml"]
+            runs[command, times] = partial(once, [line], project.folder)
+    costs = side_by_side(scale.pick(11, 1), runs)
     head(
         "Command",
         f"{small} pools",
@@ -46,7 +48,8 @@ def offline(project, spec):
         )
 
 
-def against_terraform(project, spec):
+def against_terraform(project, scale):
+    spec = scale.spec
     project.write(spec)
     # As against AWS: no --sandbox, and the whole provider in a mirror.
     terraform, configuration = tools.terraform_program(), project.folder / "terraformrc"
@@ -64,12 +67,13 @@ def against_terraform(project, spec):
         "plan": partial(once, [[*FLEET, "plan"]], project.folder, env),
     }
     head("Pools", "`init`, `plan`, `show`", "`fleet diff`", "Times faster", "Repeated `fleet plan`", "Share")
-    for times, rounds in ((1, 3), (10, 1)):
+    for times, rounds in scale.pick([(1, 3), (10, 1)], [(1, 1)]):
         whole = multiplied(spec, times)
         project.commit(whole | {"defaults": whole.get("defaults", {}) | {"spot": "true"}})
         project.write(whole)
         project.run("render", "--out", "out")
-        if times == 1:
+        # The first run of each fills its caches.
+        if rounds > 1:
             side_by_side(1, runs)
         bare, diff, plan = side_by_side(rounds, runs).values()
         row(

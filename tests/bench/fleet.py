@@ -1,82 +1,69 @@
-"""`status` and the reconciler's pass on a busy GitHub fleet in the emulator, for the release and for today's code."""
+"""`status` and the reconciler's pass on a busy GitHub fleet in the emulator."""
 
-import json
 import logging
-import os
-import subprocess
-import sys
 import time
-from pathlib import Path
+from collections import Counter
 
 from provisioner.aws.inventory import groups
+from provisioner.ci.github.session import GitHubSession
+from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import runner_prefix
+from provisioner.ops.status import status
+from provisioner.reconciler.act import run_pass
 from tests.bench.measure import head, row
-from tests.bench.releases import RELEASED, TODAY, released_product
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import BareFleet, report
-from tests.support import REPOSITORY, serving
+from tests.support import serving
 
-WORKERS, QUEUED, JOBS_A_RUN = 1500, 100, 25
+JOBS_A_RUN = 25
 # Of every 30 workers.
 STATES = ["busy"] * 28 + ["idle"] * 2
 GITHUB_SECONDS = 0.15
 
 
-def measure(project, spec):
+def measure(project, scale):
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    project.write(spec)
+    project.write(scale.spec)
     bare, actions = BareFleet(project), Actions("acme/torch", checked=False)
-    _populate(bare, actions, list(spec["pools"]))
-    bare.account.client("ssm").put_parameter(Name="/token", Value=TOKEN, Type="SecureString")
+    cloud, ssm, pools = bare.cloud, bare.account.client("ssm"), list(scale.spec["pools"])
+    workers, queued = scale.pick((1500, 100), (2, 1))
+    _populate(bare, actions, pools, workers, queued)
+    ssm.put_parameter(Name="/token", Value=TOKEN, Type="SecureString")
     actions.app.before_request(lambda: time.sleep(GITHUB_SECONDS))
-    releases = {RELEASED: released_product(project.folder / RELEASED), TODAY: REPOSITORY}
-    variables = os.environ | project.sandbox_variables()
+    calls = Counter()
+    cloud.s3.meta.events.register("before-call", lambda model, **_: calls.update([model.name]))
 
-    def run(release, what):
-        actions.calls.clear()
-        command = [
-            sys.executable,
-            Path(__file__).with_name("passes.py"),
-            what,
-            bare.cloud.fleet,
-            bare.cloud.bucket,
-            url,
-        ]
-        # -P keeps this folder's modules out of the way.
-        command.insert(1, "-P")
-        return json.loads(
-            subprocess.check_output(command, env=variables | {"PYTHONPATH": str(releases[release])})
-        )
-
-    head(
-        f"{len(spec['pools'])} pools, {WORKERS:,} workers",
-        "Release",
-        "Time",
-        "Calls to S3",
-        "Share",
-        "Calls to GitHub",
-    )
-    released = {}
+    head(f"{len(pools)} pools, {workers:,} workers", "Time", "Calls to S3", "Calls to GitHub")
     with serving(actions.app) as url:
-        for release in releases:
-            # The first passes launch for the queued jobs, and fill the caches.
-            while run(release, "pass")["actions"]:
-                pass
-            for name, what in (("A quiet pass", "pass"), ("`status`", "status")):
-                measured = run(release, what)
-                total = sum(measured["s3"].values())
-                kinds = ", ".join(f"{count:,} `{call}`" for call, count in measured["s3"].items())
-                github = ", ".join(
-                    f"{count} {method} {code}" for (method, code), count in actions.calls.items()
-                )
-                share = total / released.setdefault(name, total)
-                row(name, release, f"{measured['seconds']:.0f} s", kinds, f"{share:.2f}", github or "None")
+        settings = Settings(["acme/torch"], "acme", url, "/token", None)
+
+        def make_pass():
+            return run_pass(cloud, lambda: GitHubSession(cloud, ssm, settings))
+
+        # The first passes launch for the queued jobs, and fill the caches.
+        while make_pass().actions:
+            pass
+        for name, work in (
+            ("A quiet pass", make_pass),
+            ("`status`", lambda: status(cloud, groups(cloud.autoscaling, cloud.fleet))),
+        ):
+            calls.clear()
+            actions.calls.clear()
+            began = time.perf_counter()
+            work()
+            row(
+                name,
+                f"{time.perf_counter() - began:.0f} s",
+                ", ".join(f"{count:,} `{call}`" for call, count in calls.items()),
+                ", ".join(f"{count} {method} {code}" for (method, code), count in actions.calls.items())
+                or "None",
+            )
 
 
-def _populate(bare, actions, pools):
+def _populate(bare, actions, pools, workers, queued):
     for index, pool in enumerate(pools):
         # The jobs that wait do so in pools that are full.
-        size = len(range(index, WORKERS, len(pools)))
+        size = len(range(index, workers, len(pools)))
         bare.add_pool(pool, size, size, "self-hosted linux x64")
     members = [
         (name, g, id)
@@ -92,5 +79,5 @@ def _populate(bare, actions, pools):
             job.update(status="in_progress", runner_name=runner["name"])
         else:
             full.discard(pool)
-    for number in range(QUEUED):
-        actions.queue(sorted(full)[number % len(full)], run=WORKERS + number // JOBS_A_RUN)
+    for number in range(queued):
+        actions.queue(sorted(full)[number % len(full)], run=workers + number // JOBS_A_RUN)

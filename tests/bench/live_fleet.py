@@ -1,9 +1,10 @@
-"""One release's GitHub fleet in the sandbox, with its own reconciler running and its workers booted for real."""
+"""A GitHub fleet in the sandbox, with its own reconciler running and its workers booted for real."""
 
 import base64
 import hashlib
 import json
 import logging
+import shutil
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -15,7 +16,7 @@ from provisioner.contract import keys
 from tests.bench.fleet import GITHUB_SECONDS
 from tests.bench.function import Function
 from tests.reconciler.actions import TOKEN, Actions
-from tests.support import Project, serving, spec_of
+from tests.support import REPOSITORY, Project, serving, spec_of
 from tests.workers.linux.aws import Instance
 from tests.workers.linux.fleet import PINNED
 from tests.workers.linux.mirror import Mirror
@@ -24,15 +25,10 @@ from tests.workers.linux.worker import MIRROR_URL, Worker, poll
 
 NAME, POOL, SECRET = "wait", "build", "the webhook's secret"
 RUNNER = "actions-runner-linux-x64-2.337.0.tar.gz"
-TOOLCHAIN = {
+MACHINE = {
     "os": "debian-12",
     "instance": "c6i.large",
     "size": {"min": 0, "max": 4},
-    "gcc": 12,
-    "cuda": "12.8.1",
-    "cuda_source": "conda",
-    "cuda_arch": [8.6, 8.9],
-    "cache": "ccache",
     "env": {"AWS_EC2_METADATA_DISABLED": "true"},
 }
 
@@ -54,14 +50,15 @@ class GitHub(Actions):
 
 class CondaVendors(Vendors):
     def publish(self, settings):
-        self._publish_miniforge(settings["tools"]["miniforge"])
+        if miniforge := settings["tools"].get("miniforge"):
+            self.publish_miniforge(miniforge)
         self._publish_ssm_agent()
 
 
 class LiveFleet:
-    def __init__(self, folder, archive):
+    def __init__(self, folder, archive, toolchain):
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        self._folder, self._cleanup = folder, ExitStack()
+        self._folder, self._cleanup, self._pool = folder, ExitStack(), MACHINE | toolchain
         (folder / "spec").mkdir(parents=True)
         self.project, self.github = Project(folder / "spec"), GitHub(archive)
         self.function = Function(self.project, folder / "function")
@@ -73,17 +70,16 @@ class LiveFleet:
     def __exit__(self, *_):
         self._cleanup.close()
 
-    def prepare(self, product):
-        """Applies, bakes and applies again with the release in the folder `product`. It leaves the function running."""
+    def prepare(self):
+        """Applies, bakes and applies again. It leaves the function running."""
         self._serve_github()
         self._cleanup.enter_context(self.project)
-        # Before the release is chosen, so that each has the same emulator.
         self._clients = {
             name: self.project.client(name) for name in ("autoscaling", "ec2", "iam", "s3", "ssm")
         }
         for name, value in {"/ci/token": TOKEN, "/ci/hook": SECRET}.items():
             self._clients["ssm"].put_parameter(Name=name, Value=value, Type="SecureString")
-        self.use(product)
+        self._use_look_alikes()
         self.project.run("apply", "--sandbox", "--yes")
         # A pass publishes the runner that a builder puts in its image.
         with Function(self.project, self._folder / "function") as function:
@@ -93,13 +89,15 @@ class LiveFleet:
         self.project.run("apply", "--sandbox", "--yes")
         self._cleanup.enter_context(self.function)
 
-    def use(self, product):
-        """Runs later commands from this copy of a release, whose pins become those of the vendors' look-alikes."""
+    def _use_look_alikes(self):
+        """Runs later commands from a copy of the product, whose pins are those of the vendors' look-alikes."""
+        product = self._folder / "product"
+        for part in ("provisioner", "infra", "worker-images"):
+            shutil.copytree(REPOSITORY / part, product / part, ignore=shutil.ignore_patterns(".*"))
         self.project.env = {"PYTHONPATH": str(product)}
-        if not self._vendors.repins:
-            self.project.run("render", "--out", "rendered")
-            settings = self.project.folder / "rendered/workers" / POOL / "settings.json"
-            self._vendors.publish(json.loads(settings.read_text()))
+        self.project.run("render", "--out", "rendered")
+        settings = self.project.folder / "rendered/workers" / POOL / "settings.json"
+        self._vendors.publish(json.loads(settings.read_text()))
         for file in (file for pattern in PINNED for file in product.glob(pattern)):
             text = file.read_text()
             for real, look_alike in self._vendors.repins.items():
@@ -119,7 +117,7 @@ class LiveFleet:
             "token_parameter": "/ci/token",
             "webhook_secret_parameter": "/ci/hook",
         }
-        self.project.write(spec_of({POOL: TOOLCHAIN}, name=NAME, mirror=MIRROR_URL, ci={"github": github}))
+        self.project.write(spec_of({POOL: self._pool}, name=NAME, mirror=MIRROR_URL, ci={"github": github}))
 
     def _bake(self):
         """The sandbox makes its image without waiting, so the builder's user data is run afterwards."""

@@ -13,6 +13,15 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 @dataclass(frozen=True)
+class Scale:
+    spec: dict
+    is_smallest: bool
+
+    def pick(self, full, smallest):
+        return smallest if self.is_smallest else full
+
+
+@dataclass(frozen=True)
 class Cost:
     seconds: float
     megabytes: float  # of the largest process

@@ -12,24 +12,25 @@ from tests.workers.linux.worker import STAND_INS
 PADDING = [(4, 100_000_000), (300, 300_000), (9000, 6000)]
 
 
-def runner_archive():
-    """Built once, since it takes most of a minute."""
+def runner_archive(*, is_padded):
+    """Built once, since the padding takes most of a minute."""
+    padding = PADDING if is_padded else []
     scripts = sorted(file for file in (STAND_INS / "runner").rglob("*") if file.is_file())
-    key = hashlib.sha256(repr([PADDING, *(file.read_bytes() for file in scripts)]).encode()).hexdigest()
+    key = hashlib.sha256(repr([padding, *(file.read_bytes() for file in scripts)]).encode()).hexdigest()
     archive = harness_folder() / f"padded-runner-{key[:10]}.tar.gz"
     if not archive.exists():
         partial = archive.with_suffix(".partial")
         with gzip.open(partial, "wb", compresslevel=6) as file, tarfile.open(fileobj=file, mode="w") as tar:
             tar.add(STAND_INS / "runner", ".")
-            _pad(tar)
+            _pad(tar, padding)
         partial.replace(archive)
     return archive
 
 
-def _pad(tar):
+def _pad(tar, padding):
     # A real program compresses as the runner's do, and gzip looks back too little to notice that it repeats.
     program = (cloud_image() / "usr/bin/python3").read_bytes()
-    for count, size in PADDING:
+    for count, size in padding:
         content = program * (2 + size // len(program))
         for number in range(count):
             entry = tarfile.TarInfo(f"./externals/{size}/{number // 10}/{number}")

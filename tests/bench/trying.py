@@ -1,9 +1,7 @@
 """The first and the later tries of a CUDA pool, from a bare Debian root in Podman."""
 
-import os
 import re
 import shutil
-import sys
 import time
 
 from tests.bench.measure import head, row
@@ -21,17 +19,17 @@ POOL = {
     "conda": {"packages": ["cmake", "ninja"]},
     "setup": "setup.sh",
 }
+SMALLEST_POOL = {"os": "debian-12", "instance": "c6i.large", "gcc": False, "setup": "setup.sh"}
 BUILD = "cmake -G Ninja -B build && cmake --build build"
 TARGET_SECONDS, TARGET_SHARE = 300, 0.25
 
 
-def measure(project, _):
-    if os.geteuid() != 0:
-        sys.exit("The tries run in a network of their own, which needs root. As root: make bench ONLY=try")
+def measure(project, scale):
     shutil.copytree(PROJECT, project.folder, dirs_exist_ok=True)
     setup = project.folder / "setup.sh"
-    setup.write_text("nvcc --version\n")
-    project.commit(spec_of({"cuda": POOL}, mirror=MIRROR_URL))
+    script = scale.pick("nvcc --version\n", "git --version\n")
+    setup.write_text(script)
+    project.commit(spec_of({"cuda": scale.pick(POOL, SMALLEST_POOL)}, mirror=MIRROR_URL))
     with podman_rig() as rig:
         rig.serve_miniforge()
 
@@ -46,8 +44,8 @@ def measure(project, _):
         head("`fleet try`", "Time", "Steps that ran, with their seconds")
         first = timed("First")
         second = timed("Second")
-        timed("With a CMake build of a CUDA program", "--", BUILD)
-        setup.write_text("nvcc --version\ncmake --version\n")
+        timed("With a CMake build of a CUDA program", "--", scale.pick(BUILD, "cat CMakeLists.txt"))
+        setup.write_text(script + "echo changed\n")
         timed("After a change to the setup script")
     print(f"\nThe aim for the first is {TARGET_SECONDS} s.")
     print(f"The second takes {second / first:.1%} of the first; the aim is under {TARGET_SHARE:.0%}.")

@@ -21,16 +21,19 @@ from tests.bench.measure import head, once, row, side_by_side
 from tests.reconciler.bare import BareFleet
 from tests.support import FLEET
 
-WORKERS, DAYS, JOB_SECONDS = 1500, 30, 1800
+DAYS, JOB_SECONDS = 30, 1800
 
 
-def measure(project, spec):
+def measure(project, scale):
+    spec, workers = scale.spec, scale.pick(1500, 2)
     project.write(spec)
     pools, dice, now = list(spec["pools"]), random.Random(1), time.time()
-    *closed, today = (_day(date_of(now - ago * DAY_SECONDS), pools, dice) for ago in reversed(range(DAYS)))
+    *closed, today = (
+        _day(date_of(now - ago * DAY_SECONDS), pools, workers, dice) for ago in reversed(range(DAYS))
+    )
     machines = {
         f"i-{number:017x}": Machine(pools[number % len(pools)], now, now, 1.0, takes_job=True, ready=now)
-        for number in range(WORKERS)
+        for number in range(workers)
     }
     write_meter(BareFleet(project).cloud, Meter(today, now, machines=machines), closed, None)
     jobs = project.json("usage", "--sandbox")["total"]["jobs"]
@@ -38,15 +41,15 @@ def measure(project, spec):
         form: partial(once, [[*FLEET, "usage", "--sandbox", "--format", form]], project.folder)
         for form in ("text", "json")
     }
-    costs = side_by_side(5, runs)
+    costs = side_by_side(scale.pick(5, 1), runs)
     head("Pools", "Workers", "Jobs", "A day's record", "`usage`", "`usage --format json`")
-    row(len(pools), f"{WORKERS:,}", f"{jobs:,}", f"{len(as_json(today)) / 1000:.0f} kB", *costs.values())
+    row(len(pools), f"{workers:,}", f"{jobs:,}", f"{len(as_json(today)) / 1000:.0f} kB", *costs.values())
 
 
-def _day(date, pools, dice):
+def _day(date, pools, workers, dice):
     day = Day(date, DAY_SECONDS)
     for index, pool in enumerate(pools):
-        size = len(range(index, WORKERS, len(pools)))
+        size = len(range(index, workers, len(pools)))
         seconds = size * DAY_SECONDS
         # From a second to an hour, so that nearly all of a record's buckets are in use.
         waits = Counter(str(wait_bucket(3600 ** dice.random())) for _ in range(seconds // JOB_SECONDS))

@@ -1,24 +1,20 @@
-"""Our own share of a job's wait, from the signed webhook to the runner's start, beside the released commit's."""
+"""Our own share of a job's wait, from the signed webhook to the runner's start."""
 
 import os
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from tests.bench.function import TICK_SECONDS
 from tests.bench.live_fleet import POOL, LiveFleet
 from tests.bench.measure import head, row
-from tests.bench.releases import RELEASED, TODAY, released_product, todays_product
 from tests.bench.runner_archive import runner_archive
 from tests.workers.linux.image import install_host_tools
 
-SAMPLES = 5
-TARGET_SECONDS, TARGET_SHARE = 10, 0.2
+TOOLCHAIN = {"gcc": 12, "cuda": "12.8.1", "cuda_source": "conda", "cuda_arch": [8.6, 8.9], "cache": "ccache"}
+TARGET_SECONDS = 10
 PATIENCE_SECONDS = 300
 # cloud-init runs this just before the user data. With a log there, some of our work would have gone uncounted.
 BEFORE_USER_DATA = "#!/bin/sh\ntest -e /var/log/fleet/log.txt || touch /srv/ci/user-data\n"
@@ -37,41 +33,33 @@ class Wait:
         return self.webhook_to_launch + self.user_data_to_ready + self.ready_to_runner
 
 
-def measure(*_):
-    if os.geteuid() != 0:
-        sys.exit(
-            "The wait is measured on throwaway machines, which needs root. As root: make bench ONLY=wait"
-        )
+def measure(_, scale):
     install_host_tools()
+    archive, toolchain = (
+        runner_archive(is_padded=not scale.is_smallest),
+        scale.pick(TOOLCHAIN, {"gcc": False}),
+    )
     # A short path, for gpg's sockets.
-    with tempfile.TemporaryDirectory(prefix="fleet-") as name, ExitStack() as cleanup:
-        folder = Path(name)
-        products = {RELEASED: released_product(folder / "old"), TODAY: todays_product(folder / "new")}
-        archive = runner_archive()
-        fleets = {each: cleanup.enter_context(LiveFleet(folder / each, archive)) for each in products}
-        with ThreadPoolExecutor() as threads:
-            list(threads.map(LiveFleet.prepare, fleets.values(), products.values()))
-        _print_table(_take_turns(fleets))
+    with (
+        tempfile.TemporaryDirectory(prefix="fleet-") as folder,
+        LiveFleet(Path(folder), archive, toolchain) as fleet,
+    ):
+        fleet.prepare()
+        # A fleet at rest has a warm process, from its last tick.
+        fleet.function.invoke({})
+        # Jobs come one at a time, at evenly spaced seconds of the schedule's minute.
+        seconds = scale.pick([6, 18, 30, 42, 54], [None])
+        _print_table([_job_at(fleet, second) for second in seconds])
     print(f"\nThe runner's archive has {archive.stat().st_size / 1e6:.0f} MB.")
 
 
-def _take_turns(fleets):
-    """One job at a time. Each release's jobs arrive at evenly spaced seconds of its schedule's minute."""
-    waits = {name: [] for name in fleets}
-    for fleet in fleets.values():
-        # A fleet at rest has a warm process, from its last tick.
-        fleet.function.invoke({})
-    due = [(name, (number + 0.5) * TICK_SECONDS / SAMPLES) for name in fleets for number in range(SAMPLES)]
-    while due:
-        pause, name, second = min((fleets[name].function.until(second), name, second) for name, second in due)
-        due.remove((name, second))
-        time.sleep(pause)
-        waits[name].append(wait := one_job(fleets[name]))
-        parts = " + ".join(f"{seconds:.1f}" for seconds in astuple(wait)[:3])
-        print(
-            f"{name}, {second:.0f} s after a tick: {parts} s, load {os.getloadavg()[0]:.1f}", file=sys.stderr
-        )
-    return waits
+def _job_at(fleet, second):
+    if second:
+        time.sleep(fleet.function.until(second))
+    wait = one_job(fleet)
+    parts = " + ".join(f"{seconds:.1f}" for seconds in astuple(wait)[:3])
+    print(f"{parts} s, load {os.getloadavg()[0]:.1f}", file=sys.stderr)
+    return wait
 
 
 def one_job(fleet):
@@ -106,19 +94,14 @@ def _when(condition, read_log):
 
 def _print_table(waits):
     head(
-        f"Median of {SAMPLES}, and range",
         "Webhook to launch",
         "User data to ready",
         "Ready to runner",
         f"Our share (target: {TARGET_SECONDS} s)",
-        f"Of {RELEASED}'s (target: {TARGET_SHARE})",
         "Left out: launch to user data",
     )
-    ours = {name: [wait.ours for wait in each] for name, each in waits.items()}
-    for name, each in waits.items():
-        *counted, left_out = map(_spread, zip(*map(astuple, each), strict=True))
-        share = statistics.median(ours[name]) / statistics.median(ours[RELEASED])
-        row(name, *counted, _spread(ours[name]), f"{share:.2f}", left_out)
+    *counted, left_out = map(_spread, zip(*map(astuple, waits), strict=True))
+    row(*counted, _spread([wait.ours for wait in waits]), left_out)
 
 
 def _spread(seconds):

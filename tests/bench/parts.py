@@ -1,0 +1,25 @@
+"""The benchmarks, by the names that `make bench ONLY=` takes. Each is a function of a Project and a Scale."""
+
+import subprocess
+import sys
+
+from tests.bench import boots, commands, fleet, trying, usage, wait
+from tests.support import REPOSITORY
+
+UNPRIVILEGED = {
+    "commands": commands.offline,
+    "terraform": commands.against_terraform,
+    "fleet": fleet.measure,
+    "usage": usage.measure,
+}
+# They start throwaway machines or containers.
+NEED_ROOT = {"wait": wait.measure, "boots": boots.measure, "try": trying.measure}
+PARTS = UNPRIVILEGED | NEED_ROOT
+
+
+def rows_at_smallest(part):
+    """Runs a benchmark as `make bench` does, at its smallest size. Gives the rows of its tables."""
+    command = [sys.executable, "-m", "tests.bench", "--smallest", part]
+    done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return [line for line in done.stdout.partition("|---|\n")[2].splitlines() if line.startswith("|")]
