@@ -10,9 +10,23 @@ import sysconfig
 import pytest
 import yaml
 
-from tests.support import REPOSITORY, Project
+from provisioner.contract import tags
+from tests.manual import TEXTS, blocks, typed_lines
+from tests.support import REPOSITORY, Project, tags_of
 
 pytestmark = pytest.mark.slow
+
+# Like XGBoost's: images of another account, both systems and both architectures.
+RUNNERS = """
+images:
+  x64: {platform: linux, arch: x64, owner: "210987654321", name: "ci-linux-amd64-*"}
+  arm: {platform: linux, arch: arm64, owner: "210987654321", name: "ci-linux-arm64-*"}
+  win: {platform: windows, arch: x64, owner: "210987654321", name: "ci-windows-*"}
+runners:
+  gpu: {family: [g4dn.12xlarge], image: x64, spot: "false"}
+  graviton: {cpu: 16, family: [c6g, c7g], image: arm}
+  windows: {cpu: 32, family: [c7i-flex, c7a, c5], image: win, spot: "false"}
+"""
 
 
 class Environment:
@@ -74,11 +88,40 @@ def installs(tmp_path_factory):
     return made
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_init_and_apply_converge(installs, project, way):
-    for command in (["init"], ["apply", "--sandbox", "--yes"], ["plan", "--sandbox", "--check"]):
-        installs[way].run("fleet", *command, cwd=project.folder)
+def converges(environment, project, *commands):
+    for command in (*commands, "fleet apply --sandbox --yes", "fleet plan --sandbox --check"):
+        environment.run(*command.split(), cwd=project.folder)
+
+
+def test_init_and_apply_converge(installs, project):
+    converges(installs["git"], project, "fleet init")
     assert project.groups().keys() == {"linux-gpu", "windows-gpu"}
+
+
+def test_an_imported_fleet_applies_and_then_plans_empty(installs, project):
+    (project.folder / "runs-on.yml").write_text(RUNNERS)
+    converges(
+        installs["wheel"],
+        project,
+        "fleet import runs-on.yml --region us-west-2 --repo acme/app --out fleet.yaml",
+    )
+    assert project.groups("us-west-2").keys() == {"gpu", "graviton", "windows"}
+
+
+def test_the_readmes_first_commands_run_as_typed(installs, project):
+    """`installs` has done what its first two lines do, and its last line runs these tests."""
+    (language, commands), (_, spec) = blocks(TEXTS["README.md"])[:2]
+    _, install, *lines, stop, test = typed_lines(language, commands)
+    assert (install, test) == ("pip install .", "make test")
+    shutil.copytree(REPOSITORY / "examples", project.folder / "examples")
+    installs["clone"].run("bash", "-ec", "\n".join(lines), cwd=project.folder)
+    assert project.file.read_text() == spec
+    assert {
+        pool: "self-hosted" in tags_of(group)[tags.LABELS]
+        for pool, group in project.groups("us-west-2").items()
+    } == dict.fromkeys(("build", "test", "windows"), True)
+    installs["clone"].run("bash", "-ec", stop, cwd=project.folder)
+    assert project.sandbox is None
 
 
 @pytest.mark.parametrize("way", ["wheel", "git", "clone", "index", "editable"])
