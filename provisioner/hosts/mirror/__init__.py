@@ -1,0 +1,1 @@
+"""Mirrors a working tree, with its git history, to a host or a container."""

@@ -1,0 +1,134 @@
+"""Which of the working tree's files a copy has."""
+
+# A Path for each file would slow a large tree.
+# ruff: noqa: PTH114, PTH118
+
+import os
+import stat
+import subprocess
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from provisioner.errors import FleetError
+from provisioner.hosts.mirror.git import Git, reason_of
+from provisioner.hosts.mirror.secrets import looks_secret
+from provisioner.spec.find import repository_root
+from provisioner.text import counted, listed_briefly
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user has asked of a copy."""
+
+    include: Collection[str] = ()  # patterns of files to copy although they look like secrets
+    history: bool = True
+    overwrite: bool = False
+
+
+@dataclass
+class Checkout:
+    """The root's repository, or one within it."""
+
+    git: Git
+    submodules: dict[str, bool] = field(default_factory=dict)  # by path, whether it is checked out
+    sparse: list[str] = field(default_factory=list)  # the paths that git is told not to look at
+
+
+@dataclass
+class Tree:
+    """Names have slashes, and start at the root."""
+
+    root: Path
+    folder: Path  # where the command starts, from the root
+    choice: Choice
+    files: list[str] = field(default_factory=list)
+    executables: set[str] = field(default_factory=set)  # by git's word, for Windows's disks have none
+    withheld: list[str] = field(default_factory=list)
+    checkouts: dict[str, Checkout] = field(default_factory=dict)  # by folder; the root's is "."
+
+    @classmethod
+    def around(cls, here: Path, choice: Choice) -> Self:
+        """Takes what git does not ignore or, outside a repository, all of this folder."""
+        root = repository_root(here)
+        if not root and Path.home().resolve().is_relative_to(here):
+            raise FleetError(
+                f"{here} is not in a git repository, and holds too much to copy.",
+                "Change to your project's folder, and name the spec with -f.",
+            )
+        tree = cls(root or here, here.relative_to(root or here), choice)
+        with git_explained("Make `git status` work there, then repeat the command."):
+            found = dict(tree._in_checkout("")) if root else dict.fromkeys(_all_files(here), False)
+        for name, is_tracked in sorted(found.items()):
+            is_withheld = not is_tracked and not tree._is_included(name) and looks_secret(tree.root, name)
+            (tree.withheld if is_withheld else tree.files).append(name)
+        return tree
+
+    def warning(self) -> str | None:
+        if not self.withheld:
+            return None
+        return (
+            f"Left out {counted(len(self.withheld), 'untracked file')} that may hold a secret: "
+            f"{listed_briefly(self.withheld)}. `--include PATH` copies one."
+        )
+
+    def _is_included(self, name: str) -> bool:
+        """A pattern starts at the current folder or at the root, and a folder stands for all that is in it."""
+        typed = (Path(each) for each in self.choice.include)
+        paths = (
+            os.path.relpath(self.root / start / each, self.root)
+            for each in typed
+            for start in (self.folder, "")
+        )
+        patterns = (path.replace(os.sep, "/") for path in paths)
+        return any(
+            name == each or fnmatchcase(name, each) or name.startswith(f"{each}/") for each in patterns
+        )
+
+    def _in_checkout(self, prefix: str) -> Iterator[tuple[str, bool]]:
+        """Each file, and whether git tracks it."""
+        checkout = self.checkouts[prefix.rstrip("/") or "."] = Checkout(Git(self.root / prefix))
+        top = os.path.join(self.root, prefix)
+
+        @cache
+        def is_real(folder: str) -> bool:
+            """The index can list files in a folder whose place a link has taken."""
+            return not folder or (is_real(folder.rpartition("/")[0]) and not os.path.islink(top + folder))
+
+        for line in checkout.git.fields("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"):
+            is_tracked, mode = line[0] != "?", 0
+            about, name = line[2:].split("\t", 1) if is_tracked else ("", line[2:].rstrip("/"))
+            with suppress(FileNotFoundError, NotADirectoryError):
+                mode = os.lstat(top + name).st_mode if is_real(name.rpartition("/")[0]) else 0
+            if line[0] == "S":
+                checkout.sparse.append(name)
+            if about.startswith("100755"):
+                self.executables.add(prefix + name)
+            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                yield prefix + name, is_tracked
+            elif stat.S_ISDIR(mode):
+                is_checkout = (self.root / prefix / name / ".git").exists()
+                if about.startswith("160000"):
+                    checkout.submodules[name] = is_checkout
+                if is_checkout:
+                    yield from self._in_checkout(f"{prefix}{name}/")
+
+
+@contextmanager
+def git_explained(hint: str) -> Iterator[None]:
+    try:
+        yield
+    except subprocess.CalledProcessError as error:
+        raise FleetError(f"git failed in {error.cmd[2]}: {reason_of(error)}", hint) from None
+
+
+def _all_files(root: Path) -> Iterator[str]:
+    for folder, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name not in (".fleet", ".git")]
+        for path in (Path(folder, name) for name in (*folders, *files) if name != ".git"):
+            if path.is_symlink() or path.is_file():
+                yield path.relative_to(root).as_posix()
