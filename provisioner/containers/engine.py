@@ -5,8 +5,11 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from provisioner.errors import FleetError
@@ -64,16 +67,48 @@ class Engine:
     @property
     def creation_flags(self) -> list[str]:
         """The flags of every container. Committing a container keeps its entry point and its variables."""
-        # Podman would copy this machine's proxy, password and all.
-        own = ["--http-proxy=false"] if self.name == "podman" else []
+        # Either would copy its proxy, password and all. Docker leaves alone a variable that it is given.
+        own = (
+            ["--http-proxy=false"]
+            if self.name == "podman"
+            else [f"--env={name}=" for name in self._docker_proxy]
+        )
         # `env` runs whatever follows it, and so puts the base image's entry point out of the way.
         return ["--pull=never", "--entrypoint=/usr/bin/env", *own]
 
     @property
     def proxy_flags(self) -> list[str]:
-        """Pass Podman's proxy to one process. Docker has its own setting, in the client's config.json."""
-        names = (spelling for name in _PROXY_VARIABLES for spelling in (name, name.upper()))
-        return [f"--env={name}" for name in names if name in os.environ and self.name == "podman"]
+        """Pass the proxy to one process, so that it is in no image, and on no command line."""
+        if self.name == "podman":
+            return [
+                f"--env={each}"
+                for name in _PROXY_VARIABLES
+                for each in (name, name.upper())
+                if each in os.environ
+            ]
+        return [f"--env-file={self._proxy_folder.name}/proxy"] if self._docker_proxy else []
+
+    @cached_property
+    def _docker_proxy(self) -> dict[str, str]:
+        """The variables that Docker's client gives a new container, from its config.json."""
+        folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+        try:
+            by_daemon = json.loads((folder / "config.json").read_bytes()).get("proxies")
+        except (OSError, ValueError):
+            return {}
+        if not by_daemon:
+            return {}
+        daemon = self.attempt("context", "inspect", "--format={{.Endpoints.docker.Host}}") or ""
+        chosen = by_daemon.get(daemon.strip(), by_daemon.get("default")) or {}
+        values = {key.lower().replace("proxy", "_proxy"): value for key, value in chosen.items() if value}
+        return {each: value for name, value in values.items() for each in (name, name.upper())}
+
+    @cached_property
+    def _proxy_folder(self) -> "tempfile.TemporaryDirectory[str]":
+        """Only this user can read it, and it goes with the process."""
+        folder = tempfile.TemporaryDirectory(prefix="fleet-")
+        Path(folder.name, "proxy").write_text("".join(f"{k}={v}\n" for k, v in self._docker_proxy.items()))
+        return folder
 
 
 def architecture(name: str) -> str:
