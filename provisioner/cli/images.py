@@ -45,12 +45,15 @@ def bake(
     force: Annotated[
         bool, typer.Option("--force", help="Bake an unchanged toolchain too, for a current runner and probe.")
     ] = False,
+    fetch: Annotated[bool, typer.Option(help="With --prune, see what the remotes' branches pin.")] = True,
 ) -> None:
     """Make an image with each toolchain installed and tested, and pin it in the lock file."""
     from provisioner.ops import images
 
+    if prune and pool:
+        raise typer.BadParameter("--prune takes no pool, since pools share images.")
     if prune:
-        images.prune(session(file, sandbox, yes))
+        images.prune(session(file, sandbox, yes), fetch=fetch)
     else:
         path = images.bake(session(file, sandbox, yes), pool, parallel, spot=spot, force=force)
         output.note(f"Commit {path}; the next apply launches from these images.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from provisioner.aws.launch import Launcher, offered_types
 from provisioner.errors import FleetError
 from provisioner.images.bake import Bakery, Recipe, already_baked, baked_images, recipes
+from provisioner.images.branches import named_in_git
 from provisioner.images.pins import locked
 from provisioner.images.prune import remove_image, unused_images
 from provisioner.images.store import LockStore
@@ -69,10 +70,14 @@ def bake(
     return store.path
 
 
-def prune(session: Session) -> None:
+def prune(session: Session, *, fetch: bool = True) -> None:
     operator, fleet = session.operator, session.fleet()
     with session.account(fleet.spec) as account:
         unused = unused_images(account, LockStore(session.file, fleet, account).fleet())
+        named = named_in_git(session.file, operator.note, fetch=fetch) if unused else set()
+        if pinned := [image["ImageId"] for image in unused if image["ImageId"] in named]:
+            operator.note(f"Another branch, worktree or spec pins {', '.join(pinned)}.")
+        unused = [image for image in unused if image["ImageId"] not in named]
         operator.result(
             "\n".join(f"{image['ImageId']} {image['Name']}" for image in unused) or "No unused images."
         )
