@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from provisioner.aws.connection import PARALLEL_REQUESTS, Cloud
-from provisioner.aws.storage import put_unless_changed, read_json, write_text
+from provisioner.aws.storage import put_unless_changed, read_record, write_text
 from provisioner.contract import keys
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.contract.usage import Day, Meter, as_json
@@ -25,6 +25,29 @@ def read_days(cloud: Cloud, dates: Iterable[str]) -> list[Day]:
         return [day for day in found if day]
 
 
+def read_all_days(cloud: Cloud, warn: Callable[[str], None]) -> list[Day]:
+    """Every day that can be read, and the open one last."""
+
+    def read(key: str) -> Day | None:
+        try:
+            return _read(cloud, key, _day_in_meter if key == keys.METER else Day.from_json)[0]
+        except UnreadableMessageError as error:
+            warn(str(error))
+            return None
+
+    pages = cloud.s3.get_paginator("list_objects_v2").paginate(Bucket=cloud.bucket, Prefix=keys.USAGE)
+    try:
+        listed = [each["Key"] for page in pages for each in page.get("Contents", [])]
+    except cloud.s3.exceptions.NoSuchBucket:
+        return []
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        return [day for day in threads.map(read, (key for key in listed if key.endswith(".json"))) if day]
+
+
+def _day_in_meter(stored: Mapping[str, Any]) -> Day:
+    return Meter.from_json(stored).day
+
+
 def write_meter(cloud: Cloud, meter: Meter, closed: Iterable[Day], etag: str | None) -> bool:
     """False if another pass has written the meter since it was read.
 
@@ -38,9 +61,9 @@ def write_meter(cloud: Cloud, meter: Meter, closed: Iterable[Day], etag: str | N
 def _read(
     cloud: Cloud, key: str, parse: Callable[[Mapping[str, Any]], _Record]
 ) -> tuple[_Record | None, str | None]:
-    try:
-        stored, etag = read_json(cloud, key)
-        return parse(stored) if etag else None, etag
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        why = error if isinstance(error, UnreadableMessageError) else "If it was changed by hand, delete it."
-        raise UnreadableMessageError(f"s3://{cloud.bucket}/{key} cannot be read. {why}") from None
+    stored = read_record(cloud, key, parse)
+    if stored.damage is not None:
+        raise UnreadableMessageError(
+            f"s3://{cloud.bucket}/{key} cannot be read. If it was changed by hand, delete it."
+        )
+    return stored.record, stored.etag

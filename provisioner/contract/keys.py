@@ -32,8 +32,13 @@ REPOSITORIES = "reconciler/repositories.json"  # a list that is too long for the
 # No rule of the bucket expires these, and no machine may read or write them.
 USAGE = "reconciler/usage/"
 METER = f"{USAGE}meter.json"  # usage.Meter
+USAGE_SERIES = (
+    f"{USAGE}series"  # the id under which a destroy has kept them. It is listed, and deleted, last.
+)
 
 RUNNER = "runner/"
+# Rewritten every few minutes while passes work. A worker with no job leaves when it has long stayed the same.
+HEARTBEAT = f"{RUNNER}heartbeat"
 
 # What comes between a role's id and an instance's id in ${aws:userid}.
 USER_ID_SEPARATOR = ":"

@@ -99,6 +99,18 @@ class Day:
     def of(self, row: str) -> Totals:
         return self.totals.get(row) or self.totals.setdefault(row, Totals())
 
+    def add(self, later: "Day") -> None:
+        """Takes in a later part of the same day."""
+        self.seconds += later.seconds
+        self.gap_seconds += later.gap_seconds
+        for row, totals in later.totals.items():
+            self.of(row).add(totals)
+        changed = (pool for pool, each in later.capacity.items() if self.capacity.get(pool, each) != each)
+        self.resized = sorted({*self.resized, *later.resized, *changed})
+        self.capacity |= later.capacity
+        self.prices = sorted({*self.prices, *later.prices})
+        self.price_problems = sorted({*self.price_problems, *later.price_problems})
+
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         return from_known_keys(cls, {**stored, **_records(stored, totals=Totals, capacity=Capacity)})

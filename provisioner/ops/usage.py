@@ -3,11 +3,15 @@
 import calendar
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
+
+from botocore.exceptions import ClientError
 
 from provisioner.aws.account import cloud_of
 from provisioner.aws.connection import Cloud
+from provisioner.aws.failures import explain
 from provisioner.aws.usage_records import read_days, read_meter
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.contract.rows import CONTROLLER, HOSTS
@@ -15,8 +19,10 @@ from provisioner.contract.usage import GAP_SECONDS, Day, Meter, date_of
 from provisioner.cost.suggestions import Suggestion, suggestions
 from provisioner.cost.usage import PeriodFigures, period_figures
 from provisioner.errors import FleetError
+from provisioner.ops.kept_usage import with_kept_days
 from provisioner.ops.session import Session
 from provisioner.spec.diagnostics import quote
+from provisioner.terraform.state import StateStore
 from provisioner.text import counted
 
 
@@ -77,10 +83,24 @@ def calendar_month(month: str, latest: date) -> Period:
 def fleet_usage(session: Session, period: Period) -> FleetUsage:
     spec = session.spec()
     with session.account(spec) as account:
-        return usage(cloud_of(account, spec), period, time.time())
+        cloud, notes = cloud_of(account, spec), []
+
+        def with_kept(days: list[Day]) -> list[Day]:
+            try:
+                return with_kept_days(cloud, StateStore(spec, account), days, period.dates)
+            except (ClientError, FleetError) as error:
+                # Who may see the figures need not be allowed to read the state.
+                why = error if isinstance(error, FleetError) else explain(error)
+                notes.append(f"Any records from before a destroy are left out. {why.message}")
+                return days
+
+        found = usage(cloud, period, time.time(), with_kept)
+    return replace(found, notes=[*found.notes, *notes])
 
 
-def usage(cloud: Cloud, period: Period, now: float) -> FleetUsage:
+def usage(
+    cloud: Cloud, period: Period, now: float, with_kept: Callable[[list[Day]], list[Day]] = list
+) -> FleetUsage:
     """Reads one object for each day, however many workers there were."""
     try:
         meter, _ = read_meter(cloud)
@@ -89,6 +109,7 @@ def usage(cloud: Cloud, period: Period, now: float) -> FleetUsage:
         raise FleetError(str(error)) from None
     if meter and meter.day.date in period.dates:
         days.append(meter.day)
+    days = with_kept(days)
     present = meter.day.capacity if meter else {}
     rows = sorted({row for day in days for row in (*day.totals, *day.capacity)})
     pools = {row: period_figures(days, [row]) for row in rows if row not in (HOSTS, CONTROLLER)}

@@ -157,6 +157,17 @@ class StateStore:
         else:
             self._s3.delete_object(Bucket=self.bucket, Key=key)
 
+    @property
+    def usage_address(self) -> str:
+        return f"{self}.usage"
+
+    def kept_usage(self) -> dict[str, Any]:
+        """The usage records that destroys have kept, by series and then by date."""
+        return self._read(f"{self.key}.usage") or {}
+
+    def set_kept_usage(self, records: Mapping[str, Any]) -> None:
+        self._s3.put_object(Bucket=self.bucket, Key=f"{self.key}.usage", Body=json.dumps(records))
+
     def is_unfinished(self) -> bool:
         return self._read(f"{self.key}.unfinished") is not None
 
