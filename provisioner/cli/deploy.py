@@ -54,7 +54,10 @@ def apply(
     ] = None,
     allow_destroy: Annotated[
         bool,
-        typer.Option("--allow-destroy", help="Let the apply end workers or hosts, or remove stored data."),
+        typer.Option(
+            "--allow-destroy",
+            help="Let the apply end workers or hosts, remove stored data, or take another repository's fleet.",
+        ),
     ] = False,
     adopt: Annotated[
         bool, typer.Option("--adopt", help="Make a new state from the running fleet, when its own is lost.")
@@ -76,7 +79,7 @@ def destroy(
     format: ReportOutput = ReportFormat.text,
     resources: Resources = False,
 ) -> None:
-    """Remove the whole fleet: its workers, hosts, network, caches and logs."""
+    """Remove the whole fleet: its workers, hosts, network, caches and logs. Its usage records stay."""
     from provisioner.cli.reporting import Audience
     from provisioner.ops import deploy
 

@@ -1,28 +1,32 @@
 """Commands for throwaway hosts."""
 
-import subprocess
 from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from provisioner.cli import output
-from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Spot, Yes
+from provisioner.cli.options import (
+    DEFAULT_FILE,
+    File,
+    Format,
+    Output,
+    Sandbox,
+    Spot,
+    Worker,
+    Yes,
+    time_within,
+)
+from provisioner.cli.passing import History, Include, PassesCommand
 from provisioner.cli.terminal import session
 from provisioner.errors import FleetError
-from provisioner.text import table
 
 app = typer.Typer()
 _PANEL = "Throwaway hosts"
 
 
 def _ttl(text: str) -> timedelta:
-    from provisioner.hosts.lifecycle import parse_ttl
-
-    try:
-        return parse_ttl(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+    return timedelta(seconds=time_within(text, "1m", "7d"))
 
 
 PoolName = Annotated[str, typer.Argument(help="The pool whose toolchain the host gets.")]
@@ -64,7 +68,7 @@ def up(
 
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet hold i-0123456789abcdef0 --ttl 2h")
 def hold(
-    worker: Annotated[str, typer.Argument(help="An instance id, from `fleet status`.")],
+    worker: Worker,
     name: NewName = None,
     ttl: Ttl = "4h",
     force: Annotated[
@@ -92,6 +96,7 @@ def hold(
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet hosts")
 def hosts(file: File = DEFAULT_FILE, sandbox: Sandbox = False, format: Output = Format.text) -> None:
     """List the hosts, with their owner, time left and cost so far."""
+    from provisioner.cli.hosts_text import hosts_text
     from provisioner.hosts.lifecycle import list_hosts
     from provisioner.ops.hosts import open_hosts
 
@@ -100,41 +105,20 @@ def hosts(file: File = DEFAULT_FILE, sandbox: Sandbox = False, format: Output = 
     if format is Format.json:
         output.result_json({"hosts": found})
         return
-    if not found:
-        output.result("No hosts.")
-        return
-    rows = [
-        [
-            *(host[key] for key in ("name", "id", "pool", "type")),
-            _left(host["seconds_left"]),
-            _cost(host["cost"]),
-            host["owner"],
-        ]
-        for host in found
-    ]
-    output.result(table([["NAME", "ID", "POOL", "TYPE", "LEFT", "COST", "OWNER"], *rows], output.width()))
-    for host in found:
-        if host["fault"]:
-            output.result(f"! {host['name']}: {host['fault']}")
-
-
-def _left(seconds: int) -> str:
-    return f"{seconds // 3600}h{seconds % 3600 // 60:02}m" if seconds else "expired"
-
-
-def _cost(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:,.2f}"
+    output.result(hosts_text(found) if found else "No hosts.")
 
 
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet extend debug --ttl 8h")
-def extend(name: HostName, ttl: Ttl, file: File = DEFAULT_FILE, sandbox: Sandbox = False) -> None:
-    """Move a host's deadline to that long from now."""
-    from provisioner.hosts.lifecycle import now
+def extend(
+    name: HostName, ttl: Ttl, file: File = DEFAULT_FILE, sandbox: Sandbox = False, yes: Yes = False
+) -> None:
+    """Move a host's deadline to that long from now. It asks if that is sooner."""
     from provisioner.ops.hosts import open_hosts
 
-    expires = now() + _ttl(ttl)
-    with open_hosts(session(file, sandbox)) as fleet:
-        host = fleet.extend(name, expires)
+    lifetime = _ttl(ttl)
+    with open_hosts(session(file, sandbox, yes)) as fleet:
+        host = fleet.find(name)
+        expires = fleet.extend(host, lifetime)
     sooner = ", which is sooner than before" if expires < host.expires else ""
     output.result(f"{host.name} now ends at {expires:%Y-%m-%d %H:%M} UTC{sooner}.")
 
@@ -148,7 +132,7 @@ def down(name: HostName, file: File = DEFAULT_FILE, sandbox: Sandbox = False, ye
         fleet.down(name)
 
 
-@app.command(rich_help_panel=_PANEL, epilog="Example: fleet ssh debug -- nvidia-smi")
+@app.command(cls=PassesCommand, rich_help_panel=_PANEL, epilog="Example: fleet ssh debug -- nvidia-smi")
 def ssh(
     name: HostName,
     command: Annotated[
@@ -163,16 +147,18 @@ def ssh(
     """Log in to a host through Session Manager."""
     from provisioner.ops.hosts import open_hosts
 
+    if config and command:
+        raise typer.BadParameter("Give --config or a command, not both.")
     with open_hosts(session(file, sandbox)) as fleet:
         fleet.require_ssh()
-        connection = fleet.connect(fleet.find(name))
-    if config:
-        output.verbatim(connection.config_entry())
-    else:
-        raise typer.Exit(subprocess.run(connection.command(*command or [])).returncode)
+        host = fleet.find(name)
+        if config:
+            output.verbatim(fleet.connect(host).config_entry())
+        else:
+            raise typer.Exit(fleet.log_in(host, command or []))
 
 
-@app.command(rich_help_panel=_PANEL, epilog="Example: fleet run linux-gpu -- make test")
+@app.command(cls=PassesCommand, rich_help_panel=_PANEL, epilog="Example: fleet run linux-gpu -- make test")
 def run(
     pool: Annotated[str, typer.Argument(help="A pool, for a new host, or a host that is up, which stays.")],
     command: Annotated[list[str], typer.Argument(help="After --, the command.")],
@@ -183,13 +169,19 @@ def run(
     sandbox: Sandbox = False,
     yes: Yes = False,
     spot: Spot = False,
+    include: Include = None,
+    history: History = True,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Discard the edits that were made in the host's copy.")
+    ] = False,
 ) -> None:
     """Run a command on a host, in a copy of the working tree, and exit with its code."""
+    from provisioner.hosts.mirror.tree import Choice
     from provisioner.ops.hosts import open_hosts
 
-    lifetime = _ttl(ttl)
+    lifetime, copy = _ttl(ttl), Choice(include or (), history, overwrite)
     with open_hosts(session(file, sandbox, yes)) as fleet:
-        code = fleet.run(pool, command, name, lifetime, keep=keep, spot=spot)
+        code = fleet.run(pool, command, name, lifetime, copy, keep=keep, spot=spot)
     raise typer.Exit(code)
 
 

@@ -48,19 +48,33 @@ def _spec_file(context: typer.Context, file: Path) -> Path:
     return file
 
 
-def _api_url(address: str | None) -> str | None:
-    if address:
-        from provisioner.spec.values import is_unencrypted
+def time_within(typed: str, shortest: str, longest: str) -> int:
+    """An option's length of time in seconds. It is written as in the spec."""
+    from provisioner.spec.capacity import parse_seconds
+    from provisioner.spec.values import InvalidValueError
 
-        if is_unencrypted(address):
-            output.warn("--api-url is plain http, so the token travels unencrypted. Use an https:// address.")
-    return address
+    try:
+        total = parse_seconds(typed)
+    except InvalidValueError as error:
+        raise typer.BadParameter(f"{error} {error.hint}") from None
+    if not parse_seconds(shortest) <= total <= parse_seconds(longest):
+        raise typer.BadParameter(f"Write a time from {shortest} to {longest}.")
+    return total
+
+
+def short_time(typed: str | int) -> int:
+    """The parser of an option for which a bare number means seconds."""
+    text = str(typed).strip()
+    return time_within(f"{text}s" if text.isdigit() else text, "1s", "1h")
 
 
 _FILE = "The spec. Without it, the nearest fleet.yaml or fleet.yml up to the repository's root."
 File = Annotated[Path, typer.Option("--file", "-f", help=_FILE, callback=_spec_file)]
 Sandbox = Annotated[
     bool, typer.Option("--sandbox", envvar="FLEET_SANDBOX", help="Use an emulated AWS on this machine.")
+]
+Worker = Annotated[
+    str, typer.Argument(help="An instance id from `fleet status`, or the runner's name in a job's log.")
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Spot = Annotated[bool, typer.Option("--spot", help="Use spot capacity, which has a quota of its own.")]
@@ -78,9 +92,7 @@ Repository = Annotated[str | None, typer.Option("--repo", help="OWNER/NAME.", ri
 PullNumber = Annotated[int | None, typer.Option("--pr", min=1, help="Its number.", rich_help_panel=_COMMENT)]
 ApiUrl = Annotated[
     str | None,
-    typer.Option(
-        "--api-url", callback=_api_url, help="For GitHub Enterprise or Gitea.", rich_help_panel=_COMMENT
-    ),
+    typer.Option("--api-url", help="For GitHub Enterprise or Gitea.", rich_help_panel=_COMMENT),
 ]
 Token = Annotated[
     str | None, typer.Option("--token", help="Better given as GITHUB_TOKEN.", rich_help_panel=_COMMENT)

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from provisioner.cli.hosts_text import hosts_text
 from provisioner.ops.status import FleetStatus, PoolStatus, WorkerStatus, from_now
 from provisioner.text import columns, counted
 
@@ -21,7 +22,10 @@ def status_text(found: FleetStatus, *, brief: bool = False) -> str:
         if brief
         else found.pools
     )
-    return "\n".join([*lines, *(_pool_text(name, found.pools[name], brief=brief) for name in names)])
+    lines += [_pool_text(name, found.pools[name], brief=brief) for name in names]
+    if found.hosts:
+        lines += [f"{counted(len(found.hosts), 'host')}:", hosts_text(found.hosts)]
+    return "\n".join(lines)
 
 
 def _needs_a_look(worker: WorkerStatus) -> bool:

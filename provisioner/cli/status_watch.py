@@ -72,7 +72,7 @@ def _log(format: Format) -> Iterator[View]:
 
     def draw(reading: Reading) -> None:
         nonlocal last
-        now = replace(reading, last_pass=None) if isinstance(reading, FleetStatus) else reading.message
+        now = _without_clocks(reading) if isinstance(reading, FleetStatus) else reading.message
         if now == last:
             return
         last = now
@@ -87,6 +87,11 @@ def _log(format: Format) -> Iterator[View]:
             output.result(f"As of {_clock()}\n{status_text(reading)}\n")
 
     yield draw
+
+
+def _without_clocks(found: FleetStatus) -> FleetStatus:
+    hosts = [host | {"seconds_left": None, "cost": None} for host in found.hosts]
+    return replace(found, last_pass=None, hosts=hosts)
 
 
 def _clock() -> str:

@@ -7,6 +7,7 @@ import typer
 
 from provisioner.cli import output
 from provisioner.cli.options import DEFAULT_FILE, File
+from provisioner.cli.passing import History, Include, PassesCommand
 
 app = typer.Typer()
 
@@ -16,7 +17,7 @@ class EngineName(StrEnum):
     docker = "docker"
 
 
-@app.command("try", rich_help_panel="Spec", epilog="Example: fleet try linux-gpu -- make")
+@app.command("try", cls=PassesCommand, rich_help_panel="Spec", epilog="Example: fleet try linux-gpu -- make")
 def try_(
     context: typer.Context,
     pool: Annotated[str | None, typer.Argument(help="A Linux pool.")] = None,
@@ -42,10 +43,13 @@ def try_(
         bool, typer.Option("--clear-cache", help="First remove all pools' cached steps. Needs no pool.")
     ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print each step's log.")] = False,
+    include: Include = None,
+    history: History = True,
 ) -> None:
     """Build a Linux pool's worker in Podman or Docker, and run a command in it. Needs no AWS."""
     from provisioner.cli.inputs import read_fleet
     from provisioner.cli.steps import StepProgress
+    from provisioner.hosts.mirror.tree import Choice
     from provisioner.ops import trying
 
     if pool is None and not clear_cache:
@@ -53,6 +57,8 @@ def try_(
     if clear_cache:
         output.note(trying.clear_cache(engine))
     if pool is not None:
-        options = trying.Options(image, tag, engine, gpu, use_cache=not no_cache)
+        options = trying.Options(
+            image, tag, engine, gpu, use_cache=not no_cache, copy=Choice(include or (), history)
+        )
         fleet = read_fleet(file, budget=False)
         raise typer.Exit(trying.try_pool(file, fleet, pool, command or [], options, StepProgress(verbose)))

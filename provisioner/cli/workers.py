@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from provisioner.cli import output
-from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox
+from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Worker, short_time
 from provisioner.cli.terminal import session
 from provisioner.text import columns
 
@@ -24,7 +24,10 @@ def status(
     format: Output = Format.text,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date until Ctrl-C.")] = False,
     interval: Annotated[
-        int, typer.Option(min=1, max=3600, metavar="SECONDS", help="The pause between readings of --watch.")
+        int,
+        typer.Option(
+            parser=short_time, metavar="TIME", help="The pause between readings of --watch, such as 30s."
+        ),
     ] = 10,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 3 if the fleet has a problem. It also ends --watch.")
@@ -36,9 +39,10 @@ def status(
     from provisioner.ops.status import fleet_status, watch_status
 
     if watch:
-        found = status_watch.show(watch_status(session(file, sandbox), interval), format, until_concern=check)
+        readings = watch_status(session(file, sandbox), interval, await_first_pass=check)
+        found = status_watch.show(readings, format, until_concern=check)
     else:
-        found = fleet_status(session(file, sandbox))
+        found = fleet_status(session(file, sandbox), await_first_pass=check)
         if format is Format.json:
             output.result_json(asdict(found))
         else:
@@ -54,19 +58,21 @@ def status(
 
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet logs i-0123456789abcdef0 --follow")
 def logs(
-    worker: Annotated[str, typer.Argument(help="An instance id, from `fleet status`.")],
+    worker: Worker,
     file: File = DEFAULT_FILE,
     sandbox: Sandbox = False,
     follow: Annotated[bool, typer.Option("--follow", help="Keep printing until the boot ends.")] = False,
     format: Output = Format.text,
 ) -> None:
     """Show a worker's boot log and step times, also after it is gone."""
+    from provisioner.hosts.lifecycle import instance_id_in
     from provisioner.ops.logs import worker_log
 
     def show(more: str) -> None:
         if format is Format.text:
             output.verbatim(more.removesuffix("\n"))
 
+    worker = instance_id_in(worker)
     log, report = worker_log(session(file, sandbox), worker, show, follow=follow)
     if format is Format.json:
         output.result_json({"worker": worker, **(asdict(report) if report else {}), "log": log})

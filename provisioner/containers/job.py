@@ -6,11 +6,18 @@ from pathlib import Path
 
 from provisioner.containers.cache import KIND_LABEL, StepCache
 from provisioner.containers.container import Container, running
-from provisioner.hosts.remote import command_line
+from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Destination
+from provisioner.hosts.remote import LINUX_PYTHON, command_line
 
 USER, HOME = "fleet", "/home/fleet"
 # What systemd or a login sets, before the job's own environment.
 SESSION = {"HOME": HOME, "USER": USER, "LOGNAME": USER, "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
+
+
+def work_folder(container: Container) -> Destination:
+    flags = ["--interactive", f"--env=HOME={HOME}"]
+    command = container.command(LINUX_PYTHON, *PYTHON_ARGUMENTS, user=USER, flags=flags)
+    return Destination("the container", command, f"{HOME}/work")
 
 
 def run_command(container: Container, command: list[str], folder: Path) -> int:

@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from provisioner.aws import inventory
 from provisioner.aws.account import Account
@@ -15,7 +15,6 @@ from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import did_you_mean, quote
 
-SHORTEST, LONGEST = timedelta(minutes=1), timedelta(days=7)
 POLL_SECONDS = 3
 # EC2 may not list an instance for a while after it has started it.
 LISTING_SECONDS = 120
@@ -58,13 +57,10 @@ class Host:
             return self.instance.launched
 
 
-def parse_ttl(text: str) -> timedelta:
-    match = re.fullmatch(r"(?:(\d{1,3})d)?(?:(\d{1,3}(?:\.\d+)?)h)?(?:(\d{1,5})m)?", text.strip().lower())
-    days, hours, minutes = (float(part or 0) for part in match.groups()) if match else (0, 0, 0)
-    ttl = timedelta(days=days, hours=hours, minutes=minutes)
-    if not SHORTEST <= ttl <= LONGEST:
-        raise ValueError("Write a time from 1m to 7d, such as 90m, 4h or 1d12h.")
-    return ttl
+def instance_id_in(name: str) -> str:
+    """A job's log shows its runner's name, which has the worker's id in it."""
+    found = re.search(r"\bi-[0-9a-f]{8,17}\b", name.lower())
+    return found[0] if found else name
 
 
 def now() -> datetime:
@@ -81,13 +77,17 @@ def temporary_instances(account: Account, fleet: str) -> list[Instance]:
 
 
 def list_hosts(account: Account, fleet: str) -> list[Host]:
-    hosts = (Host(each) for each in temporary_instances(account, fleet) if each.tags[tags.PURPOSE] == "host")
+    return hosts_among(temporary_instances(account, fleet))
+
+
+def hosts_among(instances: Iterable[Instance]) -> list[Host]:
+    hosts = (Host(each) for each in instances if each.tags.get(tags.PURPOSE) == "host")
     return sorted(hosts, key=lambda host: host.name)
 
 
 def find_host(account: Account, fleet: str, name: str) -> Host:
     hosts = list_hosts(account, fleet)
-    found = [host for host in hosts if name in (host.name, host.id)]
+    found = [host for host in hosts if host.name == name or host.id == instance_id_in(name)]
     if not found:
         hint = did_you_mean(name, (host.name for host in hosts)) if hosts else "`fleet up POOL` starts one."
         raise FleetError(f"{fleet} has no host {quote(name)}.", hint)

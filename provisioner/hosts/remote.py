@@ -1,58 +1,50 @@
-"""Runs a command on a host, in a copy of the working tree."""
+"""The lines that a host's shell is given: Bash on Linux, and cmd.exe on Windows."""
 
-import os
+import re
 import shlex
 import subprocess
-import tarfile
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from provisioner.errors import FleetError
+from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Destination
 from provisioner.hosts.ssh import Connection
 
+# Every machine has these, whatever its pool asks for. They are not the job's own Python, which may be any version.
+LINUX_PYTHON, _WINDOWS_PYTHON = "/usr/bin/python3", r"C:\fleet\conda\python.exe"
+_LINUX_WORK, _WINDOWS_WORK = "work", r"C:\w\work"
+_CMD_SYNTAX = re.compile(r'[%^&|<>()!"]')
 
-def working_tree(here: Path) -> tuple[Path, list[str]]:
-    """The repository's root, and the files that git tracks or does not ignore."""
-    found = subprocess.run(["git", "-C", here, "rev-parse", "--show-toplevel"], capture_output=True)
-    if found.returncode:
+
+def work_folder(connection: Connection, windows: bool) -> Destination:
+    python, folder = (_WINDOWS_PYTHON, _WINDOWS_WORK) if windows else (LINUX_PYTHON, _LINUX_WORK)
+    command = connection.command(shell_line([python, *PYTHON_ARGUMENTS], windows), compress=True)
+    return Destination(connection.alias, command, folder, windows)
+
+
+def shell_line(command: list[str], windows: bool) -> str:
+    """One word is a line for the host's shell; several are a program and its arguments."""
+    if windows and any("\n" in word for word in command):
         raise FleetError(
-            f"{here} is not in a git repository.", "`fleet run` copies what git does not ignore."
+            "The command has a line break, at which cmd.exe would drop the rest.",
+            "Join its lines with &&, or put them in a script.",
         )
-    root = Path(os.fsdecode(found.stdout.rstrip(b"\n")))
-    return root, sorted(set(_files(root)))
+    if len(command) == 1:
+        return command[0]
+    return _for_cmd(*command) if windows else shlex.join(command)
 
 
-def _files(repository: Path) -> Iterator[str]:
-    listing = ["git", "-C", str(repository), "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    for name in filter(None, os.fsdecode(subprocess.check_output(listing)).split("\0")):
-        path = repository / name
-        if path.is_symlink() or path.is_file():
-            yield name
-        elif (path / ".git").exists():
-            yield from (f"{name.rstrip('/')}/{inner}" for inner in _files(path))
-
-
-def copy_tree(connection: Connection, root: Path, files: list[str], windows: bool) -> None:
-    unpack = (
-        r"mkdir C:\w\work & tar -xzf - -C C:\w\work" if windows else "mkdir -p work && tar -xzf - -C work"
+def _for_cmd(program: str, *arguments: str) -> str:
+    """Quotes for the program, and then for cmd.exe, which expands % and ends a quotation at \\" too."""
+    quoted = ((word, subprocess.list2cmdline([word])) for word in arguments)
+    escaped = (
+        _CMD_SYNTAX.sub(r"^\g<0>", text) if _CMD_SYNTAX.search(word) else text for word, text in quoted
     )
-    with (
-        # If ssh is gone, its exit code says so below.
-        suppress(BrokenPipeError),
-        subprocess.Popen(connection.command(unpack), stdin=subprocess.PIPE) as ssh,
-        tarfile.open(fileobj=ssh.stdin, mode="w|gz") as archive,
-    ):
-        for name in files:
-            archive.add(root / name, name, recursive=False)
-    if ssh.returncode:
-        raise FleetError("The working tree could not be copied to the host.", "The lines above say why.")
+    return " ".join([f'"{program}"' if re.search(r"[ &()^]", program) else program, *escaped])
 
 
 def command_line(command: list[str], folder: Path, windows: bool) -> str:
-    """One word is a line for the host's shell; several are a program and its arguments."""
-    quoted = subprocess.list2cmdline(command) if windows else shlex.join(command)
-    line = command[0] if len(command) == 1 else quoted
+    """Runs the command in that folder of the working tree's copy."""
+    line = shell_line(command, windows)
     if windows:
-        return 'cd /d "{}" && {}'.format("\\".join([r"C:\w\work", *folder.parts]), line)
-    return f"cd {shlex.quote(Path('work', folder).as_posix())} || exit; {line}"
+        return 'cd /d "{}" && {}'.format("\\".join([_WINDOWS_WORK, *folder.parts]), line)
+    return f"cd {shlex.quote(Path(_LINUX_WORK, folder).as_posix())} || exit; {line}"

@@ -35,9 +35,10 @@ class Connection:
     alias: str
     options: dict[str, str]
 
-    def command(self, *remote: str, terminal: bool = False) -> list[str]:
+    def command(self, *remote: str, terminal: bool = False, compress: bool = False) -> list[str]:
         flags = [f"-o{name}={value}" for name, value in self.options.items()]
-        return ["ssh", "-F", "none", *flags, *(["-t"] if terminal else []), "--", self.alias, *remote]
+        flags += [flag for flag, is_wanted in (("-t", terminal), ("-C", compress)) if is_wanted]
+        return ["ssh", "-F", "none", *flags, "--", self.alias, *remote]
 
     def config_entry(self) -> str:
         return "\n".join(

@@ -6,15 +6,21 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+from botocore.exceptions import ClientError
+
 from provisioner import names
+from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.inventory import groups
 from provisioner.aws.launch import Launcher
+from provisioner.contract.messages import UnreadableMessageError
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.pins import checked_images
 from provisioner.images.store import LockStore
 from provisioner.ops.deployment import Deployment, Proposal
+from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.session import Session
+from provisioner.ops.status import read_status
 from provisioner.render.root import render_lazily, render_without_pools
 from provisioner.review.report import Report
 from provisioner.sandbox.tools import sandbox_engine
@@ -22,6 +28,7 @@ from provisioner.spec.models import Spec
 from provisioner.terraform.engine import users_engine
 from provisioner.terraform.state import StateStore
 from provisioner.terraform.workdir import Workdir
+from provisioner.text import counted, listed_briefly
 from provisioner.toolchain.picks import Fleet
 from provisioner.workspace import local_folder
 
@@ -61,7 +68,8 @@ def apply(
             return report
         if report.destroys and not allow_destroy:
             message = (
-                "The plan ends workers or hosts, or removes a pool or stored data, so nothing was changed."
+                "The plan ends workers or hosts, removes a pool or stored data, or takes the fleet from its "
+                "repositories, so nothing was changed."
             )
             raise FleetError(message, "If that is meant, add --allow-destroy.")
         bucket = "" if deployment.store.exists else f", and create the state bucket {deployment.store.bucket}"
@@ -92,16 +100,40 @@ def destroy(session: Session) -> None:
         notes = [
             f"It also ends the host {host.name} ({host.id}) of {host.owner or 'a bake'}." for host in hosts
         ]
+        notes += running_jobs(session, spec, deployment.account)
         operator.show_report(deployment.report(proposal, notes=notes))
         if proposal.plan.is_empty and not hosts:
             operator.note("There is nothing to destroy.")
             return
         operator.confirm(f"Destroy {spec.name} in {deployment.account}?")
+        store = deployment.store
+        has_usage = store.exists and keep_usage(cloud_of(deployment.account, spec), store, operator.warn)
         # First, since the network cannot go while they are in it.
         Launcher(deployment.account, operator.note).terminate(*(host.id for host in hosts))
         if not proposal.plan.is_empty:
             deployment.apply(proposal)
-    operator.note(f"Destroyed. Baked images stay, as does the state bucket {deployment.store.bucket}.")
+    operator.note(f"Destroyed. Baked images stay, as does the state bucket {store.bucket}.")
+    if has_usage:
+        operator.note("That has the usage records, and `fleet usage` still reads them.")
+
+
+def running_jobs(session: Session, spec: Spec, account: Account) -> list[str]:
+    """Notes on the jobs that a destroy ends. Nothing that is wrong with a fleet may keep it from being destroyed."""
+    try:
+        found = read_status(session, spec, account)
+    except (ClientError, FleetError, UnreadableMessageError):
+        return ["Its workers may be running jobs: `fleet status` shows why that cannot be told."]
+    notes = []
+    for name, pool in found.pools.items():
+        if busy := [worker.id for worker in pool.workers if worker.job == "busy"]:
+            notes.append(
+                f"It ends the jobs of {counted(len(busy), 'busy worker')} in {name}: {listed_briefly(busy)}."
+            )
+        if unknown := [worker.id for worker in pool.workers if worker.state == "ready" and not worker.job]:
+            notes.append(
+                f"Nothing tells whether these workers of {name} are busy: {listed_briefly(unknown)}."
+            )
+    return notes
 
 
 def unlock(session: Session, lock_id: str) -> None:

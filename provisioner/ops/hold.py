@@ -31,6 +31,7 @@ _PROGRESS_SECONDS = 60
 
 def hold_worker(hosts: Hosts, worker: str, name: str | None, ttl: timedelta, *, force: bool = False) -> Host:
     """Asks, and holds the worker. Repeating it finishes a hold that was interrupted."""
+    worker = lifecycle.instance_id_in(worker)
     hold = _find(hosts, worker)
     hold.require_agent()
     scheduler = None if force else _scheduler(hosts)
@@ -38,6 +39,8 @@ def hold_worker(hosts: Hosts, worker: str, name: str | None, ttl: timedelta, *, 
     name = name or before or f"{hold.pool[:58]}-{worker[-4:]}"
     if name != before:
         hosts.require_free_name(name)
+    if before:
+        hosts.confirm_if_sooner(Host(hold.instance), ttl)
     hold.confirm(name, ttl, force=force)
     if scheduler:
         scheduler.hold(worker, "fleet hold")

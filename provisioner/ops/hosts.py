@@ -4,7 +4,7 @@ import re
 import secrets
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -16,15 +16,19 @@ from provisioner.aws.account import Account
 from provisioner.aws.inventory import Group
 from provisioner.aws.launch import Launcher, LaunchRequest, applied_group
 from provisioner.aws.pricing import account_prices
-from provisioner.aws.reports import read_health
 from provisioner.contract import tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.hosts import lifecycle, remote, ssh
 from provisioner.hosts.lifecycle import Host
+from provisioner.hosts.listing import describe_hosts, runs_windows
+from provisioner.hosts.mirror.send import mirror
+from provisioner.hosts.mirror.tree import Choice, Tree
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
+from provisioner.ops.unapplied import warn_if_unapplied
 from provisioner.spec.diagnostics import quote
+from provisioner.spec.find import repository_root
 from provisioner.spec.models import Spec
 from provisioner.text import counted
 from provisioner.workspace import local_folder
@@ -49,7 +53,7 @@ class Hosts:
         return self._groups[pool]
 
     def is_windows(self, pool: str) -> bool:
-        return _runs_windows(self.group(pool).tags)
+        return runs_windows(self.group(pool).tags)
 
     def find(self, name: str) -> Host:
         return lifecycle.find_host(self.account, self.spec.name, name)
@@ -59,6 +63,12 @@ class Hosts:
             raise FleetError(
                 f"{quote(name)} cannot name a host.", "Use up to 63 letters, digits, '.', '-' and '_'."
             )
+        # `fleet run` takes any of these in the same place.
+        if re.fullmatch(r"(?i)i-[0-9a-f]{8,17}", name):
+            raise FleetError(f"{name} is an instance's id, and cannot name a host.", "Choose another --name.")
+        pools = {*inventory.groups(self.account.autoscaling, self.spec.name), *self.spec.pools}
+        if name.lower() in {pool.lower() for pool in pools}:
+            raise FleetError(f"{name} is a pool's name, and cannot name a host.", "Choose another --name.")
         if any(host.name == name for host in lifecycle.list_hosts(self.account, self.spec.name)):
             raise FleetError(f"There is a host named {name} already.", "Choose another --name.")
 
@@ -82,6 +92,7 @@ class Hosts:
         """Shows the price, asks, and starts one."""
         group, name = self.group(pool), name or f"{pool[:58]}-{secrets.token_hex(2)}"
         self.require_free_name(name)
+        warn_if_unapplied(self.file, self.account, group, self.operator)
         self.tell_price(pool, group.types, ttl)
         if spot:
             self.operator.note("On spot it costs at most that, and AWS can end it sooner, with its disk.")
@@ -108,6 +119,11 @@ class Hosts:
         folder = local_folder(self.file, "ssh")
         return ssh.connect(self.account, self.group(host.pool), host, folder, tunnel, self.operator.note)
 
+    def log_in(self, host: Host, command: list[str]) -> int:
+        """Runs a command, or else a shell, and gives its exit code."""
+        line = [remote.shell_line(command, self.is_windows(host.pool))] if command else []
+        return subprocess.run(self.connect(host).command(*line)).returncode
+
     def up(
         self, pool: str, name: str | None, ttl: timedelta, *, spot: bool = False
     ) -> tuple[Host, BootStatus | None]:
@@ -124,6 +140,7 @@ class Hosts:
         command: list[str],
         name: str | None,
         ttl: timedelta,
+        copy: Choice,
         *,
         keep: bool,
         spot: bool = False,
@@ -133,21 +150,30 @@ class Hosts:
         `pool` names the pool of a new host, or else a host that is up, which then stays.
         """
         here = Path.cwd().resolve()
-        root, files = remote.working_tree(here)
+        if not repository_root(here):
+            raise FleetError(
+                f"{here} is not in a git repository.", "`fleet run` copies what git does not ignore."
+            )
+        tree = Tree.around(here, copy)
+        if warning := tree.warning():
+            self.operator.warn(warning)
         self.require_ssh()
+        host = self._host_to_run_on(pool)
+        windows = self.is_windows(host.pool if host else pool)
+        line = remote.command_line(command, tree.folder, windows)
 
         def run_on(host: Host) -> int:
-            connection, windows = self.connect(host), self.is_windows(host.pool)
-            self.operator.note(f"Copying {counted(len(files), 'file')}...")
-            remote.copy_tree(connection, root, files, windows)
-            line = remote.command_line(command, here.relative_to(root), windows)
+            connection, operator = self.connect(host), self.operator
+            operator.note(f"Mirroring {counted(len(tree.files), 'file')}...")
+            to = remote.work_folder(connection, windows)
+            copied = mirror(tree, to, local_folder(self.file, "mirror"), operator.warn)
+            operator.note(f"Sent {counted(copied.sent, 'file')}, and removed {copied.removed:,}.")
             has_terminal = bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
             return subprocess.run(connection.command(line, terminal=has_terminal)).returncode
 
-        if pool not in inventory.groups(self.account.autoscaling, self.spec.name) and any(
-            pool in (host.name, host.id) for host in lifecycle.list_hosts(self.account, self.spec.name)
-        ):
-            return run_on(self.find(pool))
+        if host:
+            self._warn_if_outdated(host)
+            return run_on(host)
         with self.launcher() as launcher:
             host = self.launch(launcher, pool, name, ttl, spot)
             if keep:
@@ -159,11 +185,39 @@ class Hosts:
                 )
             return run_on(host)
 
-    def extend(self, name: str, expires: datetime) -> Host:
-        """Moves a host's deadline. Gives the host as it was before."""
-        host = self.find(name)
+    def _host_to_run_on(self, name: str) -> Host | None:
+        """None for a pool. One that was applied after a host took its name must not start a second machine."""
+        hosts = lifecycle.list_hosts(self.account, self.spec.name)
+        named = [host for host in hosts if name in (host.name, host.id)]
+        if named and name in inventory.groups(self.account.autoscaling, self.spec.name):
+            raise FleetError(
+                f"{name} is the name of a pool and of a host.",
+                f"For the host, write its id, {named[0].id}. For a new one, `fleet up {name}` starts it.",
+            )
+        return self.find(name) if named else None
+
+    def _warn_if_outdated(self, host: Host) -> None:
+        group = self.group(host.pool)
+        warn_if_unapplied(self.file, self.account, group, self.operator)
+        if host.instance.tags.get(tags.BUNDLE, group.bundle) != group.bundle:
+            self.operator.warn(
+                f"{host.name} was started before the last change to the pool {host.pool}, and does not have it. "
+                f"`fleet up {host.pool}` starts a host that does."
+            )
+
+    def extend(self, host: Host, ttl: timedelta) -> datetime:
+        """Moves a host's deadline, and gives the new one."""
+        self.confirm_if_sooner(host, ttl)
+        expires = lifecycle.now() + ttl
         lifecycle.extend(self.account, self.group(host.pool), host, expires)
-        return host
+        return expires
+
+    def confirm_if_sooner(self, host: Host, ttl: timedelta) -> None:
+        if (expires := lifecycle.now() + ttl) < host.expires:
+            self.operator.confirm(
+                f"{host.owner}'s host {host.name} has until {host.expires:%Y-%m-%d %H:%M} UTC. "
+                f"End it sooner, at {expires:%Y-%m-%d %H:%M} UTC, with all that is on its disk?"
+            )
 
     def down(self, name: str) -> None:
         host = self.find(name)
@@ -171,38 +225,8 @@ class Hosts:
         self.launcher().terminate(host.id)
 
     def describe(self, hosts: list[Host]) -> list[dict[str, Any]]:
-        prices, now = account_prices(self.account, {host.instance.type for host in hosts}), lifecycle.now()
-
-        def cost(host: Host) -> float | None:
-            hourly = prices.hourly.get((host.instance.type, _runs_windows(host.instance.tags)))
-            return hourly and round(hourly * max(0, (now - host.since) / timedelta(hours=1)), 2)
-
         groups = inventory.groups(self.account.autoscaling, self.spec.name) if hosts else {}
-
-        def fault(host: Host) -> str | None:
-            group = groups.get(host.pool)
-            health = read_health(self.account.s3, group.reports, host.id) if group else None
-            return health.fault if health else None
-
-        return [
-            {
-                "name": host.name,
-                "id": host.id,
-                "pool": host.pool,
-                "type": host.instance.type,
-                "owner": host.owner,
-                "expires": host.expires.isoformat(),
-                "seconds_left": max(0, int((host.expires - now).total_seconds())),
-                "cost": cost(host),
-                "held": host.was_worker,
-                "fault": fault(host),
-            }
-            for host in hosts
-        ]
-
-
-def _runs_windows(own_tags: Mapping[str, str]) -> bool:
-    return own_tags.get(tags.OS, "").startswith("windows")
+        return describe_hosts(self.account, groups, hosts)
 
 
 @contextmanager

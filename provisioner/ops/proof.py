@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from provisioner.check import check
+from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
 from provisioner.ops.specs import load_fleet
 from provisioner.review.diff import git_reader
-from provisioner.review.proof import Trial, plan_trials, with_results
+from provisioner.review.proof import Outcome, Trial, plan_trials, with_results
 
 
 def trials(
@@ -19,4 +20,9 @@ def trials(
     labels = {arch: label.strip() for arch, label in runners.items()}
     offered = {arch: label for arch, label in labels.items() if label.lower() not in ("", "none")}
     planned = plan_trials(head, before, offered)
+    # Where nothing was to be tried, no job has made the folder.
+    if results and not results.is_dir() and any(trial.outcome is Outcome.TO_TRY for trial in planned):
+        raise FleetError(
+            f"--results {results} is not a folder.", "Name the one with each try's KEY.exit and KEY.log."
+        )
     return with_results(planned, results) if results else planned

@@ -4,7 +4,8 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from provisioner.aws import inventory
 from provisioner.aws.account import Account, cloud_of
@@ -20,7 +21,8 @@ from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Node
 from provisioner.contract.ledger import Ledger, UnmatchedJob, UnservedJob
 from provisioner.errors import FleetError
-from provisioner.hosts.lifecycle import Host
+from provisioner.hosts.lifecycle import Host, hosts_among
+from provisioner.hosts.listing import describe_hosts
 from provisioner.ops.session import Session
 from provisioner.permissions.policy import partition_of
 from provisioner.spec.load import load
@@ -28,6 +30,9 @@ from provisioner.spec.models import Spec
 from provisioner.text import counted
 
 _SILENT_MINUTES = 10
+# For the rest of a first apply, and then the minute until its schedule fires.
+_FIRST_PASS_WITHIN = timedelta(minutes=4)
+_FIRST_PASS_POLL_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,8 @@ class FleetStatus:
     notices: list[str] = field(default_factory=list)
     last_pass: str | None = None  # of the reconciler
     ci_problem: str | None = None  # why the CI system could not be asked about its nodes
+    hosts: list[dict[str, Any]] = field(default_factory=list)  # as `fleet hosts` gives them
+    awaits_first_pass: bool = False  # the fleet has pools, and the reconciler has never run
 
     def concerns(self) -> list[str]:
         """Name, in a few words each, what someone has to look at. `status --check` fails on any."""
@@ -98,6 +105,7 @@ class FleetStatus:
         found = {
             "the fleet has no pools": not self.pools,
             "the reconciler has a problem": self.problems,
+            "the reconciler has never made a pass (`fleet reconcile` makes one)": self.awaits_first_pass,
             "the CI system could not be asked": self.ci_problem,
             f"{counted(stuck, 'job')} cannot be served": stuck,
             f"{counted(failed, 'worker')} failed": failed,
@@ -115,49 +123,78 @@ class SchedulerView:
     queued: Mapping[str, int]
 
 
-def fleet_status(session: Session) -> FleetStatus:
+def fleet_status(session: Session, *, await_first_pass: bool = False) -> FleetStatus:
     spec = session.spec()
     with session.account(spec) as account:
-        found = _read(session, spec, account)
+        found = _first_reading(session, spec, account, await_first_pass)
     if found.ci_problem:
         session.operator.warn(found.ci_problem)
     return found
 
 
-def watch_status(session: Session, seconds: float) -> Iterator[FleetStatus | FleetError]:
+def watch_status(
+    session: Session, seconds: float, *, await_first_pass: bool = False
+) -> Iterator[FleetStatus | FleetError]:
     """Read the status again and again. After the first reading a failure is yielded, since it may pass."""
     spec = session.spec()
     with session.account(spec) as account:
-        yield _read(session, spec, account)
+        yield _first_reading(session, spec, account, await_first_pass)
         while True:
             time.sleep(seconds)
             try:
                 with explained():
-                    yield _read(session, spec, account)
+                    yield read_status(session, spec, account)
             except FleetError as error:
                 yield error
 
 
-def _read(session: Session, spec: Spec, account: Account) -> FleetStatus:
+def _first_reading(session: Session, spec: Spec, account: Account, await_first_pass: bool) -> FleetStatus:
+    """A check right after a first apply must neither fail for being early nor pass a reconciler that never runs."""
+    found = read_status(session, spec, account)
+    if await_first_pass and found.awaits_first_pass and not found.problems and not session.sandbox:
+        session.operator.note("The fleet is new. Waiting for the reconciler's first pass...")
+        while found.awaits_first_pass and not found.problems:
+            time.sleep(_FIRST_PASS_POLL_SECONDS)
+            found = read_status(session, spec, account)
+    return found
+
+
+def read_status(session: Session, spec: Spec, account: Account) -> FleetStatus:
     cloud, scheduler, ci_problem = cloud_of(account, spec), None, None
     try:
         scheduler = _ask_scheduler(session, spec)
     except FleetError as error:
         # A CI system that is down must not hide the workers.
         ci_problem = f"{error.message} {error.hint}"
-    found = status(cloud, inventory.groups(cloud.autoscaling, spec.name), scheduler)
+    groups, instances = (
+        inventory.groups(cloud.autoscaling, spec.name),
+        inventory.instances(cloud.ec2, spec.name),
+    )
+    found = status(cloud, groups, scheduler, instances=instances)
+    silence = _first_pass_overdue(cloud) if found.awaits_first_pass else reconciler_silence(found.last_pass)
     # A pool's role has its group's name.
     roles = f"arn:{partition_of(spec.region)}:iam::{account.id}:role/"
     return replace(
         found,
         pools={name: replace(pool, role=roles + pool.group) for name, pool in found.pools.items()},
         # The sandbox runs no schedule.
-        problems=[*([] if session.sandbox else reconciler_silence(found.last_pass)), *found.problems],
+        problems=[*([] if session.sandbox else silence), *found.problems],
         fleet=spec.name,
         location=str(account),
         webhook_url=webhook_url(account, spec),
         ci_problem=ci_problem,
+        hosts=describe_hosts(account, groups, hosts_among(instances.values())),
     )
+
+
+def _first_pass_overdue(cloud: Cloud) -> list[str]:
+    pages = cloud.autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
+        Filters=[inventory.of_fleet(cloud.fleet)]
+    )
+    now = datetime.now(UTC)
+    if now - min(pages.search("AutoScalingGroups[].CreatedTime"), default=now) < _FIRST_PASS_WITHIN:
+        return []
+    return [_silence("has never made a pass")]
 
 
 def reconciler_silence(last_pass: str | None) -> list[str]:
@@ -166,11 +203,15 @@ def reconciler_silence(last_pass: str | None) -> list[str]:
     )
     if minutes < _SILENT_MINUTES:
         return []
-    return [
-        f"The reconciler has made no pass for {counted(int(minutes), 'minute')}, and should make one each minute. "
+    return [_silence(f"has made no pass for {counted(int(minutes), 'minute')}")]
+
+
+def _silence(what: str) -> str:
+    return (
+        f"The reconciler {what}, and should make one each minute. "
         "`fleet reconcile` makes one here and shows what fails, and `fleet plan` shows whether its function "
         "or schedule was changed."
-    ]
+    )
 
 
 def _ask_scheduler(session: Session, spec: Spec) -> SchedulerView | None:
@@ -186,9 +227,11 @@ def status(
     scheduler: SchedulerView | None = None,
     *,
     changed: Collection[str] = (),
+    instances: Mapping[str, Instance] | None = None,
 ) -> FleetStatus:
     """In a large fleet most ready workers are as the reconciler last saw them. Those in `changed` are read."""
-    instances, (ledger, _) = inventory.instances(cloud.ec2, cloud.fleet), read_ledger(cloud)
+    instances = inventory.instances(cloud.ec2, cloud.fleet) if instances is None else instances
+    ledger, ledger_version = read_ledger(cloud)
     nodes, queued = (scheduler.nodes, scheduler.queued) if scheduler else ({}, ledger.queued)
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
         launch_problems = {
@@ -225,23 +268,22 @@ def status(
                 if host.was_worker and host.pool == pool
             ],
         )
-    more = ledger.supplement
+    more, last_pass = ledger.supplement, _last_pass(cloud, groups, ledger)
     return FleetStatus(
         pools,
         ledger.problems,
         unmatched=more.unmatched,
         unserved=more.unserved,
         notices=more.notices,
-        last_pass=_last_pass(cloud, groups, ledger),
+        last_pass=last_pass,
+        awaits_first_pass=bool(groups) and not (last_pass or ledger_version),
     )
 
 
 def _last_pass(cloud: Cloud, groups: Mapping[str, Group], ledger: Ledger) -> str | None:
     """The ledger has the time only where passes poll a queue. Every pass takes the lease."""
-    if any(group.takes_queued_jobs for group in groups.values()):
-        moment = datetime.fromtimestamp(polled, UTC) if (polled := ledger.supplement.polled) else None
-    else:
-        moment = last_leased(cloud)
+    polled = any(group.takes_queued_jobs for group in groups.values()) and ledger.supplement.polled
+    moment = datetime.fromtimestamp(polled, UTC) if polled else last_leased(cloud)
     return moment.isoformat() if moment else None
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from provisioner import catalog
@@ -13,8 +13,9 @@ from provisioner.containers.cache import StepCache
 from provisioner.containers.container import Container, running
 from provisioner.containers.engine import Engine, EngineError, find_engine
 from provisioner.containers.plan import Plan
-from provisioner.containers.tree import Tree
 from provisioner.errors import FleetError
+from provisioner.hosts.mirror.send import mirror
+from provisioner.hosts.mirror.tree import Choice, Tree
 from provisioner.ops.specs import pick_pool
 from provisioner.sandbox.conda import cache_folder
 from provisioner.spec.diagnostics import quote
@@ -35,6 +36,7 @@ class Options:
     engine: str | None = None
     gpu: bool | None = None  # default: if the pool's workers have one, and this machine too
     use_cache: bool = True
+    copy: Choice = field(default_factory=Choice)
 
 
 def try_pool(
@@ -43,7 +45,9 @@ def try_pool(
     """Return the command's exit code, or 0 without a command."""
     began, pool = time.monotonic(), pick_pool(fleet, name)
     _check_request(pool, options)
-    tree = Tree.around(Path.cwd().resolve()) if command else None
+    tree = Tree.around(Path.cwd().resolve(), options.copy) if command else None
+    if tree and (warning := tree.warning()):
+        progress.warn(warning)
     engine = find_engine(options.engine)
     _check_engine(pool, engine, progress)
 
@@ -79,7 +83,7 @@ def try_pool(
         if with_gpu:
             _test_gpu(builder, container, plan)
             announce()
-        return _run_in_copy(container, tree, command, progress) if tree else 0
+        return _run_in_copy(file, container, tree, command, progress) if tree else 0
 
 
 def clear_cache(engine: str | None) -> str:
@@ -155,12 +159,7 @@ def _test_gpu(builder: Builder, container: Container, plan: Plan) -> None:
         raise
 
 
-def _run_in_copy(container: Container, tree: Tree, command: list[str], progress: Progress) -> int:
+def _run_in_copy(file: Path, container: Container, tree: Tree, command: list[str], progress: Progress) -> int:
     with progress.working(f"Copying {counted(len(tree.files), 'file')}"):
-        tree.copy_to(container)
-        for repository in tree.repositories():
-            if not tree.copy_commit(container, repository):
-                progress.warn(
-                    f"The last commit of {tree.root / repository} was not copied, so git will fail there."
-                )
+        mirror(tree, job.work_folder(container), local_folder(file, "mirror"), progress.warn)
     return job.run_command(container, command, tree.folder)

@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
+from provisioner.aws import inventory
+from tests.reconciler.bare import report
 from tests.reconciler.deployed import Deployed
 from tests.support import spec_of, tags_of
 
@@ -59,6 +61,28 @@ def test_up_shows_the_price_asks_and_starts_a_host_outside_the_group(fleet):
         in base64.b64decode(user_data["UserData"]["Value"]).decode()
     )
     assert "already" in fleet.run("up", "gpu", "--name", "debug", "--yes", expect=1).stderr
+    assert "a pool's name" in fleet.run("up", "gpu", "--name", "Twin", "--yes", expect=1).stderr
+
+
+def test_up_says_how_the_spec_differs_from_the_applied_pool(fleet):
+    def said(pools):
+        fleet.write(SPEC | {"pools": pools})
+        return fleet.run("up", "gpu", input="n\n", expect=1).stderr
+
+    try:
+        assert "differs: cuda 12.8.1 → 12.9.1" in said({"gpu": GPU | {"cuda": "12.9"}})
+        assert "does not have it" in said({"other": GPU})
+        assert "has errors" in said({"gpu": GPU | {"cuda": "1"}})
+        assert "last applied" not in said({"gpu": GPU | {"size": 3}})
+    finally:
+        fleet.write(SPEC)
+
+
+def test_status_has_the_hosts_and_fails_a_check_until_the_first_pass(fleet):
+    assert "never made a pass" in fleet.run("status", "--check", expect=3).stderr
+    fleet.run("reconcile")
+    (shown,), (listed,) = fleet.json("status", "--check")["hosts"], fleet.json("hosts")["hosts"]
+    assert (shown["name"], shown["state"], shown.keys()) == ("debug", "running", listed.keys())
 
 
 def test_extend_moves_both_deadlines_and_the_plan_stays_empty(fleet):
@@ -68,6 +92,9 @@ def test_extend_moves_both_deadlines_and_the_plan_stays_empty(fleet):
     assert key.endswith(f":{host['id']}/expires")
     assert int(told) == datetime.fromisoformat(host["expires"]).timestamp()
     assert host["seconds_left"] > 25 * 3600
+    assert "End it sooner" in fleet.run("extend", "debug", "--ttl", "1m", expect=1).stderr
+    assert fleet.json("hosts")["hosts"][0]["expires"] == host["expires"]
+    assert "sooner than before" in fleet.run("extend", "debug", "--ttl", "8 hours", "--yes").stdout
     fleet.run("plan", "--check")
 
 
@@ -142,12 +169,20 @@ def test_prune_removes_only_unused_images_with_their_snapshots(fleet):
     ec2, spec = fleet.client("ec2"), yaml.safe_load(fleet.file.read_text())
     unused = fleet.run("bake", "gpu", "--yes", "--spot").stdout.split()[1]
     assert fleet.run("bake", "--prune").stdout == "No unused images.\n"
+    # The sandbox keeps its images' ids out of the lock file, so this branch is given one.
+    (fleet.folder / "other.lock").write_text(f"baked: {{id: {unused}}}")
+    fleet.commit()
+    fleet.git("branch", "other")
+    fleet.git("rm", "other.lock")
+    fleet.commit()
     spec["pools"]["gpu"]["cuda"] = "12.6"
     fleet.write(spec)
     fleet.run("lock")
     snapshot = ec2.describe_images(ImageIds=[unused])["Images"][0]["BlockDeviceMappings"][0]["Ebs"][
         "SnapshotId"
     ]
+    assert f"pins {unused}" in fleet.run("bake", "--prune", "--yes").stderr
+    fleet.git("branch", "--delete", "other")
     assert fleet.run("bake", "--prune", "--yes").stdout.split()[::2] == [unused]
     assert len(ec2.describe_images(Owners=["self"])["Images"]) == 2
     assert snapshot not in {each["SnapshotId"] for each in ec2.describe_snapshots()["Snapshots"]}
@@ -176,8 +211,14 @@ def test_doctor_reports_each_check_and_a_vanished_image(fleet, tmp_path):
     assert "No AWS credentials" in fleet.run("doctor", env={"FLEET_SANDBOX": "0"}, expect=1).stdout
 
 
-def test_destroy_names_the_live_hosts_and_ends_them(fleet):
+def test_destroy_names_the_hosts_and_busy_workers_and_keeps_the_usage_records(fleet):
     (host,) = fleet.json("hosts")["hosts"]
-    assert f"ends the host debug ({host['id']})" in fleet.run("destroy", "--yes").stdout
+    (worker,), used = workers(fleet), fleet.json("usage")["total"]
+    report(fleet.client("s3"), inventory.groups(fleet.client("autoscaling"), "test")["gpu"], worker)
+    shown = fleet.run("destroy", "--yes").stdout
+    assert f"ends the host debug ({host['id']})" in shown
+    assert f"whether these workers of gpu are busy: {worker}" in shown
+    assert used["machine_hours"] > 0
+    assert fleet.json("usage")["total"] == used
     assert instance(fleet, host["id"])["State"]["Name"] == "terminated"
     assert fleet.client("lambda").list_functions()["Functions"] == []

@@ -1,21 +1,9 @@
 from pathlib import Path
 
-from provisioner.hosts.remote import command_line, working_tree
+import pytest
 
-
-def test_the_working_tree_is_what_git_does_not_ignore(project):
-    for name in ("tracked", "deleted", "new file", "build/out.o", "nested/inner"):
-        (project.folder / name).parent.mkdir(exist_ok=True)
-        (project.folder / name).touch()
-    (project.folder / ".gitignore").write_text("build/\n")
-    project.git("init")
-    project.git("add", "tracked", "deleted")
-    project.git("init", "nested")
-    (project.folder / "deleted").unlink()
-    assert working_tree(project.folder / "build") == (
-        project.folder,
-        [".gitignore", "nested/inner", "new file", "tracked"],
-    )
+from provisioner.errors import FleetError
+from provisioner.hosts.remote import command_line, shell_line
 
 
 def test_arguments_stay_arguments_and_one_word_is_a_shell_line():
@@ -24,3 +12,22 @@ def test_arguments_stay_arguments_and_one_word_is_a_shell_line():
     )
     assert command_line(["make && make test"], Path(), False) == "cd work || exit; make && make test"
     assert command_line(["cl", "a b.c"], Path("src"), True) == r'cd /d "C:\w\work\src" && cl "a b.c"'
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [
+        (["ctest", "-R", "a|b"], "ctest -R a^|b"),
+        (["echo", "%PATH%", "a & b", ""], 'echo ^%PATH^% ^"a ^& b^" ""'),
+        (["cl", '/DX="y"', "a>b"], r'cl /DX=\^"y\^" a^>b'),
+        ([r"C:\Program Files (x86)\a.exe", "^"], r'"C:\Program Files (x86)\a.exe" ^^'),
+        (["dir & echo %CD%"], "dir & echo %CD%"),
+    ],
+)
+def test_cmd_takes_no_argument_for_its_own_syntax(command, line):
+    assert shell_line(command, windows=True) == line
+
+
+def test_a_line_break_is_refused_on_windows():
+    with pytest.raises(FleetError, match="line break"):
+        shell_line(["python", "-c", "a\nb"], windows=True)

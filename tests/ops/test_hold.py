@@ -1,5 +1,5 @@
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -7,7 +7,6 @@ from provisioner.aws import inventory
 from provisioner.aws.control import terminate_worker
 from provisioner.contract import keys, tags
 from provisioner.errors import FleetError
-from provisioner.hosts.lifecycle import parse_ttl
 from provisioner.ops.hold import hold_worker
 from provisioner.ops.hosts import Hosts
 from provisioner.ops.operator import Operator
@@ -51,7 +50,9 @@ def test_a_busy_github_worker_becomes_a_host_and_its_pool_gets_another(bare):
     assert "until it ends" in run("hold", worker, input="n\n", expect=1).stderr
     assert tags.EXPIRES not in instance(bare, worker).tags
 
-    host = bare.project.json("hold", worker, "--name", "crash", "--ttl", "2h", "--yes")
+    runner = f"fleet-0a1b2c3d-{worker}-4e5f60"
+    assert bare.project.json("logs", f"'{runner}'")["worker"] == worker
+    host = bare.project.json("hold", runner, "--name", "crash", "--ttl", "2h", "--yes")
     assert (host["id"], host["held"], host["fault"]) == (worker, True, fault)
     group = bare.group(pool)
     assert (len(group.instances), worker in group.instances) == (1, False)
@@ -89,6 +90,8 @@ def test_a_jenkins_worker_leaves_its_group_only_after_its_job(bare):
         bare.change_bundle("jenkins")
         controller.agents[worker].builds = 0
         assert bare.project.json("roll", "jenkins", "--yes", env=controller.env)["ended"] == []
+        sooner = bare.project.run("hold", worker, "--ttl", "1m", env=controller.env, expect=1)
+        assert "End it sooner" in sooner.stderr
         bare.project.run("hold", worker, "--yes", env=controller.env)
     assert worker not in bare.group("jenkins").instances
     assert instance(bare, worker).tags[tags.HOST] == f"jenkins-{worker[-4:]}"
@@ -112,4 +115,4 @@ def test_a_worker_that_a_pass_ends_meanwhile_is_not_called_held(bare):
 
     hosts = Hosts(bare.project.file, load(bare.project.file).spec, bare.account, Slow())
     with pytest.raises(FleetError, match="terminated before it could be held"):
-        hold_worker(hosts, worker, None, parse_ttl("1h"))
+        hold_worker(hosts, worker, None, timedelta(hours=1))

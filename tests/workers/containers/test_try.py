@@ -12,6 +12,7 @@ from provisioner.containers.cache import REPOSITORY, VERSIONS_KEPT
 from tests.support import FLEET, Project, spec_of
 from tests.workers.containers.rig import BARE, podman_rig
 from tests.workers.linux.image import install_host_tools
+from tests.workers.linux.worker import MIRROR_URL
 
 pytestmark = pytest.mark.slow
 
@@ -71,22 +72,25 @@ def test_a_second_try_runs_only_the_command_as_a_job_in_a_copy_of_the_tree(rig, 
     (folder / ".gitignore").write_text("secret\n")
     project.commit()
     project.commit()
+    project.git("tag", "v1")
     project.git("remote", "add", "origin", "https://token@example.com/repository")
-    for name in ("secret", "src/new file"):
+    for name in ("secret", "src/new file", ".env"):
         (folder / name).touch()
     rig.mirror.requests.clear()
     script = """
-        $CXX main.cpp && ./a.out; id -un; pwd; cat /opt/team/seen -; find .. ! -user fleet -o -name secret
-        git rev-list --count HEAD; git remote; git status --short; echo "$AWKWARD"; echo aside >&2; exit 7
+        $CXX main.cpp && ./a.out; id -un; pwd; cat /opt/team/seen -; find .. ! -user fleet -o -name secret -o -name .env
+        git rev-list --count HEAD; git describe --tags; git branch --show-current; git remote; git status --short
+        echo "$AWKWARD"; echo aside >&2; exit 7
     """
 
     result = rig.fleet_try(folder / "src", "gpu", "--", script, input="typed\n", expect=7)
 
     assert result.stdout == (
         "built\nfleet\n/home/fleet/work/src\n/opt/fleet/gcc/bin/g++ 1\ntyped\n"
-        f'1\n?? a.out\n?? "new file"\n{AWKWARD}\n'
+        f'2\nv1\nmain\n?? a.out\n?? "new file"\n{AWKWARD}\n'
     )
     assert f"Cached: {', '.join(STEPS)}" in result.stderr
+    assert "may hold a secret: .env." in result.stderr
     assert result.stderr.endswith("aside\n")
     assert (steps_run(result), rig.mirror.requests) == ([], [])
     assert not (folder / "src/a.out").exists()
@@ -214,11 +218,20 @@ def test_dockers_client_does_the_same(rig, project):
     result = rig.fleet_try(folder, "gpu", "--engine", "docker", expect=1)
     assert "Docker does not answer" in result.stderr
     with rig.docker_service() as env:
-        arguments = ["--engine", "docker", "--tag", "by-docker", "--", "id -un; cat /opt/seen -; exit 3"]
+        arguments = [
+            "--engine",
+            "docker",
+            "--tag",
+            "by-docker",
+            "--",
+            "id -un; echo $HTTP_PROXY; cat /opt/seen -; exit 3",
+        ]
         result = rig.fleet_try(folder, "gpu", *arguments, input="typed\n", expect=3, env=env)
         user = rig.run(["docker", "run", "--rm", "by-docker", "id", "-un"], folder, env=env).stdout
+        kept = rig.podman("image", "inspect", "--format={{.Config.Env}}", "by-docker")
         rig.run(["docker", "rmi", "by-docker"], folder)
-    assert result.stdout == "fleet\nfrom Docker\ntyped\n"
+    assert result.stdout == f"fleet\n{MIRROR_URL}\nfrom Docker\ntyped\n"
+    assert ("USER=fleet" in kept, f"proxy={MIRROR_URL}" in kept.lower()) == (True, False)
     assert steps_run(result)[-2:] == ["setup", "selftest"]
     assert user == "fleet\n"
 

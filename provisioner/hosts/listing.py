@@ -1,0 +1,54 @@
+"""Describes hosts, for `fleet hosts` and `fleet status`."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import Any
+
+from provisioner.aws.account import Account
+from provisioner.aws.connection import PARALLEL_REQUESTS
+from provisioner.aws.inventory import Group
+from provisioner.aws.pricing import account_prices
+from provisioner.aws.reports import read_health, read_report
+from provisioner.contract import tags
+from provisioner.hosts import lifecycle
+from provisioner.hosts.lifecycle import Host
+
+
+def runs_windows(own_tags: Mapping[str, str]) -> bool:
+    return own_tags.get(tags.OS, "").startswith("windows")
+
+
+def describe_hosts(account: Account, groups: Mapping[str, Group], hosts: list[Host]) -> list[dict[str, Any]]:
+    prices, now = account_prices(account, {host.instance.type for host in hosts}), lifecycle.now()
+    s3 = account.s3
+
+    def describe(host: Host) -> dict[str, Any]:
+        hourly = prices.hourly.get((host.instance.type, runs_windows(host.instance.tags)))
+        group = groups.get(host.pool)
+        health = read_health(s3, group.reports, host.id) if group else None
+        boot = read_report(s3, group.reports, host.id) if group else None
+        # The sandbox's instances have no boot to wait for.
+        unreported = "ready" if account.sandbox_url else "booting"
+        return {
+            "name": host.name,
+            "id": host.id,
+            "pool": host.pool,
+            "type": host.instance.type,
+            "state": _state(host, boot.state if boot else unreported),
+            "owner": host.owner,
+            "expires": host.expires.isoformat(),
+            "seconds_left": max(0, int((host.expires - now).total_seconds())),
+            "cost": hourly and round(hourly * max(0, (now - host.since) / timedelta(hours=1)), 2),
+            "held": host.was_worker,
+            "fault": health.fault if health else None,
+        }
+
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        return list(threads.map(describe, hosts))
+
+
+def _state(host: Host, boot: str) -> str:
+    if host.instance.power in ("stopping", "stopped"):
+        return "stopped"
+    return {"ready": "running", "failed": "failed"}.get(boot, "booting")
