@@ -22,6 +22,10 @@ class Combination(NamedTuple):
     driver: str | None = None
     flavour: str | None = None
     capability: str | None = None
+    cudnn: str | None = None
+    nccl: str | None = None
+    tensorrt: str | None = None
+    container_toolkit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,13 @@ class Fault:
 
     def applies_to(self, combination: Combination) -> bool:
         return all(
-            (value := getattr(combination, name)) and any(_covers(each, value) for each in choices)
+            (value := getattr(combination, name)) and any(covers(each, value) for each in choices)
             for name, choices in self.when.items()
         )
 
 
-def _covers(choice: str, value: str) -> bool:
+def covers(choice: str, value: str) -> bool:
+    """Whether a name, a version or a range A..B holds the value. An end covers all that start with it."""
     if not value[0].isdigit():
         return choice == value
     first, is_range, last = choice.partition("..")

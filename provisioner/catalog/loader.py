@@ -10,6 +10,7 @@ from typing import Any, get_args
 from provisioner.catalog.model import (
     AwsCli,
     Catalog,
+    ContainerToolkits,
     CudaRelease,
     CudaSeries,
     Download,
@@ -45,6 +46,7 @@ def load() -> Catalog:
     """Read the whole catalog."""
     files = {name: read_toml(name) for name in TOML_FILES}
     releases = [_release(row) for row in read_rows(DATA / "cuda-releases.csv")]
+    toolkits = files["tools"]["container_toolkit"]
     return Catalog(
         date=min(file["date"] for file in files.values()).isoformat(),
         instances=_Instances(DATA / "instances.csv"),
@@ -65,6 +67,7 @@ def load() -> Catalog:
             for platform, tools in files["tools"]["download"].items()
         },
         caches=files["tools"]["cache"],
+        container_toolkits=ContainerToolkits(toolkits["default"], tuple(toolkits["releases"])),
         aws_cli={
             kind: AwsCli(table["version"], Download(**table["installer"]) if "installer" in table else None)
             for kind, table in files["tools"]["aws_cli"].items()

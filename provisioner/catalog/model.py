@@ -211,6 +211,11 @@ class AwsCli(NamedTuple):
     installer: Download | None  # None: it comes from conda-forge
 
 
+class ContainerToolkits(NamedTuple):
+    default: str
+    releases: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Catalog:
     date: str  # of the oldest data file
@@ -224,4 +229,5 @@ class Catalog:
     systems: Mapping[str, System]
     tools: Mapping[str, Mapping[str, Download]]  # by conda platform, then miniforge, git, 7zip
     caches: Mapping[str, str]  # the version of ccache, sccache and clcache
+    container_toolkits: ContainerToolkits
     aws_cli: Mapping[OsKind, AwsCli] = field(default_factory=dict)

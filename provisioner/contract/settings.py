@@ -128,6 +128,8 @@ class PoolSettings(MachineSettings):
     conda: CondaSettings | None
     packages: Sequence[str]
     docker: bool
+    container_toolkit: str | None  # its version
+    replace_container_toolkit: bool  # whether that takes the place of one that the image came with
     cache: CacheSettings | None
     tools: Mapping[str, DownloadSettings]
     ci: CiSettings | None

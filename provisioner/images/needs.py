@@ -44,6 +44,8 @@ def needs_of(pool: ResolvedPool, settings: WorkerSettings) -> list[Need]:
         needs += _nvidia(settings)
         # An image of the user's own may come with these, and then keeps them.
         needs += () if pool.spec.image else (*_docker(settings), *_session_manager(settings))
+        if not pool.spec.image or settings["replace_container_toolkit"]:
+            needs += _container_toolkit(settings)
     return [Need(_address(need.url, settings["mirror"]), need.manager, need.package) for need in needs]
 
 
@@ -129,15 +131,15 @@ def _docker(settings: WorkerSettings) -> Iterator[Need]:
         yield Need(folder, manager, f"containerd.io={pins['CONTAINERD_VERSION']}-*")
         yield Need(folder, manager, f"docker-buildx-plugin={pins['BUILDX_VERSION']}-*")
         yield Need(folder, manager, f"docker-compose-plugin={pins['COMPOSE_VERSION']}-*")
-    if settings["docker"] and (settings["driver"] or settings["image_driver"]):
+
+
+def _container_toolkit(settings: WorkerSettings) -> Iterator[Need]:
+    pins, manager = _pins(), settings["system"]["package_manager"]
+    if version := settings["container_toolkit"]:
         site, arch = pins["CONTAINER_TOOLKIT_SITE"], settings["arch"].replace("arm64", "aarch64")
         folder = f"deb/{_debian_arch(settings)}" if _is_apt(settings) else f"rpm/{arch}"
         yield Need(f"{site}/gpgkey")
-        yield Need(
-            f"{site}/stable/{folder}",
-            manager,
-            f"nvidia-container-toolkit={pins['CONTAINER_TOOLKIT_VERSION']}",
-        )
+        yield Need(f"{site}/stable/{folder}", manager, f"nvidia-container-toolkit={version}-1")
 
 
 def _session_manager(settings: WorkerSettings) -> Iterator[Need]:

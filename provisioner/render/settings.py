@@ -11,6 +11,7 @@ from provisioner.contract import settings as contract
 from provisioner.render.job_access import ecr_registries, has_permissions
 from provisioner.spec.models import Conda, Pool
 from provisioner.toolchain import build_tools
+from provisioner.toolchain.container_toolkit import wanted_toolkit
 from provisioner.toolchain.known_faults import mending_env
 from provisioner.toolchain.part_types import Part, Step, Strings
 from provisioner.toolchain.parts import parts_of
@@ -43,6 +44,10 @@ def worker_settings(fleet: Fleet, pool: ResolvedPool, setup: list[str]) -> contr
         "conda": _conda(spec.conda, fleet.spec.mirror) if spec.conda else None,
         "packages": sorted(spec.packages),
         "docker": bool(spec.docker),
+        "container_toolkit": toolchain.container_toolkit,
+        "replace_container_toolkit": bool(
+            toolchain.container_toolkit and spec.image and wanted_toolkit(spec)
+        ),
         "cache": {"tool": cache, "version": facts.caches[cache]} if cache else None,
         "tools": {name: _download(download) for name, download in tools.items()},
         "ci": ci_system(fleet.spec).worker_settings(),

@@ -7,6 +7,7 @@ import yaml
 from pydantic import AfterValidator, Field
 
 from provisioner.spec import values as v
+from provisioner.spec.software import ContainerToolkitVersion
 from provisioner.spec.values import Model
 
 LOCK_VERSION = 1
@@ -25,6 +26,7 @@ class Picks(Model):
     cudnn: v.LibraryVersion = None
     nccl: v.LibraryVersion = None
     tensorrt: v.LibraryVersion = None
+    container_toolkit: ContainerToolkitVersion | None = None
 
 
 class BaseImage(Model):

@@ -100,5 +100,21 @@ class Conda(v.Model):
         return tuple(dict.fromkeys(package.removeprefix("conda-forge::") for package in packages))
 
 
+ContainerToolkitVersion = Annotated[
+    str,
+    v.matching(
+        r"\d{1,2}(\.\d{1,3}){0,2}",
+        "a version of the container toolkit",
+        "Write 1.19 or 1.19.1.",
+        # As its tag or its package spells it.
+        lambda text: text.lower().removeprefix("v").removesuffix("-1"),
+    ),
+    v.TEXT_OR_NUMBER,
+]
+
+
 class Docker(v.Model):
     registry_mirror: v.Address | None = Field(None, description="A pull-through cache of Docker Hub.")
+    container_toolkit: ContainerToolkitVersion | None = Field(
+        None, description="The version of NVIDIA's container toolkit. It replaces one that the image has."
+    )

@@ -23,6 +23,7 @@ def picks(pool: ResolvedPool) -> dict[str, object]:
         "gcc": toolchain.gcc,
         "msvc": toolchain.msvc and toolchain.msvc.toolset,
         **{name: libraries[name].version if name in libraries else None for name in LIBRARIES},
+        "container_toolkit": toolchain.container_toolkit,
         "python": spec.conda and spec.conda.python,
         "cache": toolchain.cache,
         "disk": toolchain.disk,

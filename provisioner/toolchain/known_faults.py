@@ -7,11 +7,12 @@ from provisioner.catalog import CudaRelease, Toolset
 from provisioner.catalog.faults import Combination, Fault, faults_of
 from provisioner.spec.machine import ImageQuery
 from provisioner.spec.models import Pool
-from provisioner.toolchain.picks import Toolchain
+from provisioner.toolchain.picks import LIBRARIES, Toolchain
 from provisioner.toolchain.target import Target, target
 
 # nvcc reads both, so the flags go into one that the pool's own env leaves free.
 NVCC_VARIABLES = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS")
+_PARTS = (*LIBRARIES, "container_toolkit")
 
 
 def cuda_faults(machines: Target, cuda: CudaRelease, gcc: str | None, msvc: Toolset | None) -> list[Fault]:
@@ -32,6 +33,32 @@ def driver_faults(pool: Pool, machines: Target, version: str, flavour: str) -> t
     return faults_of(
         Combination(pool.os, machines.arch, kernel=kernel(pool, machines), driver=version, flavour=flavour)
     )
+
+
+def part_faults(pool: Pool, toolchain: Toolchain, part: str) -> list[Fault]:
+    """List the faults of a library or of the container toolkit, which may depend on any other pick."""
+    machines, driver = target(pool.os, pool.instance), toolchain.driver
+    picks = Combination(
+        os=pool.os,
+        arch=machines.arch,
+        glibc=machines.system.glibc,
+        kernel=kernel(pool, machines),
+        cuda=toolchain.cuda.version if toolchain.cuda else None,
+        gcc=toolchain.gcc,
+        msvc=toolchain.msvc.toolset if toolchain.msvc else None,
+        driver=driver.version if driver else None,
+        flavour=driver.flavour if driver else None,
+        container_toolkit=toolchain.container_toolkit,
+        **{name: build.version for name, build in toolchain.libraries.items()},
+    )
+    found = {
+        fault.name: fault
+        for gpu in machines.capabilities or (None,)
+        for fault in faults_of(picks._replace(capability=gpu))
+        # A fault between two such parts belongs to the first that its row names.
+        if next((name for name in fault.when if name in _PARTS), None) == part
+    }
+    return unmended(pool, found.values())
 
 
 def kernel(pool: Pool, machines: Target) -> str | None:

@@ -220,7 +220,17 @@ PARTS: tuple[Part, ...] = (
     Part(
         "docker",
         "Docker",
-        linux=Step(reads=("docker", "driver.branch", "image_driver", "mirror"), minutes=20),
+        linux=Step(
+            reads=(
+                "docker",
+                "container_toolkit",
+                "replace_container_toolkit",
+                "driver.branch",
+                "image_driver",
+                "mirror",
+            ),
+            minutes=20,
+        ),
         wanted=lambda settings: settings["docker"],
         disk_gb=lambda picks: 1 if picks.pool.docker else 0,
     ),

@@ -59,6 +59,7 @@ class Toolchain:
     disk: int
     other_cudas: tuple[OtherCuda, ...] = ()  # in the spec's order
     image_driver: ImageDriver | None = None
+    container_toolkit: str | None = None
 
     @property
     def cudas(self) -> tuple[CudaRelease, ...]:

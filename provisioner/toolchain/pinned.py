@@ -9,9 +9,13 @@ from provisioner.spec.lock import Picks
 from provisioner.spec.models import Pool
 from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain import fits
+from provisioner.toolchain.container_toolkit import wanted_toolkit
 from provisioner.toolchain.describe import picks
 from provisioner.toolchain.picks import LIBRARIES, ResolvedPool, Toolchain
 from provisioner.toolchain.resolver import resolve
+
+# Lock files that do not name a container toolkit were written when every pool got this one.
+_UNSTATED_TOOLKIT = "1.19.1"
 
 
 def picks_to_pin(pool: Pool, toolchain: Toolchain) -> Picks:
@@ -26,7 +30,10 @@ def picks_to_pin(pool: Pool, toolchain: Toolchain) -> Picks:
 
 def is_outdated(pinned: Picks, pool: Pool, toolchain: Toolchain) -> bool:
     """Whether the lock file pins other picks than the pool has."""
-    return pinned != picks_to_pin(pool, toolchain)
+    now = picks_to_pin(pool, toolchain)
+    if not pinned.container_toolkit and now.container_toolkit == _UNSTATED_TOOLKIT:
+        now = now.model_copy(update={"container_toolkit": None})
+    return pinned != now
 
 
 def resolve_pinned(pool: Pool, pinned: Picks) -> Toolchain | None:
@@ -35,9 +42,12 @@ def resolve_pinned(pool: Pool, pinned: Picks) -> Toolchain | None:
     cudas = [next((pin for pin in cuda_pins if fits.matches(typed, pin)), typed) for typed in pool.cudas]
     if (cudas or cuda_pins) and not set(cudas[:1]) & set(cuda_pins):
         return None
-    pins = pinned.model_dump(exclude={"cuda", "other_cudas", "driver_version"})
+    pins = pinned.model_dump(exclude={"cuda", "other_cudas", "driver_version", "container_toolkit"})
     kept = {field: pin for field, pin in pins.items() if _still_wanted(field, getattr(pool, field), pin)}
     toolchain = resolve(pool.model_copy(update=kept | {"cuda": tuple(cudas)}))
+    toolkit = pinned.container_toolkit or _UNSTATED_TOOLKIT
+    if toolchain.container_toolkit and fits.matches(wanted_toolkit(pool) or toolkit, toolkit):
+        toolchain = replace(toolchain, container_toolkit=toolkit)
     # NVIDIA's repositories keep a branch's older versions. Of installers, the catalog knows only one.
     if (
         (version := dropped_driver_version(toolchain, pinned))

@@ -10,6 +10,7 @@ from provisioner.spec.models import Pool
 from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain import disk, fits, known_faults
 from provisioner.toolchain.architectures import follows_gpus
+from provisioner.toolchain.container_toolkit import wanted_toolkit
 from provisioner.toolchain.describe import shown_picks
 from provisioner.toolchain.findings import examine, rule_of
 from provisioner.toolchain.picks import LIBRARIES, DriverPick, ResolvedPool
@@ -28,7 +29,14 @@ _FLAVOURS = {
     "tesla": "NVIDIA's data-centre driver for Windows",
 }
 # The picks that a rule puts in doubt, by the start of its name. Other rules doubt the field that they report.
-_DOUBTED = {"cuda-": "cuda", "driver-": "driver", "fabric-": "driver", "gcc-": "gcc", "msvc-": "msvc"}
+_DOUBTED = {
+    "container-toolkit-": "container_toolkit",
+    "cuda-": "cuda",
+    "driver-": "driver",
+    "fabric-": "driver",
+    "gcc-": "gcc",
+    "msvc-": "msvc",
+}
 
 
 def reasons(pool: ResolvedPool) -> dict[str, str]:
@@ -63,6 +71,8 @@ def reasons(pool: ResolvedPool) -> dict[str, str]:
         name: _library(build, getattr(spec, name), fitting[name])
         for name, build in toolchain.libraries.items()
     }
+    if toolchain.container_toolkit:
+        why["container_toolkit"] = _container_toolkit(toolchain.container_toolkit, spec)
     if pool.pinned:
         picked, fresh = shown_picks(pool), shown_picks(replace(pool, toolchain=examine(spec)[0]))
         why |= {
@@ -161,6 +171,12 @@ def _msvc(toolset: Toolset, cuda: CudaRelease | None, fitting: str) -> str:
         f"; its library needs CUDA {toolset.stl_min_cuda} or newer" if cuda and toolset.stl_min_cuda else ""
     )
     return f"the newest toolset of Visual Studio {toolset.year} {fitting}{limit}{floor}"
+
+
+def _container_toolkit(version: str, spec: Pool) -> str:
+    if typed := wanted_toolkit(spec):
+        return _FROM_SPEC if typed == version else f"the newest {typed}"
+    return "the default" + (", unless the image has one of its own" if spec.image else "")
 
 
 def _library(build: LibraryBuild, typed: OwnBuild | str, fitting: str) -> str:

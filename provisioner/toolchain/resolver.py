@@ -11,6 +11,7 @@ from provisioner.catalog import CudaRelease, Toolset, version_key
 from provisioner.spec.models import Pool
 from provisioner.toolchain import disk, fits, known_faults
 from provisioner.toolchain.architectures import pick_architectures
+from provisioner.toolchain.container_toolkit import pick_toolkit
 from provisioner.toolchain.driver import image_driver, pick_driver
 from provisioner.toolchain.libraries import pick_libraries
 from provisioner.toolchain.picks import OtherCuda, Toolchain
@@ -38,6 +39,7 @@ def resolve(pool: Pool) -> Toolchain:
         gcc=pool.gcc or _gcc(pool, machines, cudas) if pool.has_compiler and not pool.is_windows else None,
         msvc=msvc,
         libraries=libraries,
+        container_toolkit=pick_toolkit(pool, machines),
         cache=_cache(pool, cudas),
         space=space,
         disk=pool.volume.size or disk.default_size(space),

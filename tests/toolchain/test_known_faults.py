@@ -23,7 +23,9 @@ def test_a_row_is_complete_and_can_apply(fault):
     assert fault.sources
     assert fault.fix or fault.nvcc_flags
     assert fault.severity in ("error", "warning")
-    assert ("cuda" in fault.when) != ("driver" in fault.when)
+    # No rule would report any other row.
+    is_of_part = fault.when.keys() & {"cudnn", "nccl", "tensorrt", "container_toolkit"}
+    assert is_of_part or ("cuda" in fault.when) != ("driver" in fault.when)
     assert set(fault.when.get("os", ())) <= catalog.systems().keys()
     # Each range holds its own ends, so none is written backwards.
     ends = {name: choices[0].strip(".").split("..")[0] for name, choices in fault.when.items()}

@@ -6,6 +6,7 @@ from provisioner.toolchain.rules import compilers, cuda
 # Problems are listed in the order of these imports, and a wrong release explains a wrong architecture.
 from provisioner.toolchain.rules import (
     architectures,
+    container_toolkit,
     drivers,
     fields,
     instances,
@@ -23,6 +24,7 @@ __all__ = [
     "Subject",
     "architectures",
     "compilers",
+    "container_toolkit",
     "cuda",
     "drivers",
     "fields",

@@ -5,9 +5,10 @@ from itertools import chain
 
 from provisioner import catalog
 from provisioner.catalog import CudaRelease, CudaSeries
-from provisioner.catalog.faults import Fault
+from provisioner.catalog.faults import Fault, covers
 from provisioner.spec.diagnostics import Fix
 from provisioner.toolchain import fits, known_faults
+from provisioner.toolchain.picks import LIBRARIES
 from provisioner.toolchain.rules.compilers import other_gcc, other_msvc
 from provisioner.toolchain.rules.drivers import other_drivers
 from provisioner.toolchain.rules.registry import (
@@ -38,6 +39,40 @@ def _with_flags(subject: Subject, fault: Fault) -> list[Fix]:
     return [{"env": env}] if env else []
 
 
+def _has_fault(subject: Subject, part: str, fault: Fault) -> str:
+    """Say which of the pool's parts meet in the fault."""
+    picks, target = subject.picks, subject.target
+    gpus = fault.when.get("capability", ())
+    sides = {
+        "cuda": f"CUDA {picks.cuda and picks.cuda.version}",
+        **{name: f"{LIBRARIES[name]} {build.version}" for name, build in picks.libraries.items()},
+        "container_toolkit": f"Container Toolkit {picks.container_toolkit}",
+        "driver": f"driver {picks.driver and picks.driver.version}",
+        "gcc": f"GCC {picks.gcc}",
+        "msvc": f"MSVC {picks.msvc and picks.msvc.toolset}",
+        "glibc": f"glibc {target.system.glibc} of {target}",
+        "capability": " and ".join(
+            str(gpu) for gpu in target.gpus if gpu.capability and any(covers(c, gpu.capability) for c in gpus)
+        ),
+    }
+    others = " and ".join(text for name, text in sides.items() if name in fault.when and name != part)
+    return f"{sides[part]} has a known fault{f' with {others}' if others else ''}"
+
+
+def part_fault(subject: Subject, part: str, field: str, others: Iterable[Fix]) -> Finding | None:
+    """Report a fault of a library or of the container toolkit. `others` suggests its other versions."""
+    if not (faults := known_faults.part_faults(subject.pool, subject.picks, part)):
+        return None
+    when = faults[0].when
+    fixes = chain(
+        _with_flags(subject, faults[0]),
+        others,
+        other_drivers(subject) if "driver" in when else (),
+        other_cuda(subject) if "cuda" in when else (),
+    )
+    return _finding(field, _has_fault(subject, part, faults[0]), faults, fixes)
+
+
 @cuda_rule("cuda-known-fault")
 def cuda_fault(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
     pool, picks, target = subject.pool, subject.picks, subject.target
@@ -48,15 +83,6 @@ def cuda_fault(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Findi
     if not faults:
         return None
     when = faults[0].when
-    sides = {
-        "gcc": f"GCC {picks.gcc}",
-        "msvc": f"MSVC {picks.msvc and picks.msvc.toolset}",
-        "glibc": f"glibc {target.system.glibc} of {target}",
-        "capability": " and ".join(
-            str(gpu) for gpu in target.gpus if gpu.capability in when.get("capability", ())
-        ),
-    }
-    other_side = " and ".join(text for name, text in sides.items() if name in when)
     fixes = chain(
         _with_flags(subject, faults[0]),
         other_gcc(subject) if "gcc" in when else other_msvc(subject) if "msvc" in when else (),
@@ -65,7 +91,7 @@ def cuda_fault(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Findi
         other_os(subject),
     )
     field = next((name for name in ("gcc", "msvc") if name in when and getattr(pool, name)), "cuda")
-    return _finding(field, f"CUDA {cuda.version} has a known fault with {other_side}", faults, fixes)
+    return _finding(field, _has_fault(subject, "cuda", faults[0]), faults, fixes)
 
 
 @rule("driver-kernel")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from os.path import commonprefix
 
 from provisioner import catalog
 from provisioner.catalog import CudaRelease, CudaSeries
@@ -83,6 +84,12 @@ def nearest_first(versions: Iterable[str], to: str | None) -> list[str]:
     ordered = sorted({*map(catalog.version_key, known := set(versions)), here})
     steps = {key: index - ordered.index(here) for index, key in enumerate(ordered)}
     return sorted(known, key=lambda v: (abs(steps[catalog.version_key(v)]), -steps[catalog.version_key(v)]))
+
+
+def same_release_first(versions: Iterable[str], to: str | None) -> list[str]:
+    """Sort as `nearest_first` does, but put those first that share more leading numbers with `to`."""
+    here = (to or "").split(".")
+    return sorted(nearest_first(versions, to), key=lambda v: -len(commonprefix([v.split("."), here])))
 
 
 def each(field: str, values: Iterable[object]) -> Iterator[Fix]:

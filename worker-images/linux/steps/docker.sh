@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Docker Engine, and on GPU types NVIDIA's container toolkit.
 # An image keeps those that it came with: their packages may clash with ours, and its owner has tested them.
+# Only a toolkit whose version the spec names takes the place of the image's.
 
 # came_with_image PROGRAM. The mark tells them from an install of ours, which may have been cut short.
 came_with_image() {
@@ -15,7 +16,7 @@ apply() {
     add_docker_repository
     packages+=("${DOCKER_PACKAGES[@]}")
   fi
-  if has_gpu && ! came_with_image nvidia-ctk; then
+  if has container_toolkit && { has replace_container_toolkit || ! came_with_image nvidia-ctk; }; then
     add_container_toolkit_repository
     packages+=("${CONTAINER_TOOLKIT_PACKAGES[@]}")
   fi
@@ -23,7 +24,7 @@ apply() {
     pkg_refresh
     pkg_install_held "${packages[@]}"
   fi
-  ! has_gpu || nvidia-ctk runtime configure --runtime=docker
+  ! has container_toolkit || nvidia-ctk runtime configure --runtime=docker
   usermod --append --groups docker "$JOB_USER"
   systemctl enable docker
   restart_units docker

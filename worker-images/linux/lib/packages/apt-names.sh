@@ -8,7 +8,7 @@ LOCAL_DISK_PACKAGES=(mdadm e2fsprogs)
 NVLSM_PACKAGES=(nvlsm infiniband-diags)
 DOCKER_PACKAGES=(docker-ce{,-cli}"=5:$DOCKER_VERSION-*" "containerd.io=$CONTAINERD_VERSION-*"
   "docker-buildx-plugin=$BUILDX_VERSION-*" "docker-compose-plugin=$COMPOSE_VERSION-*")
-CONTAINER_TOOLKIT_PACKAGES=({nvidia-container-toolkit{,-base},libnvidia-container{-tools,1}}"=$CONTAINER_TOOLKIT_VERSION")
+CONTAINER_TOOLKIT_PACKAGES=({nvidia-container-toolkit{,-base},libnvidia-container{-tools,1}}"=$(setting container_toolkit)-1")
 
 gcc_packages() { printf '%s\n' "gcc-$1" "g++-$1" make pkg-config; }
 

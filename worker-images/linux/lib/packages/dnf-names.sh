@@ -11,7 +11,7 @@ LOCAL_DISK_PACKAGES=(mdadm e2fsprogs)
 NVLSM_PACKAGES=(nvlsm infiniband-diags libibumad)
 # Amazon's own, with buildx and without Compose. The image's release of Amazon Linux fixes their versions.
 DOCKER_PACKAGES=(docker containerd)
-CONTAINER_TOOLKIT_PACKAGES=({nvidia-container-toolkit{,-base},libnvidia-container{-tools,1}}"=$CONTAINER_TOOLKIT_VERSION")
+CONTAINER_TOOLKIT_PACKAGES=({nvidia-container-toolkit{,-base},libnvidia-container{-tools,1}}"=$(setting container_toolkit)-1")
 SYSTEM_GCC=11
 
 gcc_packages() {
