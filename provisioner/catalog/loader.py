@@ -188,6 +188,7 @@ def _toolset(name: str, table: Table, studios: Table) -> Toolset:
         supported=table["supported"],
         windows=tuple(studio["windows"]),
         size_gb=studio["size_gb"],
+        sdk_withdrawn=studio.get("sdk_withdrawn", False),
         unsure=frozenset(studio.get("unsure", []) + table.get("unsure", [])),
     )
 

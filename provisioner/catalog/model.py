@@ -130,6 +130,7 @@ class Toolset:
     windows: tuple[str, ...]
     size_gb: float
     unsure: frozenset[str] = frozenset()
+    sdk_withdrawn: bool = False  # the installer has lost `sdk`
 
 
 class WindowsDriver(NamedTuple):
@@ -175,6 +176,8 @@ class LibraryBuild:
     apt: tuple[str, ...]
     conda: tuple[str, ...]
     unsure: frozenset[str]
+    is_listed: bool = True  # False: it has no row, and is described by its version
+    addresses: tuple[str, ...] = ()  # where an archive may be whose checksum the catalog lacks
 
 
 @dataclass(frozen=True)

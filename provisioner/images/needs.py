@@ -46,10 +46,11 @@ def needs_of(pool: ResolvedPool, settings: WorkerSettings) -> list[Need]:
         needs += () if pool.spec.image else (*_docker(settings), *_session_manager(settings))
         if not pool.spec.image or settings["replace_container_toolkit"]:
             needs += _container_toolkit(settings)
-    return [Need(_address(need.url, settings["mirror"]), need.manager, need.package) for need in needs]
+    return [Need(address(need.url, settings["mirror"]), need.manager, need.package) for need in needs]
 
 
-def _address(url: str, mirror: str | None) -> str:
+def address(url: str, mirror: str | None) -> str:
+    """Return where a worker asks for a vendor's file."""
     if url.startswith("s3://"):
         # A worker reads it from S3, whatever the mirror.
         bucket, _, key = url.removeprefix("s3://").partition("/")

@@ -11,6 +11,7 @@ from provisioner import catalog
 from provisioner.aws.account import Account
 from provisioner.aws.connection import IDS_A_REQUEST
 from provisioner.errors import FleetError
+from provisioner.images.checksums import require_checksums
 from provisioner.render.images import base_id, pinned_base, system_of, usable_baked
 from provisioner.review.lock_notes import lock_notes, some_pools
 from provisioner.spec.diagnostics import quote
@@ -116,6 +117,9 @@ def locked(account: Account, fleet: Fleet, *, update: bool) -> Lock:
 
 def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, list[str]]:
     """The fleet less any baked image that is gone, and what a reviewer should know of its images."""
+    # The sandbox asks no vendor, and its machines download nothing.
+    if not account.sandbox_url:
+        require_checksums(fleet)
     lock, pools = fleet.lock, fleet.pools.values()
     # Terraform looks these up too, but could not say what is wrong.
     unpinned = {

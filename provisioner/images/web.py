@@ -1,11 +1,13 @@
 """Asks web servers for files, and tells a file that is missing from a host that gives no clear answer."""
 
+import hashlib
 import ipaddress
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http import HTTPStatus
-from http.client import HTTPException
+from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import Any, TypeVar
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
@@ -14,6 +16,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 TIMEOUT_SECONDS = 10
 _AT_ONCE = 24
 _FIRST_BYTES = 512
+_CHUNK_BYTES = 1 << 20
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
 
 _Item = TypeVar("_Item")
@@ -68,6 +71,9 @@ class Web:
         self._answered: set[str] = set()
         self._silent: dict[str, str] = {}
 
+    def may_ask(self, url: str) -> bool:
+        return not self.local_only or is_local(url)
+
     def touch(self, url: str) -> None:
         """Return only if the file is served.
 
@@ -78,21 +84,38 @@ class Web:
 
     def read(self, url: str, size: int | None = None) -> bytes:
         """Return the file, or its first `size` bytes."""
+        with self._opened(url, {"Range": f"bytes=0-{size - 1}"} if size else {}) as response:
+            return _unless_web_page(url, response.read(size))
+
+    def sha256(self, url: str) -> str:
+        """Download the whole file, without keeping it."""
+        with self._opened(url, {}) as response:
+            if not (start := _unless_web_page(url, response.read(_FIRST_BYTES))):
+                raise NotServedError("the file is empty")
+            digest = hashlib.sha256(start)
+            while chunk := response.read(_CHUNK_BYTES):
+                digest.update(chunk)
+            # A read of a given size takes a dropped connection for the file's end.
+            if response.length:
+                raise IncompleteRead(b"", response.length)
+        return digest.hexdigest()
+
+    @contextmanager
+    def _opened(self, url: str, headers: dict[str, str]) -> Iterator[HTTPResponse]:
         host = urlsplit(url).netloc
-        if self.local_only and not is_local(url):
+        if not self.may_ask(url):
             raise NotAskedError(url)
         if host in self._silent and host not in self._answered:
             raise UnreachableError(self._silent[host])
-        request = Request(url, headers={"Range": f"bytes=0-{size - 1}"} if size else {})
         try:
-            with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
+            with self._opener.open(Request(url, headers=headers), timeout=TIMEOUT_SECONDS) as response:
                 self._answered.add(host)
-                data: bytes = response.read(size)
+                yield response
         except HTTPError as error:
             error.close()
             self._answered.add(host)
             if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                return b""
+                raise NotServedError("the file is empty") from error
             if error.code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 raise NotServedError(f"HTTP {error.code}") from error
             # A 403 may come from a proxy, or from a server that admits only the workers' network.
@@ -102,6 +125,9 @@ class Web:
             why = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
             self._silent[host] = f"Could not reach {host} ({why})"
             raise UnreachableError(self._silent[host]) from error
-        if _WEB_PAGE.match(data):
-            raise NoAnswerError(f"{host} answered with a web page in place of a file")
-        return data
+
+
+def _unless_web_page(url: str, data: bytes) -> bytes:
+    if _WEB_PAGE.match(data):
+        raise NoAnswerError(f"{urlsplit(url).netloc} answered with a web page in place of a file")
+    return data

@@ -3,6 +3,7 @@
 import os
 
 from provisioner.errors import FleetError
+from provisioner.images.checksums import download_checksums, missing_checksums, with_earlier_checksums
 from provisioner.images.findings import Findings
 from provisioner.images.served import check_served
 from provisioner.images.solve import SKIP, check_job_environments, check_tool_environments
@@ -18,9 +19,10 @@ _NOT_SERVED = (
 )
 
 
-def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool | None) -> None:
-    """Raise FleetError for what would stop a worker. What cannot be found out is only a warning.
+def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool | None) -> Fleet:
+    """Return the fleet with its unlisted builds' checksums, or raise FleetError for what would stop a worker.
 
+    What cannot be found out is only a warning.
     Unless `downloads` is given, a run against an emulator asks only for the downloads that are on this machine.
     """
     operator = session.operator
@@ -37,8 +39,10 @@ def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool 
             errors.extend(found.errors)
             hints[hint] = None
 
+    web = Web(local_only=is_emulated and not downloads)
+    fleet, failures = (fleet, []) if downloads is False else download_checksums(fleet, web, operator.note)
+    fleet = with_earlier_checksums(fleet)
     if downloads is not False:
-        web = Web(local_only=is_emulated and not downloads)
         if not web.local_only:
             operator.note("Checking that the downloads are served...")
         show(files := check_served(fleet, web), "download", "Found {}.", _NOT_SERVED)
@@ -55,3 +59,6 @@ def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool 
         show(check_job_environments(fleet, Web()), _ENVIRONMENT, "Solved {}.", hint)
     if errors:
         raise FleetError("\n".join(errors), " ".join(["The lock file was not written.", *hints]))
+    if missing := missing_checksums(fleet):
+        operator.warn(" ".join([*failures, missing, "Until one is, the fleet cannot be applied on AWS."]))
+    return fleet

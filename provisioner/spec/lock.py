@@ -16,6 +16,11 @@ _HEADER = "# Written by `fleet lock` and `fleet bake`. Commit it; `fleet lock --
 Day = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\d$")]
 
 
+class Checksum(Model):
+    url: str
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
 class Picks(Model):
     cuda: v.CudaVersion | None = None
     other_cudas: tuple[v.CudaVersion, ...] | None = None
@@ -27,6 +32,7 @@ class Picks(Model):
     nccl: v.LibraryVersion = None
     tensorrt: v.LibraryVersion = None
     container_toolkit: ContainerToolkitVersion | None = None
+    checksums: tuple[Checksum, ...] | None = None  # of the libraries' archives that the catalog lacks
 
 
 class BaseImage(Model):

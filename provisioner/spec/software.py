@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from provisioner.spec import values as v
+from provisioner.spec.bearing import NO_BEARING, When, runs_code, widens
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.machine import map_or_value, validated_as
 
@@ -83,12 +84,18 @@ def _channel(text: str) -> str:
 
 
 class Conda(v.Model):
-    python: v.PythonVersion | None = Field(None, description="The environment's Python version.")
-    channels: Annotated[tuple[Annotated[str, AfterValidator(_channel)], ...], v.ONE_OR_MORE, v.DISTINCT] = (
-        Field((), description="Channels to search before conda-forge, by name or address.")
+    python: Annotated[v.PythonVersion | None, NO_BEARING] = Field(
+        None, description="The environment's Python version."
     )
-    packages: Annotated[tuple[v.CondaPackage, ...], v.ONE_OR_MORE, v.DISTINCT] = Field(
-        (), description="Packages, such as cmake, mkl=2024.2 or pytorch::magma-cuda126."
+    channels: Annotated[
+        tuple[Annotated[str, AfterValidator(_channel)], ...],
+        v.ONE_OR_MORE,
+        v.DISTINCT,
+        widens("workers install from more conda channels", key="channels"),
+        runs_code(When.CHANGED, key="channels"),
+    ] = Field((), description="Channels to search before conda-forge, by name or address.")
+    packages: Annotated[tuple[v.CondaPackage, ...], v.ONE_OR_MORE, v.DISTINCT, runs_code(key="conda")] = (
+        Field((), description="Packages, such as cmake, mkl=2024.2 or pytorch::magma-cuda126.")
     )
 
     @field_validator("packages")
@@ -114,7 +121,9 @@ ContainerToolkitVersion = Annotated[
 
 
 class Docker(v.Model):
-    registry_mirror: v.Address | None = Field(None, description="A pull-through cache of Docker Hub.")
-    container_toolkit: ContainerToolkitVersion | None = Field(
+    registry_mirror: Annotated[v.Address | None, widens("workers install from another registry mirror")] = (
+        Field(None, description="A pull-through cache of Docker Hub.")
+    )
+    container_toolkit: Annotated[ContainerToolkitVersion | None, NO_BEARING] = Field(
         None, description="The version of NVIDIA's container toolkit. It replaces one that the image has."
     )

@@ -31,7 +31,7 @@ def examine(pool: Pool, toolchain: Toolchain | None = None) -> tuple[Toolchain, 
                 return toolchain, findings
             tried = [*versions[:index], release.version, *versions[index + 1 :]]
             other = resolve(pool.model_copy(update={"cuda": tuple(tried)}))
-            if _weight(found := _findings(pool, other)) < _weight(findings):
+            if _weight(other, found := _findings(pool, other)) < _weight(toolchain, findings):
                 toolchain, findings, versions = other, found, tried
     return toolchain, findings
 
@@ -47,9 +47,10 @@ def _follows_cuda(name: str, finding: Finding) -> bool:
     return finding.field in _FOLLOW_CUDA or rule_of(name).each_cuda
 
 
-def _weight(findings: Findings) -> tuple[int, int]:
+def _weight(toolchain: Toolchain, findings: Findings) -> tuple[int, int, int]:
     """Order results from best to worst. Among those with errors none is better: the message is about the newest."""
-    return (1, 0) if errors(findings) else (0, len(findings))
+    unlisted = sum(not build.is_listed for build in toolchain.libraries.values())
+    return (1, 0, 0) if errors(findings) else (0, unlisted, len(findings))
 
 
 def rule_of(key: str) -> Rule:

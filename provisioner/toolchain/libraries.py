@@ -1,17 +1,18 @@
 """Picks the builds of the CUDA libraries."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from enum import IntEnum
 from functools import cache
 
 from provisioner import catalog
-from provisioner.catalog import CudaRelease, Download, LibraryBuild, Platform, version_key
+from provisioner.catalog import CudaRelease, LibraryBuild, Platform, version_key
+from provisioner.catalog.libraries import library
 from provisioner.spec.models import Pool
 from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain.fits import at_least, matches, series_of
 from provisioner.toolchain.picks import LIBRARIES
 from provisioner.toolchain.target import Target, conda_platform
+from provisioner.toolchain.unlisted import UNCONFIRMED, own_build, unlisted_builds
 
 # conda-forge's builds of these need none of its CUDA libraries, so they also go beside NVIDIA's toolkit.
 _SELF_CONTAINED = ("nccl",)
@@ -48,8 +49,11 @@ def gpu_support(build: LibraryBuild, capability: str) -> GpuSupport:
     if not at_least(capability, build.min_capability):
         return GpuSupport.UNKNOWN if "min_capability" in build.unsure else GpuSupport.NONE
     # Machine code runs on the later GPUs of its generation, whether or not the vendor lists them.
-    is_same_generation = matches(capability.partition(".")[0], build.max_capability or "")
-    return GpuSupport.UNKNOWN if is_same_generation or "max_capability" in build.unsure else GpuSupport.NONE
+    may_run = (
+        matches(capability.partition(".")[0], build.max_capability or "")
+        and not library(build.library).refuses_unknown_gpus
+    )
+    return GpuSupport.UNKNOWN if may_run or "max_capability" in build.unsure else GpuSupport.NONE
 
 
 def lacks_checksum(build: LibraryBuild) -> bool:
@@ -58,7 +62,7 @@ def lacks_checksum(build: LibraryBuild) -> bool:
 
 def build_is_sure(build: LibraryBuild) -> bool:
     """Whether a source confirms that the build is published. Another rule covers the GPUs that it runs on."""
-    return build.unsure <= {"min_capability", "max_capability"}
+    return UNCONFIRMED not in build.unsure
 
 
 def wanted_version(pool: Pool, name: str) -> str | None:
@@ -73,10 +77,16 @@ def pick_libraries(pool: Pool, target: Target, cuda: CudaRelease) -> dict[str, L
     for name in reversed(LIBRARIES):
         wanted = getattr(pool, name)
         if isinstance(wanted, OwnBuild):
-            picked[name] = _own_build(name, wanted, target, cuda)
-        elif wanted and (builds := [b for b in library_builds(name, pool, target, cuda) if _is(wanted, b)]):
+            picked[name] = own_build(name, wanted, target, cuda)
+        elif wanted and (builds := _matching(name, wanted, pool, target, cuda)):
             picked[name] = max(builds, key=lambda build: _library_rank(build, pool, target, cuda, picked))
     return picked
+
+
+def _matching(name: str, wanted: str, pool: Pool, target: Target, cuda: CudaRelease) -> list[LibraryBuild]:
+    """A build with no row counts only where no row matches, so that an open version gets a confirmed one."""
+    listed = [build for build in library_builds(name, pool, target, cuda) if _is(wanted, build)]
+    return listed or unlisted_builds(name, wanted, pool.cuda_source, target, cuda)
 
 
 def _is(wanted: str, build: LibraryBuild) -> bool:
@@ -85,7 +95,7 @@ def _is(wanted: str, build: LibraryBuild) -> bool:
 
 
 def library_builds(name: str, pool: Pool, target: Target, cuda: CudaRelease) -> list[LibraryBuild]:
-    """List the library's builds that can be installed for this pool and CUDA."""
+    """List the catalog's builds of the library that can be installed for this pool and CUDA."""
     sources = [pool.cuda_source]
     platform = conda_platform(*target.platform)
     if name in _SELF_CONTAINED and any(platform in release.conda for release in series_of(cuda).releases):
@@ -97,28 +107,6 @@ def library_builds(name: str, pool: Pool, target: Target, cuda: CudaRelease) -> 
 @cache
 def _published(name: str, platform: Platform, cuda: CudaRelease) -> tuple[LibraryBuild, ...]:
     return tuple(b for b in catalog.load().libraries[name] if platform in b.platforms and built_for(b, cuda))
-
-
-def _own_build(name: str, own: OwnBuild, target: Target, cuda: CudaRelease) -> LibraryBuild:
-    """Describe a build that the spec names, by the facts of the catalog's nearest release before it."""
-    every = catalog.load().libraries[name]
-    builds = [build for build in every if built_for(build, cuda)] or list(every)
-    earlier = [build for build in builds if at_least(own.version, build.version)]
-    like = earlier[-1] if earlier else builds[0]
-    # A later release may add GPUs, and never brings one back.
-    unsure = {"max_capability"} if earlier else {"min_capability", "max_capability"}
-    is_same_release = version_key(own.version)[:2] == version_key(like.version)[:2]
-    return replace(
-        like,
-        version=own.version,
-        cuda=cuda.version.partition(".")[0],
-        platforms=frozenset({target.platform}),
-        needs_cudnn=like.needs_cudnn if is_same_release else None,
-        archive=Download(own.url, own.sha256),
-        apt=(),
-        conda=(),
-        unsure=like.unsure & unsure if is_same_release else frozenset(unsure),
-    )
 
 
 def _library_rank(

@@ -141,7 +141,8 @@ _LIBRARIES = (
             title="TensorRT",
             header="NvInferVersion.h",
             version_macros=("NV_TENSORRT_MAJOR", "NV_TENSORRT_MINOR", "NV_TENSORRT_PATCH"),
-            file_stems=("nvinfer", "nvonnx"),
+            # Those after the first two are TensorRT 8's.
+            file_stems=("nvinfer", "nvonnx", "nvparsers", "nvcaffe", "nvuff", "nvutils"),
             in_toolkit=False,
         )
     ),

@@ -13,6 +13,7 @@ from provisioner.toolchain.container_toolkit import wanted_toolkit
 from provisioner.toolchain.describe import picks
 from provisioner.toolchain.picks import LIBRARIES, ResolvedPool, Toolchain
 from provisioner.toolchain.resolver import resolve
+from provisioner.toolchain.unlisted import with_checksums
 
 # Lock files that do not name a container toolkit were written when every pool got this one.
 _UNSTATED_TOOLKIT = "1.19.1"
@@ -22,6 +23,12 @@ def picks_to_pin(pool: Pool, toolchain: Toolchain) -> Picks:
     values = picks(ResolvedPool("", pool, toolchain)) | {
         "other_cudas": [release.version for release in toolchain.cudas[1:]] or None,
         "driver": toolchain.driver and toolchain.driver.branch,
+        "checksums": [
+            {"url": build.archive.url, "sha256": build.archive.sha256}
+            for build in toolchain.libraries.values()
+            if build.addresses and build.archive and build.archive.sha256
+        ]
+        or None,
     }
     # The spec itself pins a build that it names by address and checksum.
     values |= {name: None for name in LIBRARIES if isinstance(getattr(pool, name), OwnBuild)}
@@ -42,9 +49,11 @@ def resolve_pinned(pool: Pool, pinned: Picks) -> Toolchain | None:
     cudas = [next((pin for pin in cuda_pins if fits.matches(typed, pin)), typed) for typed in pool.cudas]
     if (cudas or cuda_pins) and not set(cudas[:1]) & set(cuda_pins):
         return None
-    pins = pinned.model_dump(exclude={"cuda", "other_cudas", "driver_version", "container_toolkit"})
+    pins = pinned.model_dump(
+        exclude={"cuda", "other_cudas", "driver_version", "container_toolkit", "checksums"}
+    )
     kept = {field: pin for field, pin in pins.items() if _still_wanted(field, getattr(pool, field), pin)}
-    toolchain = resolve(pool.model_copy(update=kept | {"cuda": tuple(cudas)}))
+    toolchain = with_checksums(_resolve_with(pool, kept | {"cuda": tuple(cudas)}), pinned_checksums(pinned))
     toolkit = pinned.container_toolkit or _UNSTATED_TOOLKIT
     if toolchain.container_toolkit and fits.matches(wanted_toolkit(pool) or toolkit, toolkit):
         toolchain = replace(toolchain, container_toolkit=toolkit)
@@ -56,6 +65,22 @@ def resolve_pinned(pool: Pool, pinned: Picks) -> Toolchain | None:
     ):
         return replace(toolchain, driver=replace(toolchain.driver, version=version))
     return toolchain
+
+
+def _resolve_with(pool: Pool, pins: dict[str, object]) -> Toolchain:
+    """A library's pin gives way if it has no row for the changed pool, while the spec's own version has one."""
+    toolchain = resolve(pool.model_copy(update=pins))
+    if unlisted := [name for name, build in toolchain.libraries.items() if not build.is_listed]:
+        fresh = resolve(pool.model_copy(update=pins | {name: getattr(pool, name) for name in unlisted}))
+        listed = {name for name in unlisted if name in fresh.libraries and fresh.libraries[name].is_listed}
+        return resolve(
+            pool.model_copy(update={name: pin for name, pin in pins.items() if name not in listed})
+        )
+    return toolchain
+
+
+def pinned_checksums(pinned: Picks) -> dict[str, str]:
+    return {each.url: each.sha256 for each in pinned.checksums or ()}
 
 
 def dropped_driver_version(toolchain: Toolchain, pinned: Picks) -> str | None:

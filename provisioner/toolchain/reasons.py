@@ -16,6 +16,7 @@ from provisioner.toolchain.findings import examine, rule_of
 from provisioner.toolchain.picks import LIBRARIES, DriverPick, ResolvedPool
 from provisioner.toolchain.resolver import cuda_choices
 from provisioner.toolchain.target import Target, target
+from provisioner.toolchain.unlisted import awaits_checksum
 
 _FROM_SPEC = "as the spec says"
 _CACHES = {
@@ -181,8 +182,10 @@ def _container_toolkit(version: str, spec: Pool) -> str:
 
 def _library(build: LibraryBuild, typed: OwnBuild | str, fitting: str) -> str:
     if isinstance(typed, OwnBuild):
-        return f"{_FROM_SPEC}; from the spec's own address, and not checked against the catalog"
+        return f"{_FROM_SPEC}; from the spec's own address"
     way = "conda-forge" if build.conda else "NVIDIA's repository" if build.apt else "NVIDIA's archive"
+    if build.addresses and not awaits_checksum(build):
+        way += ", with the lock file's checksum"
     which = (
         _FROM_SPEC
         if typed == build.version

@@ -21,7 +21,7 @@ def test_a_pool_with_cuda_and_docker_has_no_problem(instance):
     [
         ({"cuda": "12.4"}, "cuda-not-served"),
         ({"gcc": "12"}, "gcc-not-served"),
-        ({"cuda": "12.8", "nccl": "2.16"}, "nccl-no-build"),
+        ({"cuda": "12.8", "nccl": "2.13"}, "nccl-no-build"),
         ({"instance": "g5g.xlarge", "cuda": "12.9", "tensorrt": "10.4"}, "tensorrt-no-build"),
         ({"instance": "g5g.xlarge", "cuda": "13.0", "tensorrt": "10.14"}, "tensorrt-no-build"),
     ],

@@ -127,8 +127,8 @@ def test_a_pick_draws_no_finding_if_some_build_would_draw_none(name, os, instanc
 
 
 def test_a_version_that_the_catalog_lacks_is_shown_the_way_to_name_it():
-    (error,) = check(LINUX | {"cudnn": "9.40.0.12"}).diagnostics
-    assert "cudnn: {version: 9.40.0.12, url: ADDRESS, sha256: CHECKSUM}" in error.hint
+    (error,) = check(LINUX | {"cudnn": "9.40"}).diagnostics
+    assert "all 4 numbers of its version, or `cudnn: {version: FULL_VERSION, url: ADDRESS," in error.hint
 
 
 def test_an_own_build_passes_with_a_warning_and_reaches_the_worker():

@@ -12,6 +12,11 @@ V100 = U24 | {"instance": "p3dn.24xlarge", "cuda": "12.8"}
 OWN_CUDNN = {"version": "9.40.0", "url": "https://files.example/cudnn_cuda12.tar.xz", "sha256": "a" * 64}
 SCRIPTS = {"a.sh": b"", "b.ps1": b""}
 
+
+def own(version):
+    return OWN_CUDNN | {"version": version, "url": "https://files.example/build.tar.gz"}
+
+
 # rule, severity, pool, words, fix
 CASES = [
     ("instance-misspelt", "error", U24 | {"instance": "g5.xlage"}, "no such size", {"instance": "g5.xlarge"}),
@@ -51,6 +56,7 @@ CASES = [
     ("msvc-cuda", "error", WIN | {"cuda": "12.3", "msvc": "14.40"}, "1940", {"msvc": "14.39"}),
     ("msvc-stl", "error", WIN | {"cuda": "12.3", "msvc": "14.44"}, "STL1002", {"msvc": "14.29"}),
     ("msvc-windows", "warning", WIN | {"msvc": 2017}, "windows-2019", ...),
+    ("msvc-no-sdk", "error", WIN | {"os": "windows-2019", "msvc": "14.11"}, "Windows SDK", {"msvc": "14.29"}),
     ("msvc-doubtful", "warning", WIN | {"msvc": "14.42"}, "out of support", {"msvc": "14.44"}),
     ("cudnn-no-build", "error", U24 | {"cuda": "13.0", "cudnn": 8}, "cuDNN 8 for CUDA 13.0", ...),
     ("cudnn-gpu", "error", V100 | {"cudnn": "9.12"}, "7.5 and newer", {"cudnn": "9.10"}),
@@ -58,6 +64,12 @@ CASES = [
     ("nccl-gpu", "warning", U22 | {"instance": "g7e.2xlarge", "cuda": "12.8", "nccl": "2.18"}, "12.0", ...),
     ("tensorrt-no-build", "error", U24 | {"cuda": "12.8", "tensorrt": 7}, "TensorRT 7", ...),
     ("tensorrt-gpu", "error", V100 | {"tensorrt": "10.9"}, "7.0", ...),
+    ("cudnn-cuda", "error", U24 | {"cuda": "13.0", "cudnn": OWN_CUDNN | {"version": "9.10.2.21"}}, "CUDA 11 and 12", {"cudnn": "9.12"}),
+    ("nccl-cuda", "error", U24 | {"cuda": "13.0", "nccl": own("2.18.5")}, "CUDA 11 and 12", {"nccl": "2.27"}),
+    ("tensorrt-cuda", "error", U24 | {"cuda": "12.8", "cudnn": 8, "tensorrt": own("8.5.3.1")}, "CUDA 10 and 11", {"tensorrt": "8.6"}),
+    ("cudnn-known-fault", "warning", U24 | {"cuda": "12.8", "cudnn": "9.13.0"}, "illegal memory", {"cudnn": "9.13.1.26"}),
+    ("nccl-known-fault", "warning", U22 | {"instance": "p5.4xlarge", "cuda": "12.2", "nccl": "2.18.1"}, "p5.4xlarge's H100", {"nccl": "2.18.3"}),
+    ("tensorrt-known-fault", "warning", U24 | {"instance": "g7e.2xlarge", "cuda": "12.9", "tensorrt": "11.0"}, "Transformer Engine", {"tensorrt": "11.1"}),
     ("tensorrt-cudnn", "error", U22 | {"cuda": "11.8", "tensorrt": 8}, "libcudnn.so.8", {"cudnn": "8"}),
     ("library-unconfirmed", "warning", U24 | {"instance": "g5g.xlarge", "cuda": "12.8", "tensorrt": True}, "TensorRT", None),
     ("container-toolkit-unknown", "error", U24 | {"docker": {"container_toolkit": "1.25"}}, "three of its numbers", {"docker": {"container_toolkit": "1.20.0"}}),
@@ -74,7 +86,6 @@ CASES = [
     ("mkl-on-arm", "error", U24 | {"instance": "c7g.large", "conda": {"packages": ["mkl=2025"]}}, "x86", ...),
     ("setup-script-type", "error", WIN | {"setup": ["a.sh", "b.ps1"]}, "a.sh", {"setup": ["b.ps1"]}),
     ("env-letter-case", "error", WIN | {"env": {"a": 1, "A": 2}}, "one variable", {"env": {"A": None}}),
-    ("env-secret", "warning", U24 | {"env": {"GH_TOKEN": "x"}}, "secret", {"env": {"GH_TOKEN": None}}),
     ("env-path", "error", WIN | {"env": {"Path": "C:/bin"}}, "not expanded", {"env": {"Path": None}}),
     ("env-machine-wide", "warning", WIN | {"env": {"TEMP": "D:/"}}, "machine-wide", {"env": {"TEMP": None}}),
     ("sccache-cuda", "warning", U24 | {"cuda": "13.3", "cache": "sccache"}, "13.3", {"cache": "ccache"}),

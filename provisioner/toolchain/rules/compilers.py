@@ -141,10 +141,24 @@ def msvc_windows(subject: Subject) -> Finding | None:
     return None
 
 
+@rule("msvc-no-sdk")
+def msvc_no_sdk(subject: Subject) -> Finding | None:
+    msvc = subject.picks.msvc
+    if msvc and msvc.sdk_withdrawn:
+        message = (
+            f"Microsoft has taken the Windows SDK out of the installer of Visual Studio {msvc.year}, so workers "
+            f"with MSVC {msvc.toolset} would have no C library, and would never pass their self-test."
+        )
+        fixes = chain(other_msvc(subject), ({**fix, "msvc": None} for fix in other_cuda(subject)))
+        hint = f"If your image has the SDK {msvc.sdk}, waive this rule."
+        return Finding("msvc" if subject.pool.msvc else "cuda", message, fixes, hint)
+    return None
+
+
 @rule("msvc-doubtful", "warning")
 def msvc_doubtful(subject: Subject) -> Finding | None:
     msvc = subject.picks.msvc
-    if msvc and (not msvc.supported or "components" in msvc.unsure):
+    if msvc and not msvc.sdk_withdrawn and (not msvc.supported or "components" in msvc.unsure):
         state = "has no confirmed component of its own" if msvc.supported else "is out of support"
         message = f"MSVC {msvc.toolset} {state}, so Microsoft's installer may not offer it."
         return Finding("msvc", message, other_msvc(subject))

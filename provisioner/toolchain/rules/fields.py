@@ -16,9 +16,6 @@ from provisioner.toolchain.rules.registry import Finding, Subject, rule
 LINUX_ONLY = tuple(part.name for part in PARTS if not part.windows and part.name in Pool.model_fields)
 WINDOWS_SCRIPTS = (".ps1", ".cmd", ".bat")
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|(API|ACCESS|PRIVATE|SECRET)_?KEY)$", re.IGNORECASE
-)
 _WINDOWS_OWN = re.compile(r"TE?MP|PATHEXT|COMSPEC|PSMODULEPATH|AWS_\w+", re.IGNORECASE)
 _UNSET_HINT = "null in a pool also undoes a value from defaults."
 
@@ -141,14 +138,6 @@ def env_letter_case(subject: Subject) -> Finding | None:
     if subject.pool.is_windows and twins:
         message = f"Windows takes {first[twins[0].upper()]} and {twins[0]} for one variable."
         return Finding("env", message, [{"env": dict.fromkeys(twins)}])
-    return None
-
-
-@rule("env-secret", "warning")
-def env_secret(subject: Subject) -> Finding | None:
-    if names := [name for name in subject.pool.env if _SECRET_NAME.search(name)]:
-        message = f"{names[0]} looks like a secret, and every job on the pool can read env."
-        return Finding("env", message, [{"env": dict.fromkeys(names)}], "Keep secrets in your CI system.")
     return None
 
 

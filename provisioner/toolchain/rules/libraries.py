@@ -1,4 +1,4 @@
-"""Rules on the CUDA libraries. The first two are registered once for each library, under its name."""
+"""Rules on the CUDA libraries. The first four are registered once for each library, under its name."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from functools import partial
 from itertools import chain
 
 from provisioner import catalog
-from provisioner.catalog import CudaRelease, CudaSeries
+from provisioner.catalog import CudaRelease, CudaSeries, LibraryBuild
+from provisioner.catalog.libraries import library
 from provisioner.spec.diagnostics import Fix
 from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain import fits, libraries
@@ -20,18 +21,42 @@ from provisioner.toolchain.libraries import (
 )
 from provisioner.toolchain.picks import LIBRARIES
 from provisioner.toolchain.rules.fields import LINUX_ONLY
-from provisioner.toolchain.rules.registry import Finding, Subject, cuda_rule, each, nearest_first, other_cuda
+from provisioner.toolchain.rules.known_faults import part_fault
+from provisioner.toolchain.rules.registry import (
+    Finding,
+    Subject,
+    cuda_rule,
+    each,
+    nearest_first,
+    other_cuda,
+    same_release_first,
+)
+from provisioner.toolchain.unlisted import awaits_checksum, unlisted_builds
 
 
-def _served(name: str, subject: Subject, cuda: CudaRelease) -> list[str]:
-    """List the major and minor version of each build that could be installed, oldest first."""
-    builds = library_builds(name, subject.pool, subject.target, cuda)
-    return sorted({".".join(build.version.split(".")[:2]) for build in builds}, key=catalog.version_key)
+def _builds(name: str, subject: Subject, cuda: CudaRelease) -> list[LibraryBuild]:
+    """List the builds that workers are known to be able to install."""
+    pool, target = subject.pool, subject.target
+    unlisted = unlisted_builds(name, NEWEST, pool.cuda_source, target, cuda)
+    return [*library_builds(name, pool, target, cuda), *filter(build_is_sure, unlisted)]
+
+
+def _series_of(version: str) -> str:
+    return ".".join(version.split(".")[:2])
 
 
 def _other_builds(name: str, subject: Subject, cuda: CudaRelease) -> Iterator[Fix]:
-    typed = wanted_version(subject.pool, name)
-    yield from each(name, nearest_first(_served(name, subject, cuda), None if typed == NEWEST else typed))
+    """Suggest the other releases of the same series, if the spec names a release, and then the other series."""
+    typed, versions = (
+        wanted_version(subject.pool, name) or NEWEST,
+        {b.version for b in _builds(name, subject, cuda)},
+    )
+    here = None if typed == NEWEST else typed
+    if typed.count(".") > 1:
+        yield from each(
+            name, same_release_first((v for v in versions if _series_of(v) == _series_of(typed)), here)
+        )
+    yield from each(name, nearest_first(map(_series_of, versions), here and _series_of(here)))
 
 
 def _own_form(name: str, version: str, url: str = "ADDRESS") -> str:
@@ -42,7 +67,8 @@ def no_build(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> F
     typed = getattr(subject.pool, name)
     if not typed or name in subject.picks.libraries or (subject.pool.is_windows and name in LINUX_ONLY):
         return None
-    title, served = LIBRARIES[name], _served(name, subject, cuda)
+    served = sorted({_series_of(b.version) for b in _builds(name, subject, cuda)}, key=catalog.version_key)
+    title, numbers = LIBRARIES[name], library(name).numbers
     wanted = title if typed == NEWEST else f"{title} {typed}"
     message = (
         f"The catalog has no {wanted} for CUDA {cuda.series} on {subject.target} with cuda_source "
@@ -50,8 +76,41 @@ def no_build(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> F
     )
     sources = each("cuda_source", ("nvidia", "conda"))
     fixes = chain(_other_builds(name, subject, cuda), sources, other_cuda(subject), [{name: None}])
-    form = _own_form(name, typed if typed.count(".") > 1 else "FULL_VERSION")
-    return Finding(name, message, fixes, f"To install a build that the catalog lacks, write {form}.")
+    if typed != NEWEST and (other_cudas := _other_cudas(name, typed, cuda)):
+        return Finding(name, f"{message} {other_cudas}", fixes)
+    is_full = typed.count(".") + 1 >= numbers
+    form = _own_form(name, typed if is_full else "FULL_VERSION")
+    ways = form if is_full else f"all {numbers} numbers of its version, or {form}"
+    return Finding(name, message, fixes, f"To install a build that the catalog lacks, write {ways}.")
+
+
+def _other_cudas(name: str, version: str, cuda: CudaRelease) -> str | None:
+    """Say which CUDA a version is built for, if that is known and is not the pool's."""
+    facts = library(name)
+    if "." not in version or facts.support_with(version, cuda.series):
+        return None
+    majors = {_major(series) for series in catalog.load().cuda if facts.support_with(version, series)}
+    if not majors or _major(cuda.series) in majors:
+        return None
+    return f"{LIBRARIES[name]} {version} is built for CUDA {' and '.join(sorted(majors, key=int))}."
+
+
+def _major(series: str) -> str:
+    return series.partition(".")[0]
+
+
+def wrong_cuda(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+    build = subject.picks.libraries.get(name)
+    if build and not build.is_listed and (other_cudas := _other_cudas(name, build.version, cuda)):
+        message = f"{other_cudas} The pool has CUDA {cuda.series}, whose libraries it would not find."
+        return Finding(name, message, chain(_other_builds(name, subject, cuda), other_cuda(subject)))
+    return None
+
+
+def known_fault(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+    if name not in subject.picks.libraries:
+        return None
+    return part_fault(subject, name, name, _other_builds(name, subject, cuda))
 
 
 def gpu_support(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
@@ -80,6 +139,8 @@ def gpu_support(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -
 for _name in LIBRARIES:
     cuda_rule(f"{_name}-no-build", waivable=False)(partial(no_build, _name))
     cuda_rule(f"{_name}-gpu")(partial(gpu_support, _name))
+    cuda_rule(f"{_name}-cuda")(partial(wrong_cuda, _name))
+    cuda_rule(f"{_name}-known-fault")(partial(known_fault, _name))
 
 
 @cuda_rule("library-unconfirmed", "warning")
@@ -89,9 +150,14 @@ def unconfirmed(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding |
             message = (
                 f"It is not confirmed that {LIBRARIES[name]} {build.version} is served for {subject.target}."
             )
-            return Finding(
-                name, message, chain(_other_builds(name, subject, cuda), [{"cuda_source": "conda"}])
-            )
+            fixes = chain(_other_builds(name, subject, cuda), [{"cuda_source": "conda"}])
+            if awaits_checksum(build):
+                hint = (
+                    "To keep it, run `fleet lock`, which confirms it and pins the checksum that workers need."
+                )
+            else:
+                hint = "" if build.is_listed else "To keep it, run `fleet lock`, which looks it up."
+            return Finding(name, message, fixes, hint)
     return None
 
 
@@ -99,13 +165,19 @@ def unconfirmed(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding |
 def tensorrt_cudnn(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
     tensorrt, cudnn = subject.picks.libraries.get("tensorrt"), subject.picks.libraries.get("cudnn")
     if tensorrt and (major := tensorrt.needs_cudnn) and not (cudnn and fits.matches(major, cudnn.version)):
+        only_plugins = "needs_cudnn" in tensorrt.unsure
+        who = "trtexec, and programs that use its plugins," if only_plugins else "programs"
+        outcome = (
+            f"would not find cudnn64_{major}.dll"
+            if subject.pool.is_windows
+            else f'would stop at "libcudnn.so.{major}: cannot open shared object file"'
+        )
         message = (
             f"TensorRT {tensorrt.version} links cuDNN {major}, and the pool has {cudnn.version if cudnn else 'none'}: "
-            f'programs would stop at "libcudnn.so.{major}: cannot open shared object file".'
+            f"{who} {outcome}."
         )
-        return Finding(
-            "tensorrt", message, chain([{"cudnn": major}], _other_builds("tensorrt", subject, cuda))
-        )
+        fixes = chain([{"cudnn": major}], _other_builds("tensorrt", subject, cuda))
+        return Finding("tensorrt", message, fixes, unsure=only_plugins)
     return None
 
 
@@ -124,7 +196,7 @@ def other_cuda_major(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Find
 @cuda_rule("library-no-checksum", "warning")
 def no_checksum(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Finding | None:
     for name, build in subject.picks.libraries.items():
-        if build.archive and lacks_checksum(build):
+        if build.archive and build.is_listed and lacks_checksum(build):
             message = (
                 f"No checksum is published for {LIBRARIES[name]} {build.version} on Windows. Workers check "
                 "NVIDIA's signature on its DLLs, which leaves its headers, import libraries and tools unchecked."
@@ -141,13 +213,13 @@ def _own_builds(subject: Subject) -> dict[str, OwnBuild]:
 
 
 @cuda_rule("library-own-build", "warning")
-def own_build(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def own_build(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Finding | None:
     if not (owns := _own_builds(subject)):
         return None
     titles = " and ".join(f"{LIBRARIES[name]} {own.version}" for name, own in owns.items())
     message = (
-        f"The spec gives its own address for {titles}, so the catalog cannot confirm the fit with CUDA "
-        f"{cuda.series}, {subject.target} or the GPUs. Workers check the checksum and the version."
+        f"The spec gives its own address for {titles}, so the rules can judge only the version and the file's "
+        "name. Workers check the checksum and the version."
     )
     return Finding(next(iter(owns)), message)
 

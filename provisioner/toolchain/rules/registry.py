@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from provisioner import catalog
 from provisioner.catalog import CudaRelease, CudaSeries
@@ -89,7 +88,11 @@ def nearest_first(versions: Iterable[str], to: str | None) -> list[str]:
 def same_release_first(versions: Iterable[str], to: str | None) -> list[str]:
     """Sort as `nearest_first` does, but put those first that share more leading numbers with `to`."""
     here = (to or "").split(".")
-    return sorted(nearest_first(versions, to), key=lambda v: -len(commonprefix([v.split("."), here])))
+
+    def differences(version: str) -> list[bool]:
+        return [version.split(".")[:count] != here[:count] for count in range(1, len(here))]
+
+    return sorted(nearest_first(versions, to), key=differences)
 
 
 def each(field: str, values: Iterable[object]) -> Iterator[Fix]:

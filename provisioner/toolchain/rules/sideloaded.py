@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from provisioner import catalog
+from provisioner.catalog.libraries import library
 from provisioner.catalog.sideloads import kinds_of
 from provisioner.spec.cuda_arch import CudaArchitectures
 from provisioner.spec.diagnostics import Fix
@@ -20,6 +21,7 @@ from provisioner.toolchain.architectures import pick_architectures
 from provisioner.toolchain.picks import LIBRARIES, DriverPick
 from provisioner.toolchain.rules.registry import RULES, Finding, Subject, rule
 from provisioner.toolchain.sideloads import PICKED, Sideload, sideloads
+from provisioner.toolchain.unlisted import described
 
 _COMPILERS = ("gcc", "msvc", "compiler", "no-check")
 _ARCHITECTURES = ("architectures", "gencode")
@@ -186,6 +188,8 @@ def _with_part(subject: Subject, part: Sideload) -> Iterator[Subject]:
             for build in facts.libraries[part.kind]
             if fits.matches(version, build.version) and _is_of(build.cuda.partition(".")[0], cuda.series)
         ]
+        if not builds and "." in version and library(part.kind).support_of(version):
+            builds = [described(part.kind, version, cuda.series, subject.target)]
         if builds:
             yield _changed(subject, {}, libraries={**subject.picks.libraries, part.kind: builds[-1]})
 
@@ -216,7 +220,7 @@ def _rules_for(subject: Subject, part: Sideload) -> list[str]:
         # These targets are built beside the project's own, so they need not cover the pool's GPUs.
         names = ["arch-unsupported"]
     elif part.kind in LIBRARIES:
-        names = [f"{part.kind}-gpu"]
+        names = [f"{part.kind}-gpu", f"{part.kind}-known-fault"]
     else:
         names = (name for name, each in RULES.items() if each.each_cuda and name not in _OF_INSTALLING)
     waived = set(subject.pool.allow)

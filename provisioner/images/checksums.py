@@ -1,0 +1,83 @@
+"""Finds and downloads the archives of library builds that the catalog lacks, to pin their checksums."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from provisioner.errors import FleetError
+from provisioner.images.findings import named
+from provisioner.images.needs import address
+from provisioner.images.web import NoAnswerError, NotServedError, Web
+from provisioner.toolchain.picks import LIBRARIES, Fleet
+from provisioner.toolchain.pinned import pinned_checksums
+from provisioner.toolchain.unlisted import awaits_checksum, with_checksums
+
+
+def download_checksums(fleet: Fleet, web: Web, note: Callable[[str], None]) -> tuple[Fleet, list[str]]:
+    """Return the fleet with the checksums that could be had, and why each of the others could not."""
+    found: dict[str, str] = {}
+    failures: list[str] = []
+    for title, addresses in {key: None for keys in _awaited(fleet).values() for key in keys}:
+        if not web.may_ask(address(addresses[0], fleet.spec.mirror)):
+            continue
+        note(f"Downloading {title} for its checksum...")
+        try:
+            found |= _first_served(addresses, fleet.spec.mirror, web)
+        except NoAnswerError as error:
+            failures.append(f"{title} could not be downloaded: {error}.")
+    return _with(fleet, found), failures
+
+
+def _first_served(addresses: tuple[str, ...], mirror: str | None, web: Web) -> dict[str, str]:
+    """Return nothing if the server has none of them, which the check of all downloads reports."""
+    doubt = None
+    for url in addresses:
+        try:
+            return {url: web.sha256(address(url, mirror))}
+        except NotServedError:
+            continue
+        except NoAnswerError as error:
+            # S3, which a mirror may be, answers 403 for a missing file.
+            doubt = doubt or error
+    if doubt:
+        raise doubt
+    return {}
+
+
+def with_earlier_checksums(fleet: Fleet) -> Fleet:
+    """Fill the gaps from the lock file, so that no checksum is lost when the pins around it move."""
+    pools = fleet.lock.pools.values() if fleet.lock else ()
+    return _with(fleet, {url: sha for pool in pools for url, sha in pinned_checksums(pool.picks).items()})
+
+
+def _with(fleet: Fleet, checksums: Mapping[str, str]) -> Fleet:
+    pools = {n: replace(p, toolchain=with_checksums(p.toolchain, checksums)) for n, p in fleet.pools.items()}
+    return replace(fleet, pools=pools)
+
+
+def _awaited(fleet: Fleet) -> dict[str, list[tuple[str, tuple[str, ...]]]]:
+    """Return, by pool, the title and the possible addresses of each build that awaits a checksum."""
+    return {
+        pool.name: builds
+        for pool in fleet.pools.values()
+        if (
+            builds := [
+                (f"{LIBRARIES[name]} {build.version}", build.addresses)
+                for name, build in pool.toolchain.libraries.items()
+                if awaits_checksum(build)
+            ]
+        )
+    }
+
+
+def missing_checksums(fleet: Fleet) -> str | None:
+    """Say which builds have no checksum, if any."""
+    awaited = _awaited(fleet)
+    titles = " and ".join(sorted({title for builds in awaited.values() for title, _ in builds}))
+    return f"No checksum is pinned for {titles}, which {named(awaited)} would download." if awaited else None
+
+
+def require_checksums(fleet: Fleet) -> None:
+    """Stop before machines are launched that could not verify what they download."""
+    if message := missing_checksums(fleet):
+        hint = "Run `fleet lock` where it can reach the file, or give the build as {version, url, sha256}."
+        raise FleetError(message, hint)
