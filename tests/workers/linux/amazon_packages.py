@@ -8,7 +8,7 @@ from tests.workers.linux import nvidia
 from tests.workers.linux.amazon_image import KERNEL
 from tests.workers.linux.repository import service
 from tests.workers.linux.rpms import Package
-from tests.workers.linux.vendors import PINS
+from tests.workers.linux.vendors import CONTAINER_TOOLKIT
 from tests.workers.linux.worker import STAND_INS
 
 KERNEL_VERSION = "1:" + KERNEL.removesuffix(".x86_64")
@@ -136,7 +136,7 @@ def container_toolkit() -> list[Package]:
     tool = {"usr/bin/nvidia-ctk": '#!/bin/sh\necho "$*" >/var/log/nvidia-ctk.log\n'}
     names = ("nvidia-container-toolkit", "libnvidia-container-tools", "libnvidia-container1")
     return [
-        Package("nvidia-container-toolkit-base", PINS["CONTAINER_TOOLKIT_VERSION"], files=tool),
-        *(Package(name, PINS["CONTAINER_TOOLKIT_VERSION"]) for name in names),
+        Package("nvidia-container-toolkit-base", CONTAINER_TOOLKIT, files=tool),
+        *(Package(name, CONTAINER_TOOLKIT) for name in names),
         Package("nvidia-container-toolkit", "99-1"),
     ]

@@ -18,7 +18,7 @@ from tests.workers.linux.bare import as_step, refusal
 from tests.workers.linux.image import install_host_tools
 from tests.workers.linux.repository import Signer
 from tests.workers.linux.rpms import RpmBuilder
-from tests.workers.linux.vendors import PINS
+from tests.workers.linux.vendors import CONTAINER_TOOLKIT, PINS
 from tests.workers.linux.worker import MIRROR_URL, Worker
 
 POOL = {
@@ -122,7 +122,7 @@ def test_exact_versions_are_installed_though_later_ones_exist(worker: Worker) ->
         ),
         "cuda-compiler-12-8": nvidia.CUDA,
         "cuda-nvcc-12-8": nvidia.NVCC,
-        "nvidia-container-toolkit": PINS["CONTAINER_TOOLKIT_VERSION"].partition("-")[0],
+        "nvidia-container-toolkit": CONTAINER_TOOLKIT.partition("-")[0],
     }
     assert installed(worker).items() >= expected.items()
     assert {"kernel.cu: ok", "cudnn 9.10.2", "cudnn.cpp: ok"} <= set(worker.log().splitlines())

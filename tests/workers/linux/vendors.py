@@ -10,12 +10,13 @@ from pathlib import Path
 
 import rattler
 
-from provisioner import assets
+from provisioner import assets, catalog
 from provisioner.sandbox.conda import cache_folder
 from tests.workers.linux import channels, nvidia
 from tests.workers.linux.image import harness_folder
 from tests.workers.linux.repository import Signer, make_package, service
 
+CONTAINER_TOOLKIT = f"{catalog.load().container_toolkits.default}-1"
 PINS = dict(re.findall(r"(?m)^(\w+)=(.*)$", assets.files("worker-images/linux")["lib/pins.sh"].decode()))
 NCCL_PACKAGES = ["libnccl2=2.26.2-1+cuda12.8", "libnccl-dev=2.26.2-1+cuda12.8"]
 CONDA = "conda=26.1.1"
@@ -119,7 +120,7 @@ class Vendors:
 
         site = PINS["CONTAINER_TOOLKIT_SITE"]
         folder = self.file(f"{site}/stable/deb/amd64")
-        version = PINS["CONTAINER_TOOLKIT_VERSION"]
+        version = CONTAINER_TOOLKIT
         tool = {"usr/bin/nvidia-ctk": '#!/bin/sh\necho "$*" >/var/log/nvidia-ctk.log\n'}
         make_package(folder, "nvidia-container-toolkit-base", version, files=tool)
         for name in ("nvidia-container-toolkit", "libnvidia-container-tools", "libnvidia-container1"):

@@ -22,7 +22,7 @@
 #   LOCAL_DISK_PACKAGES           mdadm and mkfs.ext4
 #   NVLSM_PACKAGES                NVLink's subnet manager
 #   DOCKER_PACKAGES               at the versions of pins.sh, or of the OS's release where Docker has no repository
-#   CONTAINER_TOOLKIT_PACKAGES    at the version of pins.sh
+#   CONTAINER_TOOLKIT_PACKAGES    at the picked version
 #   gcc_packages MAJOR            that GCC, with make and pkg-config
 #   gcc_program TOOL MAJOR        the path of that version's gcc, g++, cpp and so on
 #   library_packages LIBRARY      nothing if the picked build is not an OS package

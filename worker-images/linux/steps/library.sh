@@ -12,6 +12,7 @@ fetch() {
     mapfile -t packages < <(setting "$library.conda" && conda_cuda_pin)
     conda_fetch "${packages[@]}"
   else
+    has "$library.archive.sha256" || die "No checksum is pinned for $(setting "$library.archive.url"). Run fleet lock."
     download_pinned "$library.archive" "$DOWNLOADS/archive"
   fi
 }
@@ -35,7 +36,8 @@ apply() {
   # Compilers, CMake and the loader all search /usr/local, as they do the folders that OS packages install to.
   for stem in $(setting "libraries.$library.file_stems"); do
     find "$prefix/include/" -maxdepth 1 -iname "$stem*" -exec ln -sft /usr/local/include {} +
-    find "$prefix/lib/" -maxdepth 1 -name "lib$stem*" -exec ln -sft /usr/local/lib {} +
+    # cuDNN before 8.3 has lib64.
+    find "$prefix"/lib*/ -maxdepth 1 -name "lib$stem*" -exec ln -sft /usr/local/lib {} +
   done
   # Amazon Linux's loader does not, until it is told to.
   grep -qrxF /usr/local/lib /etc/ld.so.conf.d || echo /usr/local/lib >/etc/ld.so.conf.d/fleet-local.conf
