@@ -78,8 +78,12 @@ def user_data_stub(system: str) -> bytes:
 def own_scripts(windows: bool) -> dict[str, bytes]:
     """Return the files that the bundles of all Windows pools, or of all Linux pools, share."""
     system = "windows" if windows else "linux"
-    selftest = {f"selftest/{name}": data for name, data in assets.files("worker-images/selftest").items()}
-    files = assets.files(f"worker-images/{system}") | selftest
+    shared = {
+        f"{folder}/{name}": data
+        for folder in ("cache_guard", "selftest")
+        for name, data in assets.files(f"worker-images/{folder}").items()
+    }
+    files = assets.files(f"worker-images/{system}") | shared
     del files[STUBS[system]]
     return files
 

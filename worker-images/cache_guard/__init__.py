@@ -1,0 +1,7 @@
+"""The program that jobs run as ccache, sccache or clcache, on Linux and on Windows.
+
+Whatever a compile reads is added to the cache's key, or the compile goes straight to the compiler.
+
+Every hit pays for the imports of main, caches, command and records. So those use `os` and no more: `re`, `pathlib`,
+`subprocess`, `hashlib` and `typing` each take longer to import than ccache takes to answer.
+"""

@@ -1,0 +1,130 @@
+"""Decides, for one call, between the cache with a fuller key and the compiler itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from cache_guard import records
+from cache_guard.caches import Cache, Call, Sccache
+from cache_guard.command import Command, UncacheableError, program_name
+
+NAMES = ("ccache", "sccache", "clcache")
+# In every key. Change it when entries that were stored before may be wrong.
+VERSION = "fleet-guard-2"
+# Set for the programs that the guard starts. nvcc's host compiler may be a link to the guard again.
+ACTIVE = "FLEET_CACHE_GUARD_ACTIVE"
+# With this variable the guard says why a compile is not cached.
+EXPLAIN = "FLEET_CACHE_EXPLAIN"
+# These put the source's full path into the GPU's code.
+_GPU_DEBUG = ("-G", "--device-debug", "-lineinfo", "--generate-line-info")
+
+
+def main(cache: Cache) -> None:
+    try:
+        status = _guard(cache, sys.argv[0], sys.argv[1:])
+    except OSError as error:
+        sys.exit(f"{program_name(sys.argv[0])}: {error}")
+    # Windows's exit codes are unsigned, and Python's exit takes a signed one.
+    sys.exit(status - 2**32 if status >= 2**31 else status)
+
+
+def _guard(cache: Cache, called_as: str, arguments: list[str]) -> int:
+    # Under another name it is a link that stands for that compiler.
+    words = cache.compile_in(arguments) if program_name(called_as) in NAMES else [called_as, *arguments]
+    # A build may add a launcher of its own to the pool's.
+    while len(words) > 1 and program_name(words[0]) in NAMES:
+        words = words[1:]
+    if not words:
+        return _become(([cache.program, *arguments], cache.environment()))
+
+    is_nested = ACTIVE in os.environ
+    compiler = _find_compiler(words[0] if is_nested else cache.compiler_for(words[0]), called_as)
+    os.environ[ACTIVE] = "1"
+    plain = [compiler, *(word for word in words[1:] if word != "--ccache-skip")], dict(os.environ)
+    if is_nested:
+        return _become(plain)
+    try:
+        command = Command(compiler, words[1:], cache.windows)
+        is_rust = program_name(compiler) in ("rustc", "clippy-driver")
+        cached = _rust_call(cache, command) if is_rust else cache.call(command, _key(cache, command))
+    except (UncacheableError, OSError, UnicodeError) as reason:
+        if os.environ.get(EXPLAIN):
+            print(f"fleet: this compile is not cached: {reason}.", file=sys.stderr, flush=True)
+        return _become(plain)
+    if not isinstance(cache, Sccache) or command.kind != "nvcc":
+        return _become(cached)
+    if not _run(cached):
+        return 0
+    # sccache fails on some options that nvcc takes, such as -Xcompiler /openmp:llvm (mozilla/sccache#2726).
+    print("fleet: nvcc failed under sccache, so it runs again without it.", file=sys.stderr, flush=True)
+    return _become(plain)
+
+
+def _find_compiler(name: str, called_as: str) -> str:
+    """Look the compiler up as a shell would, but pass over the links that lead to a cache."""
+    folders = os.environ.get("CCACHE_PATH", "").split(os.pathsep) + os.get_exec_path()
+    paths = [name] * bool(os.path.dirname(name))
+    if not paths or os.path.exists(name):
+        paths += [os.path.join(folder, os.path.basename(name)) for folder in folders if folder]
+    for path in (path + ending for path in paths for ending in ("", ".exe")):
+        if (
+            os.path.isfile(path)
+            and os.access(path, os.X_OK)
+            and program_name(os.path.realpath(path)) not in NAMES
+            and not os.path.samefile(path, called_as)
+        ):
+            return path
+    raise FileNotFoundError(f"cannot find the compiler {name}")
+
+
+def _key(cache: Cache, command: Command) -> str:
+    """Return a digest of all that the compile reads."""
+    command.check()
+    cache.check(command)
+    options = ascii([command.without_outputs(command.arguments), command.option_files, command.variables])
+    cpu = command.is_native() and records.cpu()
+    name = records.digest_of(VERSION, options, cpu, command.compiler, os.getcwd(), os.environ.get("PATH"))
+    record = records.recall(name)
+    if not record or not record.is_current():
+        from cache_guard.survey import survey
+
+        record, is_steady = survey(command)
+        if is_steady:
+            records.keep(name, record)
+    if command.kind == "nvcc" and any(word in _GPU_DEBUG for word in command.options):
+        options += os.getcwd()
+    # A job sets this variable to share objects between checkouts.
+    options = options.replace(os.environ.get("CCACHE_BASEDIR", ""), "")
+    return records.digest_of(VERSION, options, cpu, record.key)
+
+
+def _rust_call(cache: Cache, command: Command) -> Call:
+    """rustc tells sccache what it reads, except for the CPU and the files of its inline assembly."""
+    from cache_guard.survey import crate_reads_files
+
+    roots = [os.path.dirname(word) or "." for word in command.options if word.endswith(".rs")]
+    if not isinstance(cache, Sccache) or any(map(crate_reads_files, roots)):
+        raise UncacheableError("only sccache caches Rust, and not if its assembler reads files")
+    variables = cache.environment()
+    if command.is_native():
+        # sccache has the variables of Cargo in its keys.
+        variables["CARGO_FLEET_CPU"] = records.digest_of(records.cpu())
+    return [cache.program, command.compiler, *command.arguments], variables
+
+
+def _run(call: Call) -> int:
+    words, variables = call
+    if os.name != "nt":
+        return os.waitstatus_to_exitcode(os.waitpid(os.posix_spawn(words[0], words, variables), 0)[1])
+    # os.spawnve does not quote arguments there.
+    import subprocess
+
+    return subprocess.call(words, env=variables)
+
+
+def _become(call: Call) -> int:
+    """Windows cannot replace a process."""
+    if os.name != "nt":
+        os.execve(call[0][0], *call)
+    return _run(call)
