@@ -7,6 +7,7 @@ from provisioner.aws.launch import Launcher, offered_types
 from provisioner.errors import FleetError
 from provisioner.images.bake import Bakery, Recipe, already_baked, baked_images, recipes
 from provisioner.images.branches import named_in_git
+from provisioner.images.checksums import require_checksums
 from provisioner.images.pins import locked
 from provisioner.images.prune import remove_image, unused_images
 from provisioner.images.store import LockStore
@@ -20,7 +21,7 @@ from provisioner.text import counted
 def lock(session: Session, *, update: bool, solve: bool, downloads: bool | None = None) -> Path:
     """Writes the lock file, and gives its path."""
     fleet = session.fleet(pins=not update)
-    check_pools(session, fleet, solve=solve, downloads=downloads)
+    fleet = check_pools(session, fleet, solve=solve, downloads=downloads)
     with session.account(fleet.spec) as account:
         session.stand_in(fleet, account)
         store = LockStore(session.file, fleet, account)
@@ -38,6 +39,8 @@ def bake(
     operator, fleet = session.operator, session.fleet()
     chosen = pick_pool(fleet, pool) if pool else None
     with session.account(fleet.spec) as account, Launcher(account, operator.note) as launcher:
+        if not session.sandbox:
+            require_checksums(fleet)
         session.stand_in(fleet, account)
         store = LockStore(session.file, fleet, account)
         pins = locked(account, store.fleet(), update=False)

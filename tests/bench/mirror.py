@@ -36,8 +36,18 @@ def measure(project, scale):
 def _copy(here):
     """Its time, and what crosses the connection before ssh compresses it."""
     folder = here.parent
-    tapped = ["sh", "-c", 'tee "$0/up" | "$@" | tee "$0/down"', str(folder), sys.executable, *PYTHON_ARGUMENTS]
+    tapped = [
+        "sh",
+        "-c",
+        'tee "$0/up" | "$@" | tee "$0/down"',
+        str(folder),
+        sys.executable,
+        *PYTHON_ARGUMENTS,
+    ]
     began = time.perf_counter()
     mirror(Tree.around(here, Choice()), Destination("box", tapped, str(folder / "work")), folder, print)
-    seconds, size = time.perf_counter() - began, sum((folder / name).stat().st_size for name in ("up", "down"))
+    seconds, size = (
+        time.perf_counter() - began,
+        sum((folder / name).stat().st_size for name in ("up", "down")),
+    )
     return f"{seconds:.2f} s, {size / 1000:,.0f} kB"
