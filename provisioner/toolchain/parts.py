@@ -149,6 +149,7 @@ _LIBRARIES = (
 )
 _LIBRARY_NAMES = tuple(part.name for part in _LIBRARIES)
 _JOB_TOOLS = ("cache", "conda", "cuda", "other_cudas", "docker", "driver", "env", "gcc", *_LIBRARY_NAMES)
+_CACHE_GUARD = tuple(f"cache_guard/{name}" for name in sorted(assets.files("worker-images/cache_guard")))
 _SELFTEST_SOURCES = tuple(f"selftest/{name}" for name in sorted(assets.files("worker-images/selftest")))
 
 PARTS: tuple[Part, ...] = (
@@ -239,7 +240,7 @@ PARTS: tuple[Part, ...] = (
         "cache",
         "compiler cache",
         linux=Step(reads=("cache",)),
-        windows=Step(reads=("cache",), files=("steps/clcache-requirements.txt", "job/clcache_launcher.py")),
+        windows=Step(reads=("cache",), files=("steps/clcache-requirements.txt",)),
         wanted=lambda settings: settings["cache"],
     ),
     Part(
@@ -304,9 +305,11 @@ PARTS: tuple[Part, ...] = (
                 "env",
                 "gcc",
                 "sudo",
+                "tensorrt",
             ),
-            # It puts a script in the place of sccache's link.
-            after=("cache",),
+            files=_CACHE_GUARD,
+            # It puts the guard in the place of each compiler cache that these install.
+            after=("conda", "packages", "cache"),
         ),
         windows=Step(
             reads=sorted,  # every setting
@@ -314,7 +317,7 @@ PARTS: tuple[Part, ...] = (
                 "steps/activate.cmd",
                 "job/pick-cuda.ps1",
                 "job/pick-cuda.cmd",
-                "job/sccache_guard.py",
+                *_CACHE_GUARD,
                 "lib/compiler-cache.ps1",
                 "job/docker-config.ps1",
                 "job/docker-credential-fleet-ecr.cmd",
