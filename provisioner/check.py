@@ -1,7 +1,8 @@
 """From a spec file to a resolved fleet, or to all that stands in its way."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from provisioner.catalog.regions import nearest_region, partitions
@@ -10,9 +11,12 @@ from provisioner.cost.budget import over_budget
 from provisioner.cost.prices import shipped
 from provisioner.permissions.checks import permission_problems
 from provisioner.spec.diagnostics import Diagnostic, Problem
+from provisioner.spec.futile import futile_problems
+from provisioner.spec.leaks import pool_leaks
 from provisioner.spec.load import Loaded, Reader, load, load_lock
-from provisioner.spec.models import Pool
+from provisioner.spec.models import Pool, Spec
 from provisioner.spec.placement import placement_problems
+from provisioner.spec.waivers import unwaived, used_by
 from provisioner.toolchain.judge import Verdict, judge
 from provisioner.toolchain.picks import Fleet, ResolvedPool, Toolchain
 from provisioner.toolchain.pinned import is_outdated
@@ -62,18 +66,36 @@ def check(path: Path, read: Reader | None = None, *, budget: bool = True, pins: 
                 problems.append(
                     Problem("lock-outdated", node.at, message, "Run `fleet lock`.", "warning", name)
                 )
-    valid_part = (
-        Fleet(loaded.spec, dict(sorted(pools.items())), loaded.scripts, beside.lock) if loaded.spec else None
-    )
-    problems += placement_problems(loaded, loaded.spec) if loaded.spec else ()
-    problems += ci_problems(loaded, loaded.spec) if loaded.spec else ()
-    problems += permission_problems(loaded, loaded.spec) if loaded.spec else ()
+    if spec := loaded.spec:
+        problems += placement_problems(loaded, spec)
+        problems += futile_problems(loaded, spec)
+        problems += _after_waivers(loaded, spec, pools)
+    valid_part = Fleet(spec, dict(sorted(pools.items())), loaded.scripts, beside.lock) if spec else None
     if loaded.spec and loaded.spec.region not in partitions():
         problems.append(_unknown_region(loaded, loaded.spec.region))
     if valid_part and budget and (refusal := over_budget(valid_part, shipped(valid_part.spec.region))):
         problems.append(Problem("budget", loaded.root.locate(("budget",)), refusal.message, refusal.hint))
     diagnostics = loaded.diagnostics(problems) + beside.diagnostics()
     return Checked(loaded, diagnostics, None if _has_error(diagnostics) else valid_part, valid_part)
+
+
+def _after_waivers(loaded: Loaded, spec: Spec, pools: dict[str, ResolvedPool]) -> list[Problem]:
+    """The problems that no `allow` lifts.
+
+    Each of `pools` takes on the top level's waivers that it needs, so that reviews name them with it.
+    """
+    found: dict[str | None, list[Problem]] = defaultdict(list)
+    for name, pool in loaded.pools.items():
+        found[name] += (replace(each, pool=name) for each in pool_leaks(pool, loaded.pool_nodes[name]))
+    for problem in (*ci_problems(loaded, spec), *permission_problems(loaded, spec)):
+        found[problem.pool].append(problem)
+    standing = list(unwaived(found.pop(None, ()), spec.allow))
+    for name, pool in loaded.pools.items():
+        allow = used_by(found[name], spec.allow) | pool.allow
+        standing += unwaived(found[name], allow)
+        if name in pools and allow != pool.allow:
+            pools[name] = replace(pools[name], spec=pool.model_copy(update={"allow": allow}))
+    return standing
 
 
 def _unknown_region(loaded: Loaded, region: str) -> Problem:

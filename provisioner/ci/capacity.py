@@ -7,6 +7,7 @@ from provisioner.ci.system import CiSystem, scaling_tags, spare_tag_room
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, seconds
 from provisioner.spec.diagnostics import Severity
 from provisioner.spec.models import Pool
+from provisioner.spec.waivers import WARM_ABOVE_MAX
 
 # GitHub ends a job on a self-hosted runner after this long.
 _LONGEST_GITHUB_JOB = "5d"
@@ -32,6 +33,11 @@ def capacity_findings(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
             f"Set max to {pool.size.spare} or more.",
         )
         yield Finding("spare-above-max", ("size", "spare"), message, hint, {"size": {"max": pool.size.spare}})
+    if pool.warm and pool.warm > (most := max(size.max for size in pool.sizes)):
+        message = (
+            f"warm ({pool.warm}) is above max ({most}), so more disks are billed than workers can start."
+        )
+        yield Finding(WARM_ABOVE_MAX, ("warm",), message, f"Set warm: {most}, or raise max.", {"warm": most})
     if pool.max_jobs and not ci.reuses_workers:
         why = "Each worker runs one job already" if ci.spec.ci else "The spec has no ci"
         message = f"{why}: max_jobs is for Jenkins."

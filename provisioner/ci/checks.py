@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from provisioner.ci.capacity import capacity_findings
+from provisioner.ci.labels import label_problems
 from provisioner.ci.registry import ci_system
 from provisioner.spec.diagnostics import Problem
 from provisioner.spec.load import Loaded
@@ -19,6 +20,8 @@ def ci_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
         node = loaded.pool_nodes[name]
         for rule, path, message, hint, fix, severity in capacity_findings(pool, ci):
             yield Problem(rule, node.locate(path), message, hint, severity, name, fix)
+        if not loaded.malformed.get(name, set()) & {"os", "instance"}:
+            yield from label_problems(name, pool, node, has_ci=spec.ci is not None)
         if pool.labels and not spec.ci:
             message, hint = "The spec has no ci, so labels have no effect.", "Set labels: null, or add ci."
             yield Problem(

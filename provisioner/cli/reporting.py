@@ -1,6 +1,7 @@
 """Shows a report, or its failure, everywhere that it was asked for."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -9,13 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provisioner.cli import output
-from provisioner.cli.options import ReportFormat
+from provisioner.cli.options import DEFAULT_FILE, ReportFormat
 from provisioner.errors import FleetError
 from provisioner.ops.specs import InvalidSpecError
 from provisioner.review import formats
 from provisioner.review.markdown import as_markdown, failure_markdown
 from provisioner.review.report import Report
 from provisioner.spec.find import repository_root
+from provisioner.spec.leaks import require_encrypted
+from provisioner.spec.load import load
+from provisioner.spec.values import is_unencrypted
 
 # GitHub's client brings ssl and urllib, which only a run that comments should wait for.
 if TYPE_CHECKING:
@@ -24,11 +28,22 @@ if TYPE_CHECKING:
 
 
 def pull_request(
-    repository: str | None, number: int | None, api_url: str | None, token: str | None
+    repository: str | None,
+    number: int | None,
+    api_url: str | None,
+    token: str | None,
+    file: Path = DEFAULT_FILE,
 ) -> "PullRequest | None":
     from provisioner.ci.github.comment import find_pull_request
 
-    return find_pull_request(os.environ, repository, number, api_url, token)
+    # As a clone's address has it. No repository's name ends so.
+    repository = repository and re.sub(r"(?i)\.git$", "", repository.strip())
+    pull = find_pull_request(os.environ, repository, number, api_url, token)
+    # A runner that sets GITHUB_API_URL has itself had the token from that address.
+    if pull and api_url and is_unencrypted(api_url):
+        spec = load(file).spec
+        require_encrypted(api_url, "The token", spec.allow if spec else {})
+    return pull
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def diff(
     from provisioner.cli.reporting import Audience, pull_request
     from provisioner.ops.diff import diff as compare
 
-    pull = pull_request(repo, pr, api_url, token) if comment else None
+    pull = pull_request(repo, pr, api_url, token, file) if comment else None
     audience = Audience(file, format, comment=comment, pull=pull, quiet=quiet)
     with audience.told_of_failure("diff"):
         report = compare(file, Terminal(), base, head)
@@ -148,6 +148,6 @@ def proof(
     from provisioner.cli.reporting import Audience, pull_request
     from provisioner.ops.proof import trials
 
-    pull = pull_request(repo, pr, api_url, token) if comment else None
+    pull = pull_request(repo, pr, api_url, token, file) if comment else None
     found = trials(file, Terminal(), base, {"x86_64": x86_64_runner, "arm64": arm64_runner}, results)
     Audience(file, format, comment=comment, pull=pull).show_trials(found, commit)

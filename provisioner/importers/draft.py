@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provisioner.spec.diagnostics import Position, quote
+from provisioner.spec.pasted import masked
 from provisioner.spec.software import IMAGE_DRIVER
 
 # `size.max` where the source has no limit. The spec's own default, 1, would run jobs one at a time.
@@ -21,14 +22,17 @@ class Notes:
     places: dict[str, Position] = field(default_factory=dict)
 
     def lost(self, at: Position, what: str, why: str) -> None:
-        self.places.setdefault(f"Not carried over: {what}. {why}", at)
+        self._add(f"Not carried over: {what}. {why}", at)
 
     def check(self, at: Position, text: str) -> None:
         """A choice that the import made, where the source does not tell."""
-        self.places.setdefault(f"Check: {text}", at)
+        self._add(f"Check: {text}", at)
 
     def left_out(self, at: Position, runner: str, why: str) -> None:
-        self.places.setdefault(f"Left out: the runner {quote(runner)}. {why}", at)
+        self._add(f"Left out: the runner {quote(runner)}. {why}", at)
+
+    def _add(self, text: str, at: Position) -> None:
+        self.places.setdefault(masked(text), at)
 
 
 class UnusableRunnerError(Exception):

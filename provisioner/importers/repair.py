@@ -9,6 +9,7 @@ from provisioner.importers.draft import Draft, PoolDraft
 from provisioner.importers.writer import as_yaml
 from provisioner.spec.diagnostics import START, Diagnostic
 from provisioner.spec.models import MAX_POOLS
+from provisioner.spec.waivers import LABEL_CONTRADICTS
 
 _FILE = Path("fleet.yaml")
 # The rules whose suggested fix keeps what the runner was for. Others' fixes may swap its OS or its machine.
@@ -72,6 +73,10 @@ def _repair(
         fixed.add((name, problem.rule))
         changes = [_apply(pool, key, value) for key, value in problem.fix.items()]
         pool.notes.lost(at, f"the {field} as given", f"{problem.message} The pool {' and '.join(changes)}.")
+    elif problem.rule == LABEL_CONTRADICTS:
+        # Jobs ask for that label today, and must keep their runner.
+        pool.fields["allow"] = {LABEL_CONTRADICTS: "The imported file has this label."}
+        pool.notes.check(at, problem.message)
     elif field is None or field in _ESSENTIAL:
         _leave_out(draft, name, f"{problem.message} {problem.hint}", field)
     else:

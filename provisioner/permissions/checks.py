@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from provisioner.permissions.escalation import policy_escalation, statement_escalation
 from provisioner.permissions.policy import OWN_ACCOUNT, Document, grant_statements, partition_of
-from provisioner.permissions.reach import policy_reaches, statement_reaches, targets
-from provisioner.spec.diagnostics import Position, Problem, quote
+from provisioner.permissions.reach import Target, policy_reaches, statement_reaches, targets
+from provisioner.spec.diagnostics import Position, Problem, Severity, quote
 from provisioner.spec.document import Node
 from provisioner.spec.load import Loaded
 from provisioner.spec.models import Spec
 from provisioner.spec.permissions import Permissions
+from provisioner.spec.waivers import ADMINISTRATOR, FLEET_RULES, REACH_FLEET
 
 # IAM's limit on all of a role's inline policies together, white space aside.
 INLINE_LIMIT = 10_240
@@ -23,22 +25,30 @@ _MOST_POLICIES = 25
 
 
 def permission_problems(loaded: Loaded, spec: Spec) -> list[Problem]:
-    """A problem in what several pools inherit is reported once."""
-    found: dict[tuple[Position, str], Problem] = {}
-    judged: set[tuple[object, ...]] = set()
+    """A problem in what several pools inherit is reported once, or for each where a pool can waive it."""
+    found: dict[tuple[Position, str, str | None], Problem] = {}
+    judged: dict[tuple[object, ...], list[Problem]] = {}
+    rules = (_empty_values, _limits, _foreign_arns, _other_servers, _short_secret_arns, _too_much)
     for name, pool in loaded.pools.items():
         node = loaded.pool_nodes[name].entries.get("permissions")
         if node is None or "permissions" in loaded.malformed.get(name, ()):
             continue
-        if (key := (node.at, pool.permissions.model_dump_json())) in judged:
-            continue
-        judged.add(key)
-        for rule in (_empty_values, _limits, _foreign_arns, _short_secret_arns, _own_resources):
-            for problem in rule(pool.permissions, node, spec):
-                found.setdefault((problem.at, problem.message), replace(problem, pool=name))
-    boundary = spec.permissions_boundary
-    at = loaded.root.locate(("permissions_boundary",))
-    return [*found.values(), *(_foreign_arn(boundary, at, spec) if boundary else ())]
+        if (key := (node.at, pool.permissions.model_dump_json())) not in judged:
+            judged[key] = [problem for rule in rules for problem in rule(pool.permissions, node, spec)]
+        for problem in judged[key]:
+            owner = name if problem.rule in FLEET_RULES and problem.severity == "error" else None
+            found.setdefault((problem.at, problem.message, owner), replace(problem, pool=name))
+    named = {
+        ("permissions_boundary",): spec.permissions_boundary,
+        ("alerts", "topic"): spec.alerts and spec.alerts.topic,
+    }
+    of_fleet = (
+        problem
+        for path, arn in named.items()
+        if arn and arn.startswith("arn:")
+        for problem in _foreign_arn(arn, loaded.root.locate(path), spec)
+    )
+    return [*found.values(), *of_fleet]
 
 
 def policy_size(statements: list[Document]) -> int:
@@ -102,13 +112,26 @@ def _foreign_arns(permissions: Permissions, node: Node, spec: Spec) -> Iterator[
     for _, item, at in _items(permissions, node):
         if item.startswith("arn:"):
             yield from _foreign_arn(item, at, spec)
+    for index, statement in enumerate(permissions.statements):
+        for arn in (*statement.Resource, *statement.NotResource):
+            yield from _foreign_partition(arn, node.locate(("statements", index)), spec)
+
+
+def _foreign_partition(arn: str, at: Position, spec: Spec) -> Iterator[Problem]:
+    """A wildcard or a variable in the partition's place may stand for the fleet's."""
+    named = re.match(r"arn:([a-z-]+):", arn)
+    if named and named[1] != (own := partition_of(spec.region)):
+        message = f"{quote(arn)} is in the partition {named[1]}, which a fleet in {spec.region} cannot reach."
+        yield Problem("invalid-value", at, message, f"Start it with arn:{own}:.")
 
 
 def _foreign_arn(arn: str, at: Position, spec: Spec) -> Iterator[Problem]:
-    _, partition, service, _, account, _ = arn.split(":", 5)
-    if partition != (own := partition_of(spec.region)):
-        message = f"{quote(arn)} is in the partition {partition}, which a role in {spec.region} cannot reach."
-        yield Problem("invalid-value", at, message, f"Start it with arn:{own}:.")
+    _, _, service, _, account, resource = arn.split(":", 5)
+    if foreign := list(_foreign_partition(arn, at, spec)):
+        yield from foreign
+    elif service == "iam" and resource.startswith("policy/aws-service-role/"):
+        message = f"{quote(arn)} is for a service-linked role, and IAM puts it on no other."
+        yield Problem("invalid-value", at, message, "Name another policy.")
     elif service == "iam" and spec.account and account not in ("aws", spec.account):
         message = f"{quote(arn)} is another account's policy, which IAM does not put on a role."
         yield Problem("invalid-value", at, message, f"Make a copy in account {spec.account}, and name that.")
@@ -122,28 +145,53 @@ def _short_secret_arns(permissions: Permissions, node: Node, spec: Spec) -> Iter
             yield Problem("secret-suffix", at, message, hint, "warning")
 
 
-def _own_resources(permissions: Permissions, node: Node, spec: Spec) -> Iterator[Problem]:
+def _other_servers(permissions: Permissions, node: Node, spec: Spec) -> Iterator[Problem]:
+    """An address would pass for the name of a repository or a bucket in the fleet's account, and open nothing."""
+    for field, item, at in _items(permissions, node):
+        server = item.partition("/")[0]
+        if field.startswith("ecr.") and server == "public.ecr.aws":
+            message = f"{quote(item)} is in ECR Public, and ecr grants only private repositories."
+            hint = "A pull needs no grant. For a push, allow ecr-public's actions under statements."
+            yield Problem("invalid-value", at, message, hint)
+        elif field.startswith("ecr.") and re.fullmatch(r"[\w.-]+\.(io|com|org|net|dev|aws|cn)", server):
+            message = f"{quote(item)} is an address, and not that of a repository in ECR."
+            hint = "Write the repository's name. If that starts like an address, write its ARN."
+            yield Problem("invalid-value", at, message, hint)
+        elif field.startswith("s3.") and re.search(r"\.amazonaws\.com(\.cn)?$", server):
+            message = f"{quote(item)} is an address, and not a bucket's name."
+            yield Problem("invalid-value", at, message, "Write BUCKET or BUCKET/PREFIX.")
+
+
+def _too_much(permissions: Permissions, node: Node, spec: Spec) -> Iterator[Problem]:
+    """An administrator reaches everything, so that one problem is all that is said of such a grant."""
     own = targets(spec)
 
-    def reached_by(statements: list[Document]) -> list[str]:
-        return [t.what for t in own if any(statement_reaches(each, t, spec.account) for each in statements)]
+    def reached_by(statements: list[Document]) -> list[Target]:
+        return [t for t in own if any(statement_reaches(each, t, spec.account) for each in statements)]
 
-    reached = [
-        (
-            at,
-            quote(item),
-            [target.what for target in own if policy_reaches(item, target)]
-            if field == "policies"
-            else reached_by(grant_statements({field: [item]}, spec.region)),
-        )
+    judged = [
+        (at, quote(item), policy_escalation(item), [t for t in own if policy_reaches(item, t)])
+        if field == "policies"
+        else (at, quote(item), None, reached_by(grant_statements({field: [item]}, spec.region)))
         for field, item, at in _items(permissions, node)
     ]
-    reached += [
-        (node.locate(("statements", index)), "This statement", reached_by([statement.document()]))
-        for index, statement in enumerate(permissions.statements)
+    judged += [
+        (
+            node.locate(("statements", index)),
+            "This statement",
+            statement_escalation(each, spec),
+            reached_by([each]),
+        )
+        for index, each in enumerate(statement.document() for statement in permissions.statements)
     ]
-    for at, subject, found in reached:
-        if found:
-            message = f"{subject} may let every job reach {' and '.join(dict.fromkeys(found))}."
+    for at, subject, power, reached in judged:
+        if power:
+            message = (
+                f"{subject} lets every job {power}, which makes it the account's administrator in effect."
+            )
+            yield Problem(ADMINISTRATOR, at, message, "Grant only the actions and resources that jobs need.")
+        elif reached:
+            what = " and ".join(dict.fromkeys(target.what for target in reached))
             hint = "Grant only the buckets, prefixes and parameters that jobs need."
-            yield Problem("permissions-reach-fleet", at, message, hint, "warning")
+            severity: Severity = "error" if any(target.is_leak for target in reached) else "warning"
+            yield Problem(REACH_FLEET, at, f"{subject} may let every job reach {what}.", hint, severity)

@@ -11,19 +11,17 @@ from provisioner.ci.jenkins.controller import key_parameter
 from provisioner.permissions.policy import OWN_ACCOUNT, Document, full_arn, partition_of
 from provisioner.spec.models import Spec
 
-_OBJECT_ACTIONS = ("s3:GetObject", "s3:GetObjectVersion", "s3:PutObject", "s3:DeleteObject")
+_READS, _WRITES = ("s3:GetObject", "s3:GetObjectVersion"), ("s3:PutObject", "s3:DeleteObject")
 _PARAMETER_ACTIONS = ("ssm:GetParameter", "ssm:GetParameters", "ssm:GetParameterHistory", "ssm:PutParameter")
-# The commonest of AWS's managed policies that read all objects (s3) or all parameters (ssm) of an account.
+# The commonest of AWS's managed policies that reach all objects or all parameters of an account, by their names in
+# lower case. Those that make an administrator are in escalation.py.
 _BROAD_POLICIES = {
-    "AdministratorAccess": ("s3", "ssm"),
-    "AmazonEC2RoleforSSM": ("s3", "ssm"),
-    "AmazonS3FullAccess": ("s3",),
-    "AmazonS3ReadOnlyAccess": ("s3",),
-    "AmazonSSMFullAccess": ("ssm",),
-    "AmazonSSMManagedInstanceCore": ("ssm",),
-    "AmazonSSMReadOnlyAccess": ("ssm",),
-    "PowerUserAccess": ("s3", "ssm"),
-    "ReadOnlyAccess": ("s3", "ssm"),
+    "amazonec2roleforssm": ("s3:GetObject", "s3:PutObject", "ssm:GetParameters"),
+    "amazons3fullaccess": ("s3:GetObject", "s3:PutObject"),
+    "amazons3readonlyaccess": ("s3:GetObject",),
+    "amazonssmmanagedinstancecore": ("ssm:GetParameter",),
+    "amazonssmreadonlyaccess": ("ssm:GetParameter",),
+    "readonlyaccess": ("s3:GetObject", "ssm:GetParameter"),
 }
 
 
@@ -34,14 +32,19 @@ class Target:
     what: str
     actions: tuple[str, ...]
     arn: str
+    is_leak: bool = True  # it gives away a secret, or a way to change what others run
 
 
 def targets(spec: Spec) -> list[Target]:
     s3 = f"arn:{partition_of(spec.region)}:s3:::"
     state = f"{names.state_bucket(spec, OWN_ACCOUNT)}/{names.state_key(spec)}"
+    bucket = f"{s3}{names.fleet_bucket(spec, OWN_ACCOUNT)}/*"
     found = [
-        Target("the fleet's bucket", _OBJECT_ACTIONS, f"{s3}{names.fleet_bucket(spec, OWN_ACCOUNT)}/*"),
-        Target("the Terraform state", _OBJECT_ACTIONS, s3 + state),
+        # With GitHub, the inboxes hold the credentials of every pool's runners.
+        Target("the fleet's bucket", _READS, bucket, is_leak=spec.github is not None),
+        Target("the fleet's bucket", _WRITES, bucket),
+        Target("the Terraform state", _READS, s3 + state, is_leak=False),
+        Target("the Terraform state", _WRITES, s3 + state),
     ]
     for what, name in _secrets(spec):
         path = PurePosixPath("/", name)
@@ -67,8 +70,8 @@ def _secrets(spec: Spec) -> Iterator[tuple[str, str]]:
 
 def policy_reaches(arn: str, target: Target) -> bool:
     """Whether a managed policy is known to reach the target. The team's own cannot be read offline."""
-    services = _BROAD_POLICIES.get(arn.rpartition("/")[2], ()) if ":iam::aws:" in arn else ()
-    return target.arn.split(":")[2] in services
+    actions = _BROAD_POLICIES.get(arn.rpartition("/")[2].lower(), ()) if ":iam::aws:" in arn else ()
+    return any(action in target.actions for action in actions)
 
 
 def statement_reaches(statement: Document, target: Target, account: str | None) -> bool:

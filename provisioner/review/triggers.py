@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from provisioner.render.permissions import PREFIX
-from provisioner.render.summary import OUTDATED_IMAGE, WAIVER_PREFIX, Summary
+from provisioner.render.summary import OUTDATED_IMAGE, RENDERED, WAIVER_PREFIX, Summary
 from provisioner.review.changes import Change, items_of
 from provisioner.spec.bearing import When
 from provisioner.spec.values import is_local
@@ -14,6 +14,12 @@ from provisioner.spec.values import is_local
 BARE = ""
 _STATEMENTS = f"{PREFIX}statements"
 _INCLUDED_IN = {f"{PREFIX}ecr.pull": f"{PREFIX}ecr.push", f"{PREFIX}s3.read": f"{PREFIX}s3.write"}
+# What changes with a release of fleet, with the lock file or with demand.
+_UNDER_NO_WAIVER = {
+    *(RENDERED, "bundle", "scripts", "tools", "cache", "container_toolkit", "driver_version", "disk"),
+    *("image", "ami", "baked", OUTDATED_IMAGE),
+    *("size", "size.spare", "range", "schedule", "spot", "job_timeout", "idle_timeout", "max_jobs"),
+}
 
 
 @dataclass(frozen=True)
@@ -116,11 +122,12 @@ def _denies(statement: str) -> bool:
 
 
 def _waived(seen: Seen) -> list[str]:
-    """A pool's waivers are named with each change of it, since they may then hide something else."""
+    """A pool's waivers are named again when it asks for something else, since they may then hide more."""
+    is_reopened = seen.pool and seen.change.differences.keys() - _UNDER_NO_WAIVER
     return [
         f"{key.removeprefix(WAIVER_PREFIX)}: {reason}"
         for key, reason in seen.change.after.items()
-        if key.startswith(WAIVER_PREFIX) and (seen.pool or reason != seen.change.before.get(key))
+        if key.startswith(WAIVER_PREFIX) and (is_reopened or reason != seen.change.before.get(key))
     ]
 
 

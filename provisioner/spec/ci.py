@@ -34,7 +34,7 @@ def _connection_source(text: str) -> str:
     try:
         return str(ipaddress.IPv4Network(text.strip()))
     except ValueError:
-        hint = "Write an address, a network such as 10.0.0.0/16, or a security group's id."
+        hint = "Write an IPv4 address, a network such as 10.0.0.0/16, or a security group's id."
         raise v.InvalidValueError(f"{quote(text)} is not a source of connections.", hint) from None
 
 

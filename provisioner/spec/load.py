@@ -1,6 +1,7 @@
 """Loads a spec into models, and collects every problem that can be found in one pass."""
 
 import errno
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,28 +9,31 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from provisioner.spec import document
+from provisioner.spec import document, waivers
 from provisioner.spec.diagnostics import START, Diagnostic, Position, Problem, UnreadableError, closest, quote
 from provisioner.spec.document import Node
 from provisioner.spec.find import missing_spec_hint
+from provisioner.spec.leaks import fleet_leaks, secret_values
 from provisioner.spec.lock import Lock, lock_path
 from provisioner.spec.messages import problems_from
 from provisioner.spec.models import FORMAT_VERSION, MAX_POOLS, Pool, Spec
 from provisioner.spec.overrides import idle_nulls, unused_defaults
-from provisioner.spec.pasted import masked
+from provisioner.spec.pasted import masked, starred, without_keys
 from provisioner.spec.schedule import schedule_findings
 from provisioner.spec.shapes import shape_of
 from provisioner.spec.syntax import SHOWN_CHARACTERS
 from provisioner.spec.tags import is_portable
 from provisioner.spec.unread import Audit
-from provisioner.spec.values import OPERATING_SYSTEMS, is_unencrypted
+from provisioner.spec.values import OPERATING_SYSTEMS
 
 # Reads a path from the spec's folder, or raises OSError. A git revision can stand in for the disk.
 Reader = Callable[[str], bytes]
 _Model = TypeVar("_Model", bound=BaseModel)
 
 # A mistake under these keys cannot make a command act on the wrong fleet.
-_NON_IDENTITY_KEYS = ("pools", "defaults", "tags", "alerts")
+_NON_IDENTITY_KEYS = ("pools", "defaults", "tags", "alerts", "allow")
+# A URL's password is known by the @ after it, which may lie beyond the part of its line that is shown.
+_LONGEST_SECRET = 4096
 
 
 @dataclass
@@ -51,10 +55,12 @@ class Loaded:
     problems: list[Problem] = field(default_factory=list)
     # `spec` may name another fleet, state or CI system than the file means.
     identity_in_doubt: bool = False
+    # Values that no message may quote.
+    secrets: set[str] = field(default_factory=set, repr=False)
 
     def diagnostics(self, more: Iterable[Problem] = ()) -> list[Diagnostic]:
         found = sorted([*self.problems, *more], key=lambda problem: problem.at)
-        problems = [replace(p, message=masked(p.message), hint=masked(p.hint)) for p in found]
+        problems = [replace(p, message=self._masked(p.message), hint=self._masked(p.hint)) for p in found]
         return [
             Diagnostic(
                 p.severity, p.rule, self.file, *p.at, p.pool, p.message, p.hint, p.fix, self._line(p.at)
@@ -63,7 +69,14 @@ class Loaded:
         ]
 
     def _line(self, at: Position) -> str:
-        return self.lines[at.line - 1][:SHOWN_CHARACTERS] if at.line <= len(self.lines) else ""
+        line = self.lines[at.line - 1] if at.line <= len(self.lines) else ""
+        return masked(line[:_LONGEST_SECRET])[:SHOWN_CHARACTERS]
+
+    def _masked(self, message: str) -> str:
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            if secret in message:
+                message = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "***", message)
+        return masked(message)
 
 
 def disk_reader(folder: Path) -> Reader:
@@ -79,10 +92,11 @@ def load(path: Path, read: Reader | None = None) -> Loaded:
     loaded = Loaded(str(path))
     try:
         text = document.decode(_read(read, path.name, lambda: missing_spec_hint(path)))
-        loaded.lines = masked(text).split("\n")
+        loaded.lines = without_keys(text).split("\n")
         loaded.root, loaded.problems = document.parse(text)
         as_read = _top_level(loaded.root)
         misread_pools = _audit_spec(loaded, text)
+        _hide_secrets(loaded, text)
         _check_version_and_size(loaded.root)
     except UnreadableError as error:
         loaded.problems.append(error.problem)
@@ -92,6 +106,8 @@ def load(path: Path, read: Reader | None = None) -> Loaded:
     for name in misread_pools:
         loaded.malformed.setdefault(name.strip(), set())
     _read_scripts(loaded, read)
+    if loaded.spec:
+        _check_top_level_leaks(loaded, loaded.spec)
     return loaded
 
 
@@ -205,18 +221,27 @@ def _read_top_level(loaded: Loaded, as_read: dict[str, Any]) -> None:
             )
     if "tags" in root.entries:
         loaded.problems += idle_nulls(root.entries["tags"], None)
-    if loaded.spec:
-        loaded.problems += _unencrypted_addresses(loaded.spec, root)
+    if "allow" in root.entries:
+        loaded.problems += idle_nulls(root.entries["allow"], None)
 
 
-def _unencrypted_addresses(spec: Spec, root: Node) -> Iterator[Problem]:
-    for address, path, token in (
-        (spec.github and spec.github.api_url, ("ci", "github", "api_url"), "The GitHub token"),
-        (spec.jenkins and spec.jenkins.url, ("ci", "jenkins", "url"), "JENKINS_TOKEN"),
-    ):
-        if address and is_unencrypted(address):
-            message = f"{token} would travel to {quote(address)} unencrypted."
-            yield Problem("plain-http", root.locate(path), message, "Use an https:// address.", "warning")
+def _hide_secrets(loaded: Loaded, text: str) -> None:
+    if nodes := list(secret_values(loaded.root)):
+        shown = list("\n".join(loaded.lines))
+        for node in nodes:
+            typed = text[node.start : node.end]
+            shown[node.start : node.end] = starred(typed)
+            loaded.secrets |= {typed.strip("'\""), str(node.value)}
+        loaded.lines = "".join(shown).split("\n")
+
+
+def _check_top_level_leaks(loaded: Loaded, spec: Spec) -> None:
+    """These leave `spec` whole, so that a fleet that has them can still be seen, compared and destroyed."""
+    leaks = list(fleet_leaks(spec, loaded.root))
+    by_pools = waivers.common_to([pool.allow for pool in loaded.pools.values()])
+    allow = waivers.used_by(leaks, by_pools) | spec.allow
+    loaded.problems += (*waivers.top_level_problems(spec.allow, loaded.root), *waivers.unwaived(leaks, allow))
+    loaded.spec = spec.model_copy(update={"allow": allow})
 
 
 def _read_pools(loaded: Loaded) -> None:

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from provisioner.cli.inputs import read_identity
 from provisioner.cli.main import app
+from provisioner.cli.reporting import pull_request
 from provisioner.ops.specs import InvalidSpecError
 
 HEAD = "name: test\nregion: us-east-1\n"
@@ -85,7 +86,9 @@ def test_an_odd_path_gets_a_sentence_from_every_command(path, repository):
     commands = [each for each in commands_with_a_spec(get_command(app)) if each[-1] not in ("init", "stop")]
     assert len(commands) > 20
     for command in commands:
-        assert "Cannot read" in fleet(*command, "-f", path, expect=1).stderr, command
+        # What follows the first word of a command that is passed on is that command's.
+        words = ["run", "-f", path, "--sandbox", "a", "a"] if command[0] == "run" else [*command, "-f", path]
+        assert "Cannot read" in fleet(*words, expect=1).stderr, command
     assert "Cannot read" in fleet("import", path, "--region", "us-east-1", expect=1).stderr
 
 
@@ -172,6 +175,12 @@ def test_a_wrong_pool_does_not_hide_the_identity(text):
     assert read_identity(Path("fleet.yaml")).name == "test"
 
 
-def test_an_api_url_flag_on_plain_http_warns():
-    stderr = fleet("diff", "--base", "main", "--api-url", "http://git.example.com", expect=1).stderr
-    assert "the token travels unencrypted" in stderr
+def test_a_comments_token_goes_over_plain_http_only_with_a_waiver():
+    flags = ("--comment", "--repo", "a/b", "--pr", "1", "--token", "t", "--api-url", "http://git.invalid")
+    Path("fleet.yaml").write_text(SPEC)
+    assert (
+        "would travel to 'git.invalid' unencrypted"
+        in fleet("diff", "--base", "main", *flags, expect=1).stderr
+    )
+    Path("fleet.yaml").write_text(SPEC + "allow: {plain-http: It is behind our VPN.}\n")
+    assert pull_request("a/b.git", 1, "http://git.invalid", "t").repository == "a/b"

@@ -75,6 +75,13 @@ def test_a_lost_state_is_made_anew_and_a_worker_from_before_github_is_named(flee
     assert group(fleet).protected == group(fleet).instances != [worker]
 
 
+def test_another_repositorys_spec_does_not_take_the_fleet_on_yes_alone(fleet):
+    fleet.write(spec_of(POOLS, ci={"github": {"repos": "other/app", "token_parameter": "/token"}}))
+    refused = fleet.run("apply", "--yes", "--format", "json", expect=1)
+    assert risks(json.loads(refused.stdout))["loss"] == ["acme/*"]
+    assert "--allow-destroy" in refused.stderr
+
+
 def test_workers_that_outlast_ci_are_named_until_a_roll_ends_them(fleet):
     fleet.write(spec_of(POOLS | {"cpu": CPU | {"size": 0}}))
     applied = fleet.json("apply", "--yes")

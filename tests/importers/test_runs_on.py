@@ -210,6 +210,20 @@ def test_a_warm_pool_becomes_a_label_spare_workers_and_warm_ones():
     assert not result.notes_with("hours")
 
 
+def test_max_makes_room_for_the_stopped_workers():
+    (pool,) = warm({"stopped": 30}).pools.values()
+    assert (pool["warm"], pool["size"]["max"]) == (30, 30)
+
+
+def test_a_runner_keeps_a_name_that_misleads_and_no_note_shows_a_secret():
+    address = "https://ada:hunter2@git.example"
+    result = imported(
+        {"runners": {"arm64": {"family": "c7i.large", "extras": address, "tags": [f"a={address}"]}}}
+    )
+    assert result.notes_with("would run on x86_64")
+    assert (list(result.pools), "hunter2" in result.text) == (["arm64"], False)
+
+
 def test_stopped_workers_follow_no_schedule():
     result = warm({"stopped": 1}, {"stopped": 4, "match": {"day": ["monday"]}}, {"stopped": 9})
     assert result.pools["r"]["warm"] == 4

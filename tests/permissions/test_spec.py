@@ -134,18 +134,18 @@ BUCKET, STATE, TOKEN = "the fleet's bucket", "the Terraform state", "the GitHub 
         ("{parameters: [/ci, /ci/jobs/*, 'arn:aws:ssm:eu-west-1:123456789012:parameter/*']}", []),
         (f"{{policies: {AWS_POLICY}AmazonSSMManagedInstanceCore}}", [TOKEN]),
         (f"{{policies: {AWS_POLICY}AmazonS3ReadOnlyAccess}}", [BUCKET, STATE]),
-        (statement(action="*", resource="Resource: '*'"), [BUCKET, STATE, TOKEN]),
+        (f"{{policies: {AWS_POLICY}readonlyACCESS}}", [BUCKET, STATE, TOKEN]),
         (statement(action="S3:get*", resource="Resource: 'arn:aws:s3:::*/inbox/*'"), [BUCKET]),
         (statement(resource="NotResource: 'arn:aws:s3:::fleet-state-*'"), [BUCKET]),
         (statement(action="ssm:*Path", resource="Resource: 'arn:aws:ssm:*:*:parameter/ci'"), [TOKEN]),
-        ("{statements: [{Effect: Allow, NotAction: 's3:*', Resource: '*'}]}", [TOKEN]),
+        ("{statements: [{Effect: Allow, NotAction: 's3:*', Resource: 'arn:aws:ssm:*:*:*'}]}", [TOKEN]),
         ("{statements: [{Effect: Deny, Action: '*', Resource: '*'}]}", []),
         (statement(action="sqs:*", resource="Resource: '*'"), []),
     ],
 )
-def test_a_grant_that_reaches_the_fleets_own_data_warns(permissions, reached):
+def test_a_grant_that_reaches_the_fleets_own_data_is_named(permissions, reached):
     checked = check_text(spec(permissions, GITHUB))
-    assert checked.fleet
+    assert bool(checked.fleet) == (reached in ([], [STATE]))
     assert [each.message.partition(" reach ")[2] for each in checked.diagnostics] == (
         [f"{' and '.join(reached)}."] if reached else []
     )

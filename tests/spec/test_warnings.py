@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.ci.jenkins.specs import jenkins_spec
-from tests.support import check_spec, check_text, spec_of
+from tests.support import check_text
 
 POOL = "name: test\nregion: us-east-1\npools:\n  a:\n    os: debian-12\n    instance: c7i.large\n"
 
@@ -42,23 +41,3 @@ def test_lost_backslashes_warn_and_the_hint_keeps_them(path):
 )
 def test_text_that_has_no_effect_warns(text, rules):
     assert [found.rule for found in warnings(text + "\n")] == rules
-
-
-@pytest.mark.parametrize(
-    ("address", "rules"),
-    [
-        ("http://ci.example.com", ["plain-http"]),
-        ("http://10.0.0.5:8080", ["plain-http"]),
-        ("http://localhost.example.com", ["plain-http"]),
-        ("https://ci.example.com", []),
-        ("http://localhost:8080", []),
-        ("http://127.0.0.1:3000/api", []),
-    ],
-)
-def test_a_token_over_plain_http_warns(address, rules):
-    github = {"repos": "a/b", "token_parameter": "/t", "api_url": address}
-    pools = {"a": {"os": "debian-12", "instance": "c7i.large"}}
-    for spec in (spec_of(pools, ci={"github": github}), jenkins_spec(url=address, allow_from="10.0.0.0/8")):
-        checked = check_spec(spec)
-        assert checked.fleet
-        assert [found.rule for found in checked.diagnostics] == rules

@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from provisioner.ci.scheduler import Node
 from provisioner.errors import FleetError
+from provisioner.spec.leaks import require_encrypted
 from provisioner.spec.models import Spec
 from provisioner.spec.values import Address
 
@@ -141,4 +142,6 @@ def connect(spec: Spec) -> Jenkins | None:
             hint = "Write one with no password in it, such as http://localhost:8080."
             raise FleetError("JENKINS_URL is not a base URL.", hint) from None
     user, token = (os.environ.get(name, "").strip() for name in ("JENKINS_USER", "JENKINS_TOKEN"))
+    if url and user and token:
+        require_encrypted(url, "JENKINS_TOKEN", spec.allow)
     return Jenkins(url, user, token) if url else None

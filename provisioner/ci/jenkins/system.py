@@ -32,9 +32,6 @@ class JenkinsSystem(CiSystem):
             yield Problem(
                 "jenkins-unreachable", at, message, "Add allow_from, or controller: true.", "warning"
             )
-        if "0.0.0.0/0" in jenkins.allow_from:
-            message = "The whole internet may reach the workers' port 22."
-            yield Problem("jenkins-open", at, message, "Name the controller's address.", "warning")
         for name in (name for name, pool in loaded.pools.items() if pool.schedule):
             at = loaded.pool_nodes[name].locate(("schedule",))
             message = "Jenkins sets the group's min and max whenever it scales, and would undo a schedule."

@@ -162,6 +162,9 @@ def _set_stopped(pool: PoolDraft, warm_pools: list[_WarmPool]) -> None:
     if not (most := sum(max(warm.stopped) for warm in warm_pools)):
         return
     pool.put("warm", most, at)
+    pool.fields["size"] = pool.fields["size"] | {
+        "max": max(pool.fields["size"]["max"], min(most, MAX_WORKERS))
+    }
     if any(len(set(warm.stopped)) > 1 for warm in warm_pools):
         pool.notes.lost(at, "the hours of stopped", f"warm follows no schedule, so it is always {most}.")
     if pool.fields["spot"]:

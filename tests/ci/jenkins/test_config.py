@@ -111,7 +111,7 @@ def test_hundreds_of_pools_change_only_the_controllers_settings():
         ({"allow_from": "sg-0123456789abcdef0"}, True),
         ({"allow_from": ["172.31.0.0/16", "203.0.113.7"]}, True),
         ({"allow_from": "203.0.113.7"}, False),
-        ({"allow_from": "0.0.0.0/0"}, False),
+        ({"allow_from": "198.0.0.0/9"}, False),
         ({"allow_from": "203.0.113.7", "controller": True}, True),
     ],
 )

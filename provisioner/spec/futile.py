@@ -1,0 +1,104 @@
+"""Values that are well formed, and could never do what they say.
+
+They are found after loading, and not by the models, so that a fleet that has one can still be seen and destroyed.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from ipaddress import IPv4Network
+from urllib.parse import urlsplit
+
+from provisioner.spec.alerts import DEFAULT_WAIT, SPEND_ALARM, Alerts
+from provisioner.spec.ci import GitHub, Jenkins
+from provisioner.spec.diagnostics import Problem, quote
+from provisioner.spec.load import Loaded
+from provisioner.spec.models import Pool, Spec
+
+# The field's path, the message and the hint.
+_Found = tuple[str, str, str]
+_HIGHEST_PORT = 65_535
+
+
+def futile_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
+    of_fleet = (
+        *_ports({"mirror": spec.mirror}),
+        *(_of_github(spec.github) if spec.github else ()),
+        *(_of_jenkins(spec.jenkins) if spec.jenkins else ()),
+        *(_of_alerts(spec.alerts, has_queue=spec.github is not None) if spec.alerts else ()),
+    )
+    for path, message, hint in of_fleet:
+        yield Problem("invalid-value", loaded.root.locate(tuple(path.split("."))), message, hint)
+    for name, pool in loaded.pools.items():
+        for path, message, hint in _of_pool(pool):
+            at = loaded.pool_nodes[name].locate(tuple(path.split(".")))
+            yield Problem("invalid-value", at, message, hint, pool=name)
+
+
+def _of_github(github: GitHub) -> Iterator[_Found]:
+    yield from _ports({"ci.github.api_url": github.api_url})
+    address = urlsplit(github.api_url.lower())
+    if address.hostname in ("github.com", "www.github.com") or (
+        address.hostname == "api.github.com" and address.path
+    ):
+        message = f"{quote(github.api_url)} is not the address of GitHub's API."
+        yield "ci.github.api_url", message, "Remove api_url: it is for GitHub Enterprise."
+    token, secret = github.token_parameter, github.webhook_secret_parameter
+    if token and secret and token.lstrip("/") == secret.lstrip("/"):
+        message = "The token and the webhook's secret cannot share a parameter."
+        yield "ci.github.webhook_secret_parameter", message, "Name another."
+    key = github.app.key_parameter if github.app else None
+    names = {"token_parameter": token, "webhook_secret_parameter": secret, "app.key_parameter": key}
+    yield from _reserved({f"ci.github.{path}": name for path, name in names.items()})
+
+
+def _of_jenkins(jenkins: Jenkins) -> Iterator[_Found]:
+    yield from _ports({"ci.jenkins.url": jenkins.url})
+    yield from _reserved({"ci.jenkins.private_key_parameter": jenkins.private_key_parameter})
+    for source in jenkins.allow_from:
+        if source == "0.0.0.0/32" or (not source.startswith("sg-") and IPv4Network(source).is_loopback):
+            message = f"No connection reaches a worker from {source}."
+            yield "ci.jenkins.allow_from", message, "Name the controller's address as the workers see it."
+
+
+def _of_alerts(alerts: Alerts, *, has_queue: bool) -> Iterator[_Found]:
+    if alerts.spend and SPEND_ALARM in alerts.mute:
+        yield (
+            "alerts.spend",
+            "The spend alarm is muted, so nobody would be told.",
+            "Remove spend here or from mute.",
+        )
+    if alerts.wait != DEFAULT_WAIT and not has_queue:
+        yield "alerts.wait", "Only GitHub's queue is watched, so no alarm would be raised.", "Remove wait."
+
+
+def _of_pool(pool: Pool) -> Iterator[_Found]:
+    yield from _ports({"docker.registry_mirror": pool.registry_mirror})
+    yield from _pinned_twice("packages", pool.packages)
+    if conda := pool.conda:
+        python = [f"python={conda.python}"] if conda.python else []
+        yield from _pinned_twice("conda.packages", (*python, *conda.packages))
+
+
+def _ports(addresses: dict[str, str | None]) -> Iterator[_Found]:
+    for path, address in addresses.items():
+        port = re.match(r"https?://[^/:]+:(\d+)", address or "")
+        if port and not 0 < int(port[1]) <= _HIGHEST_PORT:
+            yield path, f"There is no port {port[1]}.", f"Write one from 1 to {_HIGHEST_PORT}."
+
+
+def _reserved(parameters: dict[str, str | None]) -> Iterator[_Found]:
+    for path, name in parameters.items():
+        if name and name.lower().lstrip("/").startswith(("aws", "ssm")):
+            message = "Parameter Store keeps the names that start with aws or ssm for itself."
+            yield path, message, "Store the secret under another, such as /ci/token."
+
+
+def _pinned_twice(path: str, packages: Iterable[str]) -> Iterator[_Found]:
+    """3.12 and 3.12.4 agree. Ranges and wildcards are left to the package manager."""
+    first: dict[str, str] = {}
+    for package in packages:
+        if pin := re.fullmatch(r"(?:.*::)?([\w.+-]+)(?: ?==? ?| )(\d[\w.+:~-]*)", package):
+            name, version = pin.groups()
+            other = first.setdefault(name, version)
+            if any(one != two for one, two in zip(other.split("."), version.split("."), strict=False)):
+                yield path, f"{name} cannot be both {other} and {version}.", "Keep one of them."

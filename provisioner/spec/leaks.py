@@ -1,0 +1,104 @@
+"""Settings that would leak a secret, or let a stranger's code in. Each is an error that `allow` can waive."""
+
+import re
+from collections.abc import Iterator, Mapping
+from ipaddress import IPv4Network, collapse_addresses
+
+from provisioner.errors import FleetError
+from provisioner.spec.diagnostics import Position, Problem, quote
+from provisioner.spec.document import Node
+from provisioner.spec.models import Pool, Spec
+from provisioner.spec.pasted import holds_credential, is_secret_variable
+from provisioner.spec.values import is_unencrypted
+from provisioner.spec.waivers import ENV_SECRET, JENKINS_OPEN, PLAIN_HTTP
+
+_USE_HTTPS = "Use an https:// address."
+# No one controller has as many public addresses as a /8.
+_OPEN_FROM = 2**24
+_PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")
+# The variables in which pip, uv, conda, npm, Go and Rust look for where to install from.
+_CODE_SOURCE = (
+    r"(?i)(INDEX(_URL)?|FIND_LINKS|CHANNELS|CHANNEL_ALIAS|CONFIG_REGISTRY|GOPROXY|RUSTUP_DIST_SERVER)$"
+)
+
+
+def fleet_leaks(spec: Spec, root: Node) -> Iterator[Problem]:
+    github, jenkins = spec.github, spec.jenkins
+    for address, path, secret in (
+        (github and github.api_url, ("ci", "github", "api_url"), "The GitHub credential"),
+        (jenkins and jenkins.url, ("ci", "jenkins", "url"), "JENKINS_TOKEN"),
+    ):
+        if address and is_unencrypted(address):
+            yield Problem(PLAIN_HTTP, root.locate(path), _travels(secret, address), _USE_HTTPS)
+    if spec.mirror and is_unencrypted(spec.mirror):
+        yield _plain_code(quote(spec.mirror), root.locate(("mirror",)))
+    if jenkins and _public_addresses(jenkins.allow_from) >= _OPEN_FROM:
+        at = root.locate(("ci", "jenkins", "allow_from"))
+        message = "The internet, or a large part of it, may reach the workers' port 22."
+        yield Problem(JENKINS_OPEN, at, message, "Name the controller's address.")
+    yield from _secrets_in_tags(spec.tags, root)
+
+
+def pool_leaks(pool: Pool, node: Node) -> Iterator[Problem]:
+    yield from _secrets_in_tags(pool.tags, node)
+    for address, path in (
+        *((channel, ("conda", "channels")) for channel in (pool.conda.channels if pool.conda else ())),
+        (pool.registry_mirror, ("docker", "registry_mirror")),
+    ):
+        if address and is_unencrypted(address):
+            yield _plain_code(quote(address), node.locate(path))
+    for name, value in pool.env.items():
+        # The messages never quote the value.
+        if is_secret_variable(name, value):
+            message = (
+                f"{name} looks like it holds a secret, and every job and every reader of the spec can see it."
+            )
+            hint = "Revoke it. Keep the new one in your CI system, or grant it under permissions.secrets."
+            yield Problem(ENV_SECRET, node.locate(("env", name)), message, hint, fix={"env": {name: None}})
+        elif re.search(_CODE_SOURCE, name) and any(map(is_unencrypted, re.split(r"[\s,|=]+", value))):
+            yield _plain_code(f"the address in {name}", node.locate(("env", name)))
+
+
+def secret_values(root: Node) -> Iterator[Node]:
+    """The `env` values that no message or excerpt may show, also in pools that are otherwise unreadable."""
+    pools = root.entries["pools"].entries.values() if "pools" in root.entries else ()
+    seen: set[int] = set()
+    for holder in (root, *root.entries.values(), *pools):
+        for name, node in holder.entries["env"].entries.items() if "env" in holder.entries else ():
+            if id(node) not in seen and isinstance(node.value, str) and is_secret_variable(name, node.value):
+                seen.add(id(node))
+                yield node
+
+
+def require_encrypted(address: str, secret: str, allow: Mapping[str, str]) -> None:
+    """For a command that sends a secret without having validated the spec, or to an address from elsewhere."""
+    if is_unencrypted(address) and PLAIN_HTTP not in allow:
+        hint = f"{_USE_HTTPS} Or put allow: {{{PLAIN_HTTP}: REASON}} at the spec's top level."
+        raise FleetError(_travels(secret, address), hint)
+
+
+def _secrets_in_tags(tags: Mapping[str, str], node: Node) -> Iterator[Problem]:
+    for key, value in tags.items():
+        if holds_credential(value):
+            message = (
+                f"The tag {quote(key)} looks like it holds a secret, and reviews and the state show tags."
+            )
+            yield Problem(ENV_SECRET, node.locate(("tags", key)), message, "Revoke it, and remove the tag.")
+
+
+def _travels(secret: str, address: str) -> str:
+    server = address.partition("://")[2].rpartition("@")[2].partition("/")[0]
+    return f"{secret} would travel to {quote(server)} unencrypted."
+
+
+def _plain_code(source: str, at: Position) -> Problem:
+    message = (
+        f"Workers would install from {source} unencrypted, so anyone on the way can change what they run."
+    )
+    return Problem(PLAIN_HTTP, at, message, _USE_HTTPS)
+
+
+def _public_addresses(sources: tuple[str, ...]) -> int:
+    networks = collapse_addresses(IPv4Network(each) for each in sources if not each.startswith("sg-"))
+    private = [IPv4Network(each) for each in _PRIVATE]
+    return sum(each.num_addresses for each in networks if not any(map(each.subnet_of, private)))
