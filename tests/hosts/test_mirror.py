@@ -327,6 +327,9 @@ def test_untracked_secrets_are_withheld_and_named(pair):
     assert "23 untracked files that may hold a secret: .ENV.local, .env, " in tree.warning()
     included = Tree.around(pair.here / "a", Choice(include=["./.aws", "*.pem", ".env"]))
     assert set(included.files) - set(tree.files) == {"a/.aws/config", "a/key.pem", ".env"}
+    write(pair.here, {"ignored.o": ""})
+    with pytest.raises(FleetError, match="matches no file"):
+        Tree.around(pair.here, Choice(include=["ignored.o"]))
 
 
 def test_the_folder_that_the_command_starts_in_exists_though_git_ignores_it(pair):
@@ -338,8 +341,11 @@ def test_the_folder_that_the_command_starts_in_exists_though_git_ignores_it(pair
 
 def test_names_that_windows_cannot_have_are_left_out_and_named(pair):
     write(pair.here, dict.fromkeys(("a:b", "aux.c", "dot./x", "src/A.c", "auxiliary.c"), ""))
+    for branch in ("Main", "a|b", "other"):
+        git(pair.here, f"branch {branch}")
     pair.to = replace(pair.to, is_windows=True)
     pair.copy()
+    assert git(pair.there, "branch") == "* main\n  other\n"
     assert pair.warnings[0].endswith(": a:b, aux.c, dot./x, src/a.c.")
     assert contents(pair.here).keys() - contents(pair.there).keys() == {
         "a:b",

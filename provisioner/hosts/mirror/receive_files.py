@@ -36,6 +36,7 @@ class Files:
         """`copied` has each file's entry and stamp. `underway` has the digests that unfinished copies were sending."""
         self.copied, self.underway = copied, underway
         self.plain_links: list[str] = []
+        self._stamps: dict[str, str] = {}  # from before each file was read, so that a later edit is noticed
         self._blockers: dict[str, str | None] = {"": None}
 
     def compare(self, wanted: dict[str, str], unwanted: list[str]) -> Work:
@@ -87,7 +88,8 @@ class Files:
             status = os.lstat(name)
         except FileNotFoundError:
             return None
-        if name in self.copied and self.copied[name][1] == stamp_of(status):
+        stamp = self._stamps[name] = stamp_of(status)
+        if name in self.copied and self.copied[name][1] == stamp:
             return self.copied[name][0]
         if _is_folder(status):
             return _FOLDER
@@ -118,7 +120,7 @@ class Files:
             entry = wanted[name]
             if found != entry and not WINDOWS:
                 os.chmod(name, int(entry.split()[0], 8))
-            self.copied[name] = [entry, stamp_of(os.lstat(name))]
+            self.copied[name] = [entry, self._stamps[name]]
 
     def write(self, name: str, kind: str, channel: Channel, moment: int) -> None:
         """Puts the next stream in place once it is whole."""
@@ -183,8 +185,9 @@ def _files_in(folder: str) -> Iterator[str]:
 def remove(name: str) -> None:
     def again(action: Callable[[str], object], path: str, _: object = None) -> None:
         """Windows does not delete a file that is read-only, as git's objects are."""
-        if WINDOWS:
-            os.chmod(path, stat.S_IWRITE)
+        if not WINDOWS:
+            raise
+        os.chmod(path, stat.S_IWRITE)
         action(path)
 
     with suppress(FileNotFoundError, NotADirectoryError):

@@ -6,7 +6,6 @@
 import io
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -21,6 +20,7 @@ from provisioner import names
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror.send_history import recently_deleted, send_history
 from provisioner.hosts.mirror.tree import Tree, git_explained
+from provisioner.hosts.mirror.windows import fit_for_windows
 from provisioner.hosts.mirror.wire import (
     GREETING,
     LINK,
@@ -46,10 +46,6 @@ for name, source in {"": "", **sources}.items():
     exec(compile(source, module.__name__, "exec"), vars(module))
 module.main(folder)
 """
-_NOT_ON_WINDOWS = re.compile(
-    r'[<>:"\\|?*\x00-\x1f\ud800-\udfff]|[. ](/|$)|(^|/)(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|/|$)',
-    re.IGNORECASE,
-)
 # A file can change again within one tick of a coarse disk's clock, and keep its stamp.
 _SETTLED_NS = 2 * 10**9
 _WITHOUT_HISTORY = "If it is git that fails, --no-history copies the files alone."
@@ -71,7 +67,12 @@ class Copied:
 
 def mirror(tree: Tree, to: Destination, cache: Path, warn: Callable[[str], None]) -> Copied:
     """Makes the destination's tree this one. `cache` is a folder in which to remember the files' digests."""
-    listing = _Listing(tree, cache, _fit_for_windows(tree, warn) if to.is_windows else tree.files)
+    chosen = fit_for_windows(tree.files) if to.is_windows else tree.files
+    if unfit := sorted(set(tree.files).difference(chosen)):
+        warn(
+            f"Left out, since Windows forbids these names or takes them for another: {listed_briefly(unfit)}."
+        )
+    listing = _Listing(tree, cache, chosen)
     sources = {f".{name}": (files(__package__) / f"{name}.py").read_text("utf-8") for name in _RECEIVER}
     given = {"sources": sources, "folder": to.folder}
     program = f"exec({_LOADER!a}, {given!a})\n"
@@ -154,7 +155,7 @@ class _Sender:
             with io.BytesIO(link_target(path)) if ours[name].startswith(LINK) else open(path, "rb") as source:
                 channel.send_stream(source)
         for folder, checkout in checkouts.items():
-            send_history(channel, checkout, answer["at"].get(folder))
+            send_history(channel, checkout, answer["at"].get(folder), to_windows=self.to.is_windows)
         channel.send("that is all")
 
         done = channel.receive()
@@ -180,7 +181,7 @@ class _Sender:
             for name in recently_deleted(each.git)
         )
         found = (path.as_posix() for path in paths if not os.path.lexists(self.tree.root / path))
-        return [name for name in found if not (self.to.is_windows and _NOT_ON_WINDOWS.search(name))]
+        return fit_for_windows(found) if self.to.is_windows else list(found)
 
     def _require_no_loss(self, answer: dict[str, Any], *, is_strange: bool) -> None:
         conflicts, checkouts = answer["conflicts"], self.tree.checkouts
@@ -200,17 +201,3 @@ class _Sender:
                 f"Bring back what you want to keep: `fleet ssh {self.to.name} --config` prints an entry for scp. "
                 "Or add --overwrite, which discards the changes there.",
             )
-
-
-def _fit_for_windows(tree: Tree, warn: Callable[[str], None]) -> list[str]:
-    fit: dict[str, str] = {}
-    unfit = [
-        name
-        for name in tree.files
-        if _NOT_ON_WINDOWS.search(name) or fit.setdefault(name.lower(), name) != name
-    ]
-    if unfit:
-        warn(
-            f"Left out, since Windows cannot have these names or tell them from another: {listed_briefly(unfit)}."
-        )
-    return list(fit.values())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from provisioner.hosts.mirror.git import Git, Position, lines, position_of
 from provisioner.hosts.mirror.tree import Checkout
+from provisioner.hosts.mirror.windows import fit_for_windows
 from provisioner.hosts.mirror.wire import Channel
 
 # These say how the files on disk compare with the commit. Each has git's own default.
@@ -12,8 +13,12 @@ _SETTINGS = {"core.autocrlf": "false", "core.filemode": "true", "core.symlinks":
 _SUBMODULE, _NO_FILE = "160000", "000000"
 
 
-def send_history(channel: Channel, checkout: Checkout, theirs: Position | None) -> None:
+def send_history(channel: Channel, checkout: Checkout, theirs: Position | None, *, to_windows: bool) -> None:
     git, ours = checkout.git, position_of(checkout.git)
+    if to_windows:
+        fit = fit_for_windows(sorted(ours["refs"], key=lambda name: name != ours["branch"]))
+        ours["refs"] = {name: ours["refs"][name] for name in fit}
+        ours["branch"] = ours["branch"] if ours["branch"] in fit or not ours["commit"] else ""
     staged = list(_staged(git, ours["commit"]))
     # Of a setting that several files have, the last counts.
     settings = dict(line.partition("\n")[::2] for line in git.fields("config", "-z", "--list"))

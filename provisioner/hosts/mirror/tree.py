@@ -63,8 +63,9 @@ class Tree:
         tree = cls(root or here, here.relative_to(root or here), choice)
         with git_explained("Make `git status` work there, then repeat the command."):
             found = dict(tree._in_checkout("")) if root else dict.fromkeys(_all_files(here), False)
+        included = {name for pattern in choice.include for name in tree._matching(pattern, found)}
         for name, is_tracked in sorted(found.items()):
-            is_withheld = not is_tracked and not tree._is_included(name) and looks_secret(tree.root, name)
+            is_withheld = not is_tracked and name not in included and looks_secret(tree.root, name)
             (tree.withheld if is_withheld else tree.files).append(name)
         return tree
 
@@ -76,17 +77,15 @@ class Tree:
             f"{listed_briefly(self.withheld)}. `--include PATH` copies one."
         )
 
-    def _is_included(self, name: str) -> bool:
-        """A pattern starts at the current folder or at the root, and a folder stands for all that is in it."""
-        typed = (Path(each) for each in self.choice.include)
-        paths = (
-            os.path.relpath(self.root / start / each, self.root)
-            for each in typed
-            for start in (self.folder, "")
-        )
-        patterns = (path.replace(os.sep, "/") for path in paths)
-        return any(
-            name == each or fnmatchcase(name, each) or name.startswith(f"{each}/") for each in patterns
+    def _matching(self, typed: str, names: Collection[str]) -> list[str]:
+        """A pattern starts at the current folder or else at the root. A folder stands for all that is in it."""
+        for start in (self.folder, Path()):
+            pattern = os.path.relpath(self.root / start / typed, self.root).replace(os.sep, "/")
+            inside = "" if pattern == "." else f"{pattern}/"
+            if found := [n for n in names if n == pattern or n.startswith(inside) or fnmatchcase(n, pattern)]:
+                return found
+        raise FleetError(
+            f"--include {typed} matches no file of the tree.", "A file that git ignores is never copied."
         )
 
     def _in_checkout(self, prefix: str) -> Iterator[tuple[str, bool]]:
