@@ -33,7 +33,7 @@ def plan(
     from provisioner.cli.reporting import Audience, pull_request
     from provisioner.ops import deploy
 
-    pull = pull_request(repo, pr, api_url, token) if comment else None
+    pull = pull_request(repo, pr, api_url, token, file) if comment else None
     audience = Audience(file, format, resources, comment, pull)
     with audience.told_of_failure("plan"):
         report = deploy.plan(session(file, sandbox), out)

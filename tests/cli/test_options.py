@@ -7,6 +7,7 @@ from unittest.mock import MagicMock
 
 import pytest
 from typer.testing import CliRunner
+from werkzeug import Request, Response
 
 from provisioner.cli.main import app
 from provisioner.cli.options import short_time
@@ -87,10 +88,11 @@ def test_a_bare_number_of_seconds_is_a_time_too():
 def test_cost_calls_nothing_unless_it_is_told_to(project):
     asked = []
 
-    def price_list(environ, start_response):
-        asked.append(environ["HTTP_X_AMZ_TARGET"])
-        start_response("400 Bad Request", [])
-        return [b'{"__type": "AccessDeniedException"}']
+    @Request.application
+    def price_list(request):
+        request.get_data()
+        asked.append(request.headers["X-Amz-Target"])
+        return Response('{"__type": "AccessDeniedException"}', 400)
 
     project.write(spec_of(POOLS, region="eu-west-1"))
     with serving(price_list) as url:
