@@ -19,6 +19,7 @@ class Quota:
 
 GP3_STORAGE = Quota("gp3 storage in TiB", "L-7A658B76", "ebs")
 GROUPS = Quota("Auto Scaling groups", "L-CDE20ADC", "autoscaling")
+LAMBDA_CONCURRENCY = Quota("Lambda's concurrent executions", "L-B99A9384", "lambda")
 VPCS = Quota("VPCs", "L-F678F1CE", "vpc")
 
 # The letters that a family's name starts with, the quota's name, and its codes on demand and for spot.

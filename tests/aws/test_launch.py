@@ -117,7 +117,7 @@ def test_quotas_are_held_against_the_pools_maximum():
         )
         gpus, cpus = quota_checks(client, check_spec(spec_of(pools)).fleet)
     assert (gpus.status, cpus.status) == ("error", "ok")
-    assert gpus.hint.endswith("--quota-code L-DB2E81BA --desired-value 48")
+    assert ("48 needed" in gpus.message, gpus.hint.endswith("L-DB2E81BA --desired-value 96")) == (True, True)
 
 
 def test_a_builder_gets_its_bundle_whichever_the_template_names(ec2, monkeypatch):

@@ -16,7 +16,12 @@ from provisioner.ops.doctor.launching import (
     zone_checks,
 )
 from provisioner.ops.doctor.parameters import jenkins_key_checks
-from provisioner.ops.doctor.quotas import host_quota_checks, quota_checks, resource_quota_checks
+from provisioner.ops.doctor.quotas import (
+    concurrency_checks,
+    host_quota_checks,
+    quota_checks,
+    resource_quota_checks,
+)
 from provisioner.ops.doctor.results import Check, guarded, if_allowed
 from provisioner.ops.session import Session
 from provisioner.terraform.engine import users_engine
@@ -70,6 +75,7 @@ def account_checks(
         yield from guarded("quota", lambda: quota_checks(quotas, fleet))
         yield from if_allowed("quota", lambda: host_quota_checks(quotas, fleet))
         yield from if_allowed("quota", lambda: resource_quota_checks(quotas, account, fleet))
+        yield from if_allowed("quota", lambda: concurrency_checks(account, fleet.spec))
         yield from if_allowed("disk encryption", lambda: encryption_checks(account))
     note("Checking zones, the network and images...")
     yield from guarded("zones", lambda: zone_checks(account, fleet))

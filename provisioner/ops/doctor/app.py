@@ -12,6 +12,7 @@ from provisioner.ops.doctor.results import Check, if_allowed
 from provisioner.ops.doctor.token import token_checks
 
 _NAME, _WEBHOOK = "github app", "app's webhook"
+_LASTING_REFUSALS = (401, 403, 404, 415)
 _SET_UP = "Run `fleet github setup`."
 
 
@@ -63,7 +64,7 @@ def _webhook(app: App, about: dict[str, Any], deployed: str | None) -> Iterator[
         hint = "In the App's settings, make its webhook active and subscribe it to Workflow job."
         yield Check(_WEBHOOK, "warning", f"the App sends no {permissions.EVENT} events", f"{hint} {_SET_UP}")
     elif deployed is None:
-        hint = "Run `fleet apply`, and then `fleet github setup`."
+        hint = "Run `fleet apply`."
         yield Check(_WEBHOOK, "warning", "the fleet has no address for it yet", hint)
     elif hook.get("url", "").rstrip("/") != deployed.rstrip("/"):
         # The other address is not shown, since some hold a secret.
@@ -71,9 +72,31 @@ def _webhook(app: App, about: dict[str, Any], deployed: str | None) -> Iterator[
     elif hook.get("content_type") != "json" or not hook.get("secret"):
         yield Check(_WEBHOOK, "warning", "its events are not signed JSON, so the fleet refuses them", _SET_UP)
     else:
-        last = app.call("GET", "/app/hook/deliveries?per_page=1")
-        if last and last[0]["status_code"] == 401:
-            message = f"the fleet refused the signature of its last event, at {last[0]['delivered_at']}"
-            yield Check(_WEBHOOK, "warning", message, _SET_UP)
-        else:
-            yield Check(_WEBHOOK, "ok", f"its events go to {deployed}")
+        yield _deliveries(app, deployed)
+
+
+def _deliveries(app: App, deployed: str) -> Check:
+    """A refusal that lasts is mended once a later event has come through. One from load will happen again."""
+    recent = app.call("GET", "/app/hook/deliveries?per_page=100")
+    failed = [each for each in recent if not 200 <= each["status_code"] < 300]
+    if passing := [each for each in failed if each["status_code"] not in _LASTING_REFUSALS]:
+        codes = ", ".join(sorted({str(each["status_code"] or "no answer") for each in passing}))
+        message = (
+            f"{len(passing)} of its last {len(recent)} events were lost ({codes}), so jobs waited for a poll"
+        )
+        hint = "429 means that Lambda's concurrency ran out. For the others, see the reconciler's log."
+        return Check(_WEBHOOK, "warning", message, hint)
+    last = (
+        app.call("GET", f"/app/hook/deliveries/{failed[0]['id']}")
+        if failed and failed[0] is recent[0]
+        else {}
+    )
+    # Before the first apply, events go to a placeholder.
+    if last.get("url", "").rstrip("/") == deployed.rstrip("/"):
+        code, at = last["status_code"], last["delivered_at"]
+        if code == 401:
+            message = f"the fleet refused the signature of its last event, at {at}"
+            return Check(_WEBHOOK, "warning", message, _SET_UP)
+        hint = "Run `fleet plan` to see whether the function or its permissions were changed."
+        return Check(_WEBHOOK, "warning", f"its last event was refused with {code}, at {at}", hint)
+    return Check(_WEBHOOK, "ok", f"its events go to {deployed}")

@@ -7,14 +7,19 @@ from typing import Any
 
 from provisioner.aws.account import Account
 from provisioner.aws.inventory import tags_of
-from provisioner.aws.quotas import GP3_STORAGE, GROUPS, VPCS, Quota, quota_of
+from provisioner.aws.quotas import GP3_STORAGE, GROUPS, LAMBDA_CONCURRENCY, VPCS, Quota, quota_of
 from provisioner.contract import tags
 from provisioner.cost.estimate import usages
 from provisioner.ops.doctor.results import Check
+from provisioner.spec.models import Spec
 from provisioner.toolchain.picks import Fleet
 from provisioner.toolchain.target import machine
 
 _GB_IN_TIB = 1024
+# A workflow's jobs are queued together, and each event is an invocation. A new account may run 10 at once.
+_ENOUGH_CONCURRENCY = 100
+# Service Quotas takes only a request for more than the usual 1,000.
+_ASKED_CONCURRENCY = 1001
 
 
 def quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
@@ -22,10 +27,29 @@ def quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
     for name in dict.fromkeys(name for pool in fleet.pools.values() for name in pool.spec.instance):
         if not quota_of(name, spot=False):
             yield Check("quota", "skipped", f"the quota of {name} is not known")
+    wanted = _vcpus_needed(fleet, with_replaced=True)
     for quota, vcpus in _vcpus_needed(fleet).items():
-        allowed = _allowed(client, quota)
+        allowed, request = _allowed(client, quota), quota.request(fleet.spec.region, wanted[quota])
         message = f"{quota.title}: {allowed:.0f} vCPUs allowed, {vcpus} needed at the pools' maximum"
-        yield _verdict(allowed >= vcpus, message, quota.request(fleet.spec.region, vcpus))
+        if wanted[quota] > vcpus:
+            message += f", and {wanted[quota]} while replaced GPU workers shut down"
+        if vcpus <= allowed < wanted[quota]:
+            yield Check("quota", "warning", message, request)
+        else:
+            yield _verdict(allowed >= vcpus, message, request)
+
+
+def concurrency_checks(account: Account, spec: Spec) -> Iterator[Check]:
+    """GitHub does not send an event again that Lambda has refused."""
+    if not (spec.ci and spec.ci.has_webhook):
+        return
+    free = account.client("lambda").get_account_settings()["AccountLimit"]["UnreservedConcurrentExecutions"]
+    message = f"{LAMBDA_CONCURRENCY.title}: {free:,} allowed"
+    if free >= _ENOUGH_CONCURRENCY:
+        yield Check("quota", "ok", message)
+    else:
+        request = LAMBDA_CONCURRENCY.request(account.region, _ASKED_CONCURRENCY)
+        yield Check("quota", "warning", f"{message}, so the webhook loses events in a burst", request)
 
 
 def host_quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
@@ -48,7 +72,7 @@ def host_quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
             f"{quota.title}: {allowed[quota]:.0f} vCPUs allowed, {vcpus} needed "
             f"for `fleet bake`, `up` or `run` in {', '.join(pools)}"
         )
-        request = quota.request(fleet.spec.region, vcpus + _vcpus_needed(fleet)[quota])
+        request = quota.request(fleet.spec.region, vcpus + _vcpus_needed(fleet, with_replaced=True)[quota])
         if fitting:
             yield Check("quota", "ok", message)
         else:
@@ -82,18 +106,21 @@ def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterat
         yield check(VPCS, 1, len(others(account.ec2, "describe_vpcs", "Vpcs", Filters=owned)))
 
 
-def _vcpus_needed(fleet: Fleet) -> Counter[Quota]:
+def _vcpus_needed(fleet: Fleet, *, with_replaced: bool = False) -> Counter[Quota]:
+    """A machine with a GPU takes minutes to shut down, and counts meanwhile. A pool's can all end together."""
     needed: Counter[Quota] = Counter()
     for name, usage in usages(fleet).items():
         pool = fleet.pools[name].spec if name in fleet.pools else None
         # A share is rounded in favour of on demand. A warm worker runs, and so counts, while it boots.
         on_spot = usage.most * pool.spot_percent // 100 if pool else 0
-        on_demand = usage.most + usage.warm - (0 if pool and pool.prefers_spot else on_spot)
+        on_demand = usage.most - (0 if pool and pool.prefers_spot else on_spot)
         largest: Counter[Quota] = Counter()
         for each in usage.types:
-            for spot, workers in ((True, on_spot), (False, on_demand)):
+            instance = machine(each).instance
+            copies = 2 if with_replaced and instance.gpu else 1
+            for spot, workers in ((True, on_spot * copies), (False, on_demand * copies + usage.warm)):
                 if quota := quota_of(each, spot):
-                    largest[quota] = max(largest[quota], machine(each).instance.vcpus * workers)
+                    largest[quota] = max(largest[quota], instance.vcpus * workers)
         needed += largest
     return needed
 

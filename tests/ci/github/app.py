@@ -64,6 +64,7 @@ class App:
         self.events = ["workflow_job"]
         self.hook = {"url": "https://example.test/old", "content_type": "json", "secret": "old"}  # or None
         self.deliveries = []  # their status codes, newest first
+        self.delivered_to = None  # where they went, if not to the webhook's address
         self.selected = None  # the repositories that it is installed on, if not all
         self.groups = [{"id": 1, "name": "Default"}]
         self.issued = {}  # each installation token, to when it expires
@@ -84,6 +85,7 @@ class App:
         web.post(tokens, endpoint="token")(self._as_app(self._issue))
         web.route("/app/hook/config", methods=["GET", "PATCH"], endpoint="hook")(self._as_app(self._hook))
         web.get("/app/hook/deliveries", endpoint="deliveries")(self._as_app(self._deliveries))
+        web.get("/app/hook/deliveries/<int:delivery_id>", endpoint="delivery")(self._as_app(self._delivery))
         web.get("/installation/repositories")(self._installed_repositories)
         if "/orgs/<org>/actions/runner-groups" not in {rule.rule for rule in web.url_map.iter_rules()}:
             web.get("/orgs/<org>/actions/runner-groups")(self._runner_groups)
@@ -186,9 +188,12 @@ class App:
 
     def _deliveries(self):
         known = openapi.example("hook-delivery-items")[0] | {"event": "workflow_job"}
-        return [
-            known | {"status_code": code} for code in self.deliveries[: request.args.get("per_page", 30, int)]
-        ]
+        shown = self.deliveries[: request.args.get("per_page", 30, int)]
+        return [known | {"id": id, "status_code": code} for id, code in enumerate(shown)]
+
+    def _delivery(self, delivery_id):
+        own = {"status_code": self.deliveries[delivery_id], "url": self.delivered_to or self.hook["url"]}
+        return openapi.example("hook-delivery") | own
 
     def _installed_repositories(self):
         (known,) = openapi.example("repository-paginated-2")["repositories"]

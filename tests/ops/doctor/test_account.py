@@ -30,6 +30,7 @@ ANSWERS = {
     "GetCallerIdentity": {"Account": "123456789012", "Arn": "arn:aws:iam::123456789012:user/ada"},
     "GetAccountPlanState": {"accountPlanType": "PAID"},
     "DescribeInstanceTypes": {"InstanceTypes": [{"InstanceType": "t3.small"}]},
+    "GetAccountSettings": {"AccountLimit": {"UnreservedConcurrentExecutions": 1000}},
     "DescribeVolumes": {"Volumes": []},
     "DescribeAutoScalingGroups": {"AutoScalingGroups": []},
     "DescribeVpcs": {"Vpcs": [{}]},
@@ -100,14 +101,34 @@ def quota_problems(pool, quotas):
 
 
 @pytest.mark.parametrize(
-    ("pool", "on_demand", "spot"), [({"spot": "prefer"}, 5, 5), ({"spot": "70%"}, 2, 3), ({"warm": 2}, 7, 0)]
+    ("pool", "needed", "asked"),
+    [
+        ({"spot": "prefer"}, (5, 5), (10, 10)),
+        ({"spot": "70%"}, (2, 3), (4, 6)),
+        ({"warm": 2}, (7, 0), (12, 0)),
+    ],
 )
-def test_each_market_is_held_to_its_own_quota(pool, on_demand, spot):
-    pool = pool | {"size": {"max": 5}}
-    assert quota_problems(pool, {ON_DEMAND_G: 4 * on_demand, SPOT_G: 4 * spot}) == []
-    found = quota_problems(pool, {ON_DEMAND_G: 0, SPOT_G: 0})
-    needed = {each.split()[1]: int(each.split()[-1]) for each in found}
-    assert needed == {"on-demand": 4 * on_demand} | ({"spot": 4 * spot} if spot else {})
+def test_each_market_is_held_to_its_own_quota_with_room_for_gpus_that_shut_down(pool, needed, asked):
+    def found(on_demand, spot):
+        texts = quota_problems(pool | {"size": {"max": 5}}, {ON_DEMAND_G: 4 * on_demand, SPOT_G: 4 * spot})
+        return {(*each.split()[:2], int(each.split()[-1]) // 4) for each in texts}
+
+    assert found(*asked) == set()
+    for allowed, status in (((0, 0), "error:"), (needed, "warning:")):
+        markets = zip(("on-demand", "spot"), asked, strict=True)
+        assert found(*allowed) == {(status, market, workers) for market, workers in markets if workers}
+
+
+@pytest.mark.parametrize(("concurrency", "warnings"), [(10, 1), (1000, 0)])
+def test_a_webhook_needs_more_of_lambda_than_a_new_account_has(concurrency, warnings):
+    github = GITHUB["github"] | {"webhook_secret_parameter": "/hook"}
+    found = problems(
+        spec_of({"a": GPU}, ci={"github": github}),
+        GetAccountSettings={"AccountLimit": {"UnreservedConcurrentExecutions": concurrency}},
+        GetParameter=refusal("ParameterNotFound"),
+        GetFunctionUrlConfig=refusal("ResourceNotFoundException"),
+    )
+    assert sum("--service-code lambda --quota-code L-B99A9384" in each for each in found) == warnings
 
 
 def test_a_fallback_takes_a_second_group():

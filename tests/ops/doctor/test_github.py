@@ -198,6 +198,9 @@ def test_an_apps_webhook_is_compared_with_the_deployed_one(account, actions):
         ({"hook": good["hook"] | {"content_type": "form"}}, ["warning: its events are not signed JSON"]),
         ({"hook": good["hook"] | {"secret": ""}}, ["warning: its events are not signed JSON"]),
         ({"deliveries": [401, 202]}, ["warning: the fleet refused the signature"]),
+        ({"deliveries": [403]}, ["warning: its last event was refused with 403"]),
+        ({"deliveries": [202, 429, 0, 202]}, ["warning: 2 of its last 4 events were lost (429, no answer)"]),
+        ({"deliveries": [403], "delivered_to": "https://example.test/placeholder"}, []),
     ]:
         vars(app).update(good | state)
         assert_starts(problems(account, actions.url, **fields), expected)
