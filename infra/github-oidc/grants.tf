@@ -20,6 +20,19 @@ locals {
     "${local.arn}:sns:*:${local.account}:fleet-*",
   ]
 
+  images = concat(
+    ["${local.arn}:ssm:*::parameter/aws/service/*"],
+    [for name in var.image_parameters : "${local.arn}:ssm:*:${local.account}:parameter/${trimprefix(name, "/")}"],
+  )
+
+  # The default key lets the whole account decrypt, so only a refusal keeps a secret from a role that is given its name.
+  no_secrets = {
+    Effect    = "Deny"
+    Action    = "kms:Decrypt"
+    Resource  = "*"
+    Condition = { StringLike = { "kms:ViaService" = "ssm.*" } }
+  }
+
   reading = [
     { actions = ["cloudwatch:GetDashboard", "cloudwatch:ListTagsForResource", "sns:Get*", "sns:List*"], on = local.alerts },
     { actions = ["cloudwatch:DescribeAlarms", "sns:GetSubscriptionAttributes"], on = ["*"] },
@@ -31,7 +44,7 @@ locals {
       actions = ["autoscaling:Describe*", "ec2:Describe*", "iam:ListInstanceProfiles", "iam:ListRoles", "logs:DescribeLogGroups", "pricing:GetProducts"]
       on      = ["*"]
     },
-    { actions = ["ssm:GetParameter"], on = ["${local.arn}:ssm:*::parameter/aws/service/*"] },
+    { actions = ["ssm:GetParameter"], on = local.images },
     { actions = ["iam:Get*", "iam:List*"], on = local.identities },
     { actions = ["s3:GetBucket*", "s3:Get*Configuration", "s3:ListBucket", "s3:ListTagsForResource"], on = local.buckets },
     {
@@ -43,7 +56,7 @@ locals {
 
   writing = [
     { actions = ["cloudwatch:*", "sns:*"], on = local.alerts },
-    { actions = ["sns:Unsubscribe"], on = ["*"] },
+    { actions = ["cloudwatch:PutMetricData", "sns:Unsubscribe"], on = ["*"] },
     { actions = ["events:*", "lambda:*", "logs:*"], on = local.reconcilers },
     { actions = ["autoscaling:*", "ec2:*"], on = ["*"] },
     { actions = ["s3:*"], on = concat(local.buckets, formatlist("%s/*", local.buckets)) },

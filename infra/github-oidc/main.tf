@@ -96,9 +96,9 @@ resource "aws_iam_role_policy" "this" {
 
   policy = jsonencode({
     Version = "2012-10-17"
-    Statement = [
+    Statement = concat([
       for grant in concat(local.reading, each.key == "apply" ? local.writing : []) :
       { Effect = "Allow", Action = grant.actions, Resource = grant.on }
-    ]
+    ], [local.no_secrets])
   })
 }

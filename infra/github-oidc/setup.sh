@@ -35,7 +35,7 @@ if ! grep -qix fleet <<<"$existing"; then
     fail "The environment could not be restricted to $branch. In a private repository that takes a paid GitHub plan."
   gh api --silent --method POST "$environment/deployment-branch-policies" -f "name=$branch"
 elif [[ $(gh api "$environment" --jq '.deployment_branch_policy == null') == true ]]; then
-  echo "Warning: every branch may use the environment fleet, and so the apply role. Restrict it to $branch." >&2
+  fail "Every branch may use the environment fleet, and would get the apply role. Restrict it to $branch in the repository's settings."
 fi
 
 terraform init -input=false

@@ -37,6 +37,17 @@ variable "state_buckets" {
   default     = []
 }
 
+variable "image_parameters" {
+  description = "Parameters that specs name as `image: ssm:NAME`."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for name in var.image_parameters : can(regex("^[\\w./-]+$", name))])
+    error_message = "Name each parameter, with no wildcard: a pull request's plan can read what is listed."
+  }
+}
+
 variable "create_provider" {
   description = "False if the account already trusts GitHub's OIDC issuer: it can do so only once."
   type        = bool

@@ -7,6 +7,7 @@ from provisioner.ci.github import repository, requirements, workflows
 from provisioner.ops.operator import Operator
 from provisioner.ops.specs import load_top_level
 from provisioner.sandbox.tools import TERRAFORM_VERSION
+from provisioner.spec.load import load
 
 
 def write_workflows(file: Path, operator: Operator, package: str | None) -> None:
@@ -26,6 +27,8 @@ def write_workflows(file: Path, operator: Operator, package: str | None) -> None
             operator.warn(f"{path.name} is for {other}. Workflows are named after the spec, so rename one.")
         elif path.name.endswith("-review.yml") and b"fleet proof" not in path.read_bytes():
             operator.note("  It does not build the changed pools. For that, delete it and run this again.")
+        elif path.name.endswith("-apply.yml") and b"exec fleet apply" in path.read_bytes():
+            operator.warn(f"Cancelling {path.name} can leave the state locked. Delete it and run this again.")
     for warning in requirements.requirement_warnings(root, package):
         operator.warn(warning)
     if not package and root / workflows.REQUIREMENTS in new and (address := workflows.own_requirement()):
@@ -35,7 +38,8 @@ def write_workflows(file: Path, operator: Operator, package: str | None) -> None
         operator.note(
             f"A push to {branch} applies the fleet. If GitHub's default branch is another, edit that."
         )
-    commands = "".join(f"\n  `{command}`" for command in workflows.role_commands(file, spec))
+    pools = load(file).pools.values()
+    commands = "".join(f"\n  `{command}`" for command in workflows.role_commands(file, spec, pools))
     operator.note(
         f"Commit .github. For plans and applies, create the roles with gh and the AWS CLI:{commands}"
     )

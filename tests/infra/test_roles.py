@@ -9,11 +9,12 @@ import sys
 import pytest
 
 from provisioner.sandbox import tools
-from tests.permissions.evaluator import ACCOUNT, assert_access
+from tests.permissions.evaluator import ACCOUNT, assert_access, inline_policies
 from tests.support import REPOSITORY, spec_of
 
 pytestmark = pytest.mark.slow
 
+IMAGES = '-var=image_parameters=["/ci/image"]'
 ISSUER = "token.actions.githubusercontent.com"
 # GitHub takes a name in any letter case, and answers with its own.
 GH = """#!/bin/sh
@@ -22,7 +23,7 @@ case "$*" in
   *full_name*) printf '%s\\t11\\t22\\ttrunk\\n' "$FULL_NAME" ;;
   *use_default*) echo true ;;
   *environments*name) if grep -q 'PUT' "$CALLS"; then echo fleet; fi ;;
-  *'policy == null') echo false ;;
+  *'policy == null') echo "${IS_OPEN:-false}" ;;
   *PUT*) exit "${PUT_FAILS:-0}" ;;
 esac
 """
@@ -59,7 +60,9 @@ def run(account, *command, expect=0, **variables):
 
 
 def set_up(account, name, **options):
-    return run(account, "bash", "roles/setup.sh", name.lower(), "-auto-approve", FULL_NAME=name, **options)
+    return run(
+        account, "bash", "roles/setup.sh", name.lower(), "-auto-approve", IMAGES, FULL_NAME=name, **options
+    )
 
 
 def roles(account):
@@ -80,10 +83,14 @@ def assert_plan_reads_and_apply_writes(iam, plan, apply):
     writes += ("PutRolePermissionsBoundary", "DeleteRolePermissionsBoundary")
     reading = [(f"iam:{action}", role) for action in (*reads, "ListInstanceProfilesForRole")]
     reading += [("s3:GetObject", state), ("s3:GetObject", f"{bucket}/bundles/a")]
+    reading += [("ssm:GetParameter", f"arn:aws:ssm:us-east-1:{ACCOUNT}:parameter/ci/image")]
     writing = [(f"iam:{action}", role) for action in writes]
     writing += [("s3:PutObject", state), ("s3:GetObject", f"{bucket}/inbox/a")]
     neither = [(f"iam:{action}", apply["Arn"]) for action in writes]
     neither += [("ssm:GetParameter", f"arn:aws:ssm:us-east-1:{ACCOUNT}:parameter/ci/token")]
+    for role in (plan, apply):
+        (policy,) = inline_policies(iam, role["RoleName"]).values()
+        assert [each["Action"] for each in policy["Statement"] if each["Effect"] == "Deny"] == ["kms:Decrypt"]
     assert_access(iam, plan["RoleName"], allowed=reading, denied=writing + neither)
     assert_access(iam, apply["RoleName"], allowed=reading + writing, denied=neither)
 
@@ -125,6 +132,7 @@ def test_a_provider_that_exists_is_used_and_must_take_the_workflows_audience(acc
     assert (account.folder / "calls").read_text().count("PUT") == 1
 
 
-def test_no_role_is_made_if_the_environment_cannot_be_restricted(account):
+def test_no_role_is_made_if_the_environment_is_not_restricted(account):
     assert "could not be restricted to trunk" in set_up(account, "acme/torch", expect=1, PUT_FAILS="1")
+    assert "Every branch may use" in set_up(account, "acme/torch", expect=1, IS_OPEN="true")
     assert roles(account) == {}

@@ -3,13 +3,15 @@
 import json
 import re
 import shlex
+from collections.abc import Iterable
 from importlib import metadata, resources
 from pathlib import Path
 
 from provisioner.ci.github import repository, requirements
 from provisioner.ci.github.wheel import DISTRIBUTION
 from provisioner.errors import FleetError
-from provisioner.spec.models import Spec
+from provisioner.spec.machine import SSM_PREFIX
+from provisioner.spec.models import Pool, Spec
 
 REQUIREMENTS = requirements.REQUIREMENTS
 
@@ -62,11 +64,18 @@ def spec_named_in(workflow: str) -> str | None:
         return None
 
 
-def role_commands(file: Path, spec: Spec) -> list[str]:
+def role_commands(file: Path, spec: Spec, pools: Iterable[Pool]) -> list[str]:
     """The shell commands that create the workflows' roles and tell the repository of them."""
     name = repository.github_name(repository.root_of(file)) or "OWNER/NAME"
-    buckets = ["-var", f"state_buckets={json.dumps([spec.state.bucket])}"] if spec.state else []
+    images = {pool.image_source or "" for pool in pools}
+    lists = {
+        "state_buckets": [spec.state.bucket] if spec.state else [],
+        "image_parameters": sorted(
+            each.removeprefix(SSM_PREFIX) for each in images if each.startswith(SSM_PREFIX)
+        ),
+    }
+    flags = [word for key, items in lists.items() if items for word in ("-var", f"{key}={json.dumps(items)}")]
     return [
         shlex.join(["fleet", "render", "-f", str(file), "--out", "out"]),
-        f"AWS_REGION={spec.region} {shlex.join(['bash', 'out/github-oidc/setup.sh', name, *buckets])}",
+        f"AWS_REGION={spec.region} {shlex.join(['bash', 'out/github-oidc/setup.sh', name, *flags])}",
     ]

@@ -1,3 +1,5 @@
+import os
+import signal
 import subprocess
 
 import pytest
@@ -56,6 +58,43 @@ def test_the_job_that_runs_setup_scripts_can_only_read(repository):
     assert "'persist-credentials': False" in str(job)
     # An expression in a script would be run as code, whatever it holds.
     assert [step for job in jobs.values() for step in job["steps"] if "${{" in step.get("run", "")] == []
+
+
+# It stops only once the test lets it, which is after the runner has ended the step.
+SLOW_TO_STOP = """#!/bin/bash
+trap 'echo stopping; read -r _ < "$RUNNER_TEMP/go-on"; echo unlocked; exit 1' TERM
+echo "$@"
+if [ -n "$CODE" ]; then exit "$CODE"; fi
+while sleep 0.05; do :; done
+"""
+
+
+@pytest.mark.parametrize("code", ["0", "1", ""], ids=["applied", "failed", "cancelled"])
+def test_the_apply_outlives_its_cancelled_step_until_the_state_is_unlocked(repository, tmp_path, code):
+    *_, apply, stop = workflows(repository)["fleet-apply"]["jobs"]["apply"]["steps"]
+    (tmp_path / "fleet").write_text(SLOW_TO_STOP)
+    (tmp_path / "fleet").chmod(0o755)
+    os.mkfifo(tmp_path / "go-on")
+    env = {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "RUNNER_TEMP": str(tmp_path),
+        "SPEC": "f",
+        "CODE": code,
+    }
+
+    def start(step):
+        return subprocess.Popen(["bash", "-ec", step["run"]], env=env, stdout=subprocess.PIPE, text=True)
+
+    with start(apply) as step:
+        assert step.stdout.readline() == "apply -f f --plan reviewed.plan --yes\n"
+        if not code:
+            step.send_signal(signal.SIGINT)
+        step.communicate(timeout=30)
+    assert step.returncode == int(code or 130)
+    if not code:
+        with start(stop) as step:
+            (tmp_path / "go-on").write_text("\n")
+            assert step.communicate(timeout=30)[0].endswith("stopping\nunlocked\n")
 
 
 def test_a_review_workflow_of_the_first_release_is_kept(project):
@@ -145,10 +184,12 @@ def test_the_repositorys_name_is_read_from_origin(project, url, name):
 
 
 def test_init_prints_the_commands_for_the_roles_and_names_a_clash(project):
-    project.commit(spec_of({"a": {}}, region="eu-west-1", state={"bucket": "ours"}))
+    pool = {"os": "debian-12", "instance": "c5.large", "image": "SSM:/ci/Image"}
+    project.commit(spec_of({"a": {}, "b": pool}, region="eu-west-1", state={"bucket": "ours"}))
     project.git("remote", "add", "origin", "git@github.com:acme/torch.git")
     command = (
         """AWS_REGION=eu-west-1 bash out/github-oidc/setup.sh acme/torch -var 'state_buckets=["ours"]'"""
+        """ -var 'image_parameters=["/ci/Image"]'"""
     )
     assert command in project.run("init", "--github").stderr
     assert "fleet-apply.yml is for fleet.yaml" in project.run("init", "--github", "-f", "b/fleet.yaml").stderr

@@ -64,7 +64,25 @@ jobs:
       - uses: actions/download-artifact@v7
         with:
           name: plan
-      # exec, so that cancelling the job reaches fleet, which lets Terraform stop cleanly.
-      - run: exec fleet apply -f "$SPEC" --plan reviewed.plan --yes ${ALLOW_DESTROY:+--allow-destroy}
+      # Terraform can need a minute to save the state and unlock it. A cancelled step is killed after 10 s, and its
+      # job only after 5 minutes. So fleet runs beside this step, and the next one stops it.
+      - id: apply
+        run: |
+          exec 9> "$RUNNER_TEMP/apply.log" && flock 9
+          fleet apply -f "$SPEC" --plan reviewed.plan --yes ${ALLOW_DESTROY:+--allow-destroy} >&9 2>&9 &
+          fleet=$!
+          exec 9>&-
+          echo "$fleet" > "$RUNNER_TEMP/apply.pid"
+          trap 'kill %tail; exit 130' INT TERM
+          tail -n +1 -f --pid "$fleet" "$RUNNER_TEMP/apply.log" &
+          code=0
+          wait "$fleet" || code=$?
+          wait
+          exit "$code"
         env:
           ALLOW_DESTROY: ${{ inputs.allow-destroy && 'yes' || '' }}
+      - name: Let the apply stop cleanly
+        if: always() && steps.apply.outcome == 'cancelled'
+        run: |
+          kill "$(cat "$RUNNER_TEMP/apply.pid")" || true
+          flock "$RUNNER_TEMP/apply.log" tail "$RUNNER_TEMP/apply.log"
