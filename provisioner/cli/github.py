@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from provisioner.cli import output
-from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Yes
+from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Yes, short_time
 from provisioner.cli.terminal import session
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="What GitHub needs to use the fleet.", no_args_is_help=True)
 
 
-@app.command(epilog="Example: fleet github setup --org acme")
+@app.command(epilog="Example: fleet github setup --repo acme/app")
 def setup(
     file: File = DEFAULT_FILE,
     sandbox: Sandbox = False,
@@ -36,12 +36,15 @@ def setup(
     ] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
     timeout: Annotated[
-        int, typer.Option(metavar="SECONDS", min=1, max=3600, help="How long to wait for the browser.")
+        int,
+        typer.Option(
+            metavar="TIME", parser=short_time, help="How long to wait for the browser, such as 90s or 10m."
+        ),
     ] = 900,
 ) -> None:
-    """Create a GitHub App in the browser, store its secrets, and point its webhook at the fleet.
+    """Create a GitHub App in the browser, store its secrets, and write it into the spec.
 
-    Once there is an App, it only sets the webhook.
+    `fleet apply` then points its webhook at the fleet. Once there is an App, it only sets the webhook.
     """
     from provisioner.ops.github_setup import Choices, set_up, wrong_choices
     from provisioner.spec.values import is_unencrypted

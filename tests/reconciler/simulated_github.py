@@ -143,12 +143,13 @@ class GitHub:
             self.add_job(run, run.later.pop())
         self._update(job, status="completed", conclusion=conclusion, completed_at=self.clock.text())
 
-    def add_job(self, run, labels):
+    def add_job(self, run, labels, tries=1):
         job = {"id": next(self.clock.serial), "run_id": run.id, "run_attempt": run.attempt, "labels": labels}
         job |= {
             "created_at": self.clock.text(),
             "started_at": self.clock.text(),  # as at GitHub, also before it has started
             "queued_at": self.clock.now,
+            "tries": tries,
             "conclusion": None,
             "runner_name": None,
         }
@@ -298,7 +299,7 @@ class GitHub:
         run.job_ids |= {job["id"] for job in run.jobs}
         self.clock.counts["reruns"] += 1
         for job in chosen:
-            self.add_job(run, job["labels"])
+            self.add_job(run, job["labels"], job["tries"] + 1)
         return {}
 
     def _count(self, points, seconds):

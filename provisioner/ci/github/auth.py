@@ -107,6 +107,15 @@ class App:
             return None
         return hook
 
+    def set_webhook(self, url: str, secret: str) -> None:
+        config = {"url": url, "secret": secret, "content_type": "json", "insecure_ssl": "0"}
+        try:
+            self.call("PATCH", "/app/hook/config", config)
+        except GitHubError as error:
+            # A refusal can quote the request.
+            message = f"Setting the webhook failed with status {error.status}."
+            raise GitHubError(error.status, message, error.wait) from None
+
     def _explained(self, error: GitHubError, said: str) -> str:
         if error.is_outage:
             return f"Could not sign in as {self._name} for now: {said}"

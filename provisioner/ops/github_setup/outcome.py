@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
+from provisioner.ops.github_setup.spec_edit import inline
 from provisioner.ops.github_setup.wanted import Wanted
 
 
@@ -28,23 +27,22 @@ class Outcome:
     add_to_spec: dict[str, Any]  # both under ci.github
     remove_from_spec: list[str]
     steps: list[Step]
+    written_to: str | None  # the spec, if this run has made those changes in it
 
     @property
     def facts(self) -> list[str]:
         app = f"{'Created the' if self.created else 'The'} App {self.app_id}"
         key = f"{', with' if self.created else ' has'} its key in {self.key_parameter}."
         hook = [f"Its events go to {self.webhook_url}"] if self.webhook_url else []
-        return [app + key, *hook]
+        written = [f"Wrote it into {self.written_to}."] if self.written_to else []
+        return [app + key, *written, *hook]
 
 
 def spec_step(wanted: Wanted, file: str) -> Step | None:
     additions, removals = wanted.additions(), wanted.removals()
     if not additions:
         return Step(f"Remove token_parameter from {file}.") if removals else None
-    lines = [
-        f"{key}: {yaml.safe_dump([value], default_flow_style=True, width=1 << 30).strip()[1:-1]}"
-        for key, value in additions.items()
-    ]
+    lines = [f"{key}: {inline(value)}" for key, value in additions.items()]
     if wanted.written is None:
         instead = ", in place of its empty ci" if wanted.has_ci_key else ""
         return Step(f"Add this to {file}{instead}:", lines="\n    ".join(["ci:\n  github:", *lines]))

@@ -2,9 +2,7 @@
 
 import shlex
 import time
-from contextlib import suppress
 from dataclasses import replace
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -19,13 +17,15 @@ from provisioner.ci.github.manifest import NewApp, apps_page, convert, web_url
 from provisioner.errors import FleetError, InterruptError
 from provisioner.ops.github_setup.outcome import Outcome, Step, spec_step
 from provisioner.ops.github_setup.page import Page, RetryableError
+from provisioner.ops.github_setup.spec_edit import write_fields
 from provisioner.ops.github_setup.vault import Vault
 from provisioner.ops.github_setup.wanted import Choices, Wanted, read_wanted
+from provisioner.ops.github_setup.webhook import is_placeholder, placeholder
 from provisioner.ops.github_trust import applied_settings, is_trusted
 from provisioner.ops.session import Session
 from provisioner.spec.find import SPEC_NAMES
+from provisioner.spec.values import is_local
 
-_NOT_APPLIED = "/fleet-is-not-applied-yet"
 _ACTIVATE = Step(
     "In the App's settings, make its webhook active, with any address, and subscribe it to Workflow job."
 )
@@ -35,7 +35,7 @@ def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: f
     """`seconds` is how long the browser may take to come back from GitHub."""
     wanted = read_wanted(session, choices)
     url = wanted.settings.api_url
-    if session.sandbox and not _is_loopback(url):
+    if session.sandbox and not is_local(url):
         session.operator.confirm(
             f"The sandbox emulates only AWS. The App at {web_url(url)} is real, "
             "and a key in the sandbox is lost when it stops. Go on?"
@@ -45,13 +45,6 @@ def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: f
             message = f"The App's secrets would be sent to {url}, which has not been applied."
             raise FleetError(message, f"If that is your server, add --api-url {url}")
         return _Setup(session, account, wanted).run(open_browser, seconds)
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host == "localhost"
 
 
 class _Setup:
@@ -95,11 +88,7 @@ class _Setup:
             self._secret = self._vault.webhook_secret(name)
 
     def _create(self, open_browser: bool, seconds: float) -> Outcome:
-        # No API makes a webhook active later, so it starts active. Until the fleet has an address, its events
-        # go to Lambda's own API, which refuses them. No stranger can own that name.
-        region = self._account.region
-        waiting = f"https://lambda.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}{_NOT_APPLIED}"
-        hook = (self._address or waiting) if self._secret else None
+        hook = (self._address or placeholder(self._account.region)) if self._secret else None
         page = Page(self._wanted, hook, self._finish, self._operator)
         failure = FleetError(f"The App was not set up within {seconds:,.0f} s.")
         try:
@@ -154,7 +143,7 @@ class _Setup:
             return self._connect(App(self._wanted.settings, new.pem, time.time(), patience=5))
         except GitHubError as error:
             self._operator.warn(f"The App's key is stored, but its set-up is not finished: {error}")
-            return self._outcome([], installed=False, is_hooked=False, is_cut_short=True)
+            return self._outcome([], installed=False, is_hooked=False, left="finish it")
 
     def _update(self, hint: str) -> Outcome:
         settings, name = self._wanted.settings, self._wanted.key_parameter
@@ -185,18 +174,21 @@ class _Setup:
                     f"{about['html_url']}/installations/new",
                 )
             )
-        is_hooked = False
+        is_hooked = apply_hooks_it = False
         if self._wanted.settings.webhook_secret_parameter:
             hook = app.webhook()
             if hook is None or permissions.EVENT not in about["events"]:
                 steps.append(_ACTIVATE)
             is_hooked = self._set_webhook(app, hook) and permissions.EVENT in about["events"]
-        return self._outcome(steps, installed=installed, is_hooked=is_hooked)
+            apply_hooks_it = _ACTIVATE not in steps and is_placeholder((hook or {}).get("url", ""))
+        is_done = is_hooked or apply_hooks_it or not self._wanted.settings.webhook_secret_parameter
+        left = "" if is_done else "point the App's webhook at the fleet"
+        return self._outcome(steps, installed=installed, is_hooked=is_hooked, left=left)
 
     def _set_webhook(self, app: App, hook: dict[str, str] | None) -> bool:
         """Says whether the webhook now has the fleet's address."""
         old = (hook or {}).get("url", "")
-        is_fleets = old.rstrip("/") == (self._address or "").rstrip("/") or old.endswith(_NOT_APPLIED)
+        is_fleets = old.rstrip("/") == (self._address or "").rstrip("/") or is_placeholder(old)
         is_foreign = bool(old) and not is_fleets
         if is_foreign and self._address and not self._new:
             # Its path can hold a secret.
@@ -208,34 +200,22 @@ class _Setup:
             self._read_secret()
         if hook is None or (is_foreign and not self._address):
             return False
-        config = {
-            "url": self._address or old,
-            "secret": self._secret,
-            "content_type": "json",
-            "insecure_ssl": "0",
-        }
-        try:
-            app.call("PATCH", "/app/hook/config", config)
-        except GitHubError as error:
-            # A refusal can quote the request.
-            raise GitHubError(
-                error.status, f"Setting the webhook failed with status {error.status}.", error.wait
-            ) from None
+        app.set_webhook(self._address or old, self._secret or "")
         return self._address is not None
 
-    def _outcome(
-        self, first: list[Step], *, installed: bool, is_hooked: bool, is_cut_short: bool = False
-    ) -> Outcome:
+    def _outcome(self, first: list[Step], *, installed: bool, is_hooked: bool, left: str) -> Outcome:
+        """`left` is what another run has to do, if anything."""
         wanted, steps = self._wanted, list(first)
         settings, applied = wanted.settings, self._applied
-        if edit := spec_step(wanted, str(self._session.file)):
+        edit = spec_step(wanted, str(file := self._session.file))
+        is_written = edit is not None and write_fields(file, wanted.additions(), wanted.removals())
+        if edit and not is_written:
             steps.append(edit)
         # The list of repositories may be in the bucket, and is no concern of the App's.
         if not applied or replace(applied, repos=settings.repos, repos_in_bucket=False) != settings:
             steps.append(Step(f"Run `{self._command('apply')}`."))
-        if is_cut_short or (settings.webhook_secret_parameter and not is_hooked):
-            purpose = "finish it" if is_cut_short else "point the App's webhook at the fleet"
-            steps.append(Step(f"Run `{self._command('github setup')}` again, to {purpose}."))
+        if left:
+            steps.append(Step(f"Run `{self._command('github setup')}` again, to {left}."))
         if is_hooked and applied and applied.token_parameter:
             steps.append(Step("Then remove the webhook that you had added by hand, and revoke the token."))
         return Outcome(
@@ -248,6 +228,7 @@ class _Setup:
             add_to_spec=wanted.additions(),
             remove_from_spec=wanted.removals(),
             steps=steps,
+            written_to=str(file) if is_written else None,
         )
 
     def _command(self, name: str) -> str:

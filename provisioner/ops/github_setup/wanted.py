@@ -12,7 +12,7 @@ from provisioner.errors import FleetError
 from provisioner.importers.source import refusal
 from provisioner.ops.session import Session
 from provisioner.ops.specs import InvalidSpecError
-from provisioner.spec.ci import GitHub
+from provisioner.spec.ci import GitHub, repository_name
 from provisioner.spec.load import Loaded, load
 from provisioner.spec.messages import problems_from
 from provisioner.spec.models import Spec
@@ -112,7 +112,7 @@ def _faults_name(failure: ValidationError) -> bool:
 
 
 def _refuse_contradictions(settings: Settings, choices: Choices) -> None:
-    repos = sorted({name.strip().lower() for name in choices.repos})
+    repos = sorted({repository_name(name) for name in choices.repos})
     for flag, key, chosen in (
         ("--org", "org", (choices.org or "").strip().lower()),
         ("--repo", "repos", repos),

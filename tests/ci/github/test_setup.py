@@ -20,9 +20,10 @@ from provisioner.aws.account import Account
 from provisioner.ci.github.manifest import web_url
 from provisioner.errors import FleetError
 from provisioner.ops.doctor.github import github_checks
-from provisioner.ops.github_setup import Choices, set_up
+from provisioner.ops.github_setup import Choices, point_at_fleet, set_up
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
+from provisioner.terraform.plan import Plan, ResourceChange
 from tests.ci.github.app import APP_ID, App
 from tests.ci.github.browser import chromium
 from tests.ci.github.function import deploy_function
@@ -170,7 +171,6 @@ def test_a_team_goes_from_no_ci_to_a_working_app_in_a_real_browser(team, tmp_pat
         tab.wait_for("The App is created")
         tab.screenshot(tmp_path / "done.png")
         shown += tab.evaluate("document.documentElement.outerHTML")
-        lines = tab.evaluate("document.querySelector('pre').innerText")
         tab.click("a.button")
         tab.wait_for("Install")
         tab.click("#install")
@@ -191,16 +191,16 @@ def test_a_team_goes_from_no_ci_to_a_working_app_in_a_real_browser(team, tmp_pat
     assert app.manifest["hook_attributes"]["active"] is True
     assert team.stored() == {team.key: app.pem, team.secret: app.hook["secret"]}
 
-    assert f"\n{lines}\n" in stdout
-    assert "`fleet apply --sandbox`" in stdout
-    project.write(f"{project.file.read_text()}{lines}\n")
-    spec = check_text(project.file.read_text()).fleet.spec
+    assert ("`fleet apply --sandbox`" in stdout, "again" in stdout) == (True, False)
+    spec, account = check_text(project.file.read_text()).fleet.spec, Account("us-east-1", project.sandbox.url)
     url = deploy_function(project.client, spec)
+    point_at_fleet(account, spec, Plan(), Listener(False))
+    assert app.hook["url"] == url
     again = project.run("github", "setup", "--sandbox", "--format", "json")
     told = json.loads(again.stdout)
     assert (told["created"], told["installed"], told["webhook_url"], told["steps"]) == (False, True, url, [])
     assert (app.hook["url"], team.stored()[team.secret]) == (url, app.hook["secret"])
-    checks = list(github_checks(Account("us-east-1", project.sandbox.url), spec, None))
+    checks = list(github_checks(account, spec, None))
     assert {check.status for check in checks} == {"ok"}
 
     files = [path.read_text(errors="replace") for path in project.folder.rglob("*") if path.is_file()]
@@ -227,7 +227,7 @@ def test_an_interrupt_leaves_nothing_unless_the_key_is_on_its_way(team, number):
     assert "Traceback" not in stderr
     if is_late:
         assert (running.returncode, team.stored()[team.key]) == (0, team.app.pem)
-        assert f"id: {APP_ID}" in stdout
+        assert f"id: {APP_ID}" in team.project.file.read_text()
     else:
         assert (running.returncode, stdout, team.stored()) == (1, "", {})
         assert "Interrupted" in stderr
@@ -252,7 +252,8 @@ def test_a_fleet_with_a_token_keeps_its_secret_and_gets_its_webhook_at_once(team
         {"app": {"id": APP_ID, "key_parameter": team.key}},
         ["token_parameter"],
     )
-    assert re.search("Install.*in place of token_parameter.*fleet apply.*revoke the token", texts(outcome))
+    assert re.search("Install.*fleet apply.*revoke the token", texts(outcome))
+    assert "token_parameter" not in team.project.file.read_text()
 
 
 @pytest.mark.parametrize(
@@ -264,27 +265,56 @@ def test_a_fleet_with_a_token_keeps_its_secret_and_gets_its_webhook_at_once(team
         ({}, {"repos": ["octocat/a", "Octocat/b"]}, 1),
     ],
 )
-def test_the_lines_that_it_gives_complete_the_spec(team, github, choices, button):
+def test_one_run_completes_the_spec(team, github, choices, button):
     team.write(**github)
     outcome = team.create(button, **choices)
-    (lines,) = (yaml.safe_load(step.lines) for step in outcome.steps if step.lines)
-    checked = check_spec(team.spec | ({"ci": {"github": github | lines}} if github else lines))
+    checked = check_text(team.project.file.read_text())
     completed = checked.fleet.spec.github
     assert (checked.diagnostics, completed.app.id, completed.api_url) == ([], APP_ID, team.url)
     stored = team.ssm.get_parameter(Name=completed.app.key_parameter, WithDecryption=True)
     assert stored["Parameter"]["Value"] == team.app.pem
     assert ("administration" in team.app.permissions) == ("org" not in github)
     has_hook = choices.get("webhook", True)
-    assert [bool(team.app.hook), bool(completed.webhook_secret_parameter), "again" in texts(outcome)] == [
-        has_hook
-    ] * 3
+    assert [bool(team.app.hook), bool(completed.webhook_secret_parameter)] == [has_hook] * 2
+    assert re.fullmatch("Install the App on [^`]*`fleet apply [^`]*`.", texts(outcome))
 
 
-def test_a_second_run_before_the_spec_is_edited_creates_no_second_app(team):
+def test_a_personal_repository_needs_one_run_and_an_apply(team, denied):
+    team.app.actions.repositories = ["octocat/app"]
+    team.create(1, repos=["octocat/app.git"])
+    team.app.installed_on, operator = "octocat", Listener(False)
+    spec = check_text(team.project.file.read_text()).fleet.spec
+    account, url = Account("us-east-1", team.project.sandbox.url), deploy_function(team.project.client, spec)
+    first = Plan([ResourceChange("url", "aws_lambda_function_url", "create", {}, {})])
+    denied["GetParameter"] = "no"
+    for plan in (first, Plan()):
+        point_at_fleet(account, spec, plan, operator)
+    (warning,) = operator.said
+    assert "Run `fleet github setup`" in warning
+    denied.clear()
+    point_at_fleet(account, spec, Plan(), operator)
+    assert (team.app.hook["url"], team.app.hook["secret"]) == (url, team.stored()[team.secret])
+    assert {check.status for check in github_checks(account, spec, None)} == {"ok"}
+    team.app.hook["url"] = "https://example.test/another-fleet"
+    point_at_fleet(account, spec, first, operator)
+    assert ("another-fleet" in team.app.hook["url"], "another address" in operator.said[-1]) == (True, True)
+
+
+def test_a_spec_that_cannot_be_edited_safely_gets_its_lines_shown(team):
+    shared = "x-github: &github {org: acme}\nci: {github: *github}\n"
+    team.project.write(text := team.project.file.read_text() + shared)
+    outcome = team.create()
+    (lines,) = (yaml.safe_load(step.lines) for step in outcome.steps if step.lines)
+    assert (lines["app"]["id"], outcome.written_to, team.project.file.read_text()) == (APP_ID, None, text)
+
+
+def test_a_second_run_on_a_spec_without_the_app_creates_no_second_one(team):
     first, before = team.create(org="acme"), team.stored()
+    team.write()
     second = team.run(org="acme")
     assert (second.created, second.steps, team.stored()) == (False, first.steps, before)
     team.app.exists = False
+    team.write()
     with pytest.raises(FleetError) as raised:
         team.run(org="acme")
     assert f"delete the parameter {team.key}" in raised.value.hint
@@ -338,6 +368,7 @@ def test_no_parameter_is_replaced(team):
         requests.get(team.way_back(page))
         moved = future.result().add_to_spec["app"]["key_parameter"]
     assert (team.stored()[team.key], team.stored()[moved]) == ("someone's", team.app.pem)
+    team.write()
     with pytest.raises(FleetError, match="a new App's key would replace it"):
         team.run(org="acme")
     assert team.stored()[team.key] == "someone's"
