@@ -47,13 +47,10 @@ def setup(
     `fleet apply` then points its webhook at the fleet. Once there is an App, it only sets the webhook.
     """
     from provisioner.ops.github_setup import Choices, set_up, wrong_choices
-    from provisioner.spec.values import is_unencrypted
 
     choices = Choices(org, repo or (), api_url, webhook=not no_webhook)
     if wrong := wrong_choices(choices):
         raise typer.BadParameter(wrong)
-    if api_url and is_unencrypted(api_url):
-        output.warn("--api-url is plain http, so the App's key travels unencrypted. Use an https:// address.")
     outcome = set_up(session(file, sandbox, yes), choices, open_browser=not no_browser, seconds=timeout)
     if format is Format.json:
         output.result_json(asdict(outcome))

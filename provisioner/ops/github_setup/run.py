@@ -24,6 +24,7 @@ from provisioner.ops.github_setup.webhook import is_placeholder, placeholder
 from provisioner.ops.github_trust import applied_settings, is_trusted
 from provisioner.ops.session import Session
 from provisioner.spec.find import SPEC_NAMES
+from provisioner.spec.leaks import require_encrypted
 from provisioner.spec.values import is_local
 
 _ACTIVATE = Step(
@@ -35,6 +36,7 @@ def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: f
     """`seconds` is how long the browser may take to come back from GitHub."""
     wanted = read_wanted(session, choices)
     url = wanted.settings.api_url
+    require_encrypted(url, "The App's key", wanted.spec.allow)
     if session.sandbox and not is_local(url):
         session.operator.confirm(
             f"The sandbox emulates only AWS. The App at {web_url(url)} is real, "

@@ -424,6 +424,7 @@ def test_an_app_that_serves_something_else_is_taken_over_only_with_consent(team)
         ("ci: {github: {org: acme}}", {"api_url": None}, "Not confirmed"),
         ("ci: {github: {repos: [a/b, c/d], token_parameter: /t}}", {}, "has 1 error"),
         ("ci: {github: {org: acme, ap: {id: 5}}}", {}, "has 1 error"),
+        ("", {"org": "acme", "api_url": "http://github.test/api/v3"}, "unencrypted"),
         ("ci: github", {"org": "acme"}, "has 1 error"),
         ("acount: 123456789012", {"org": "acme"}, "has 1 error"),
         ("ci: [", {"org": "acme"}, "has 1 error"),
