@@ -17,7 +17,9 @@ from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.pins import checked_images
 from provisioner.images.store import LockStore
+from provisioner.ops.alerts import start_silence_clock
 from provisioner.ops.deployment import Deployment, Proposal
+from provisioner.ops.github_setup.webhook import point_at_fleet
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.session import Session
 from provisioner.ops.status import read_status
@@ -65,6 +67,7 @@ def apply(
             _require_same_subnets(proposal)
         if proposal.plan.is_empty:
             deployment.resume_paused_launches()
+            point_at_fleet(deployment.account, deployment.spec, proposal.plan, operator)
             return report
         if report.destroys and not allow_destroy:
             message = (
@@ -74,7 +77,9 @@ def apply(
             raise FleetError(message, "If that is meant, add --allow-destroy.")
         bucket = "" if deployment.store.exists else f", and create the state bucket {deployment.store.bucket}"
         operator.confirm(f"Apply this to {deployment.account}{bucket}?")
+        start_silence_clock(deployment.account, deployment.spec, proposal.plan, operator)
         deployment.apply(proposal)
+        point_at_fleet(deployment.account, deployment.spec, proposal.plan, operator)
     operator.note(f"Applied. `fleet status{' --sandbox' if session.sandbox else ''}` shows the workers.")
     return report
 
