@@ -13,9 +13,9 @@ from provisioner.toolchain.unlisted import awaits_checksum, with_checksums
 
 
 def download_checksums(fleet: Fleet, web: Web, note: Callable[[str], None]) -> tuple[Fleet, list[str]]:
-    """Return the fleet with the checksums that could be had, and why each of the others could not."""
+    """Return the fleet with the checksums that could be had, and warnings of those that could not or have changed."""
     found: dict[str, str] = {}
-    failures: list[str] = []
+    warnings: list[str] = []
     for title, addresses in {key: None for keys in _awaited(fleet).values() for key in keys}:
         if not web.may_ask(address(addresses[0], fleet.spec.mirror)):
             continue
@@ -23,8 +23,14 @@ def download_checksums(fleet: Fleet, web: Web, note: Callable[[str], None]) -> t
         try:
             found |= _first_served(addresses, fleet.spec.mirror, web)
         except NoAnswerError as error:
-            failures.append(f"{title} could not be downloaded: {error}.")
-    return _with(fleet, found), failures
+            warnings.append(f"{title} could not be downloaded: {error}.")
+    earlier = _earlier(fleet)
+    warnings += [
+        f"{url} has changed since its checksum was pinned. Review the new one in the lock file."
+        for url, sha256 in found.items()
+        if earlier.get(url, sha256) != sha256
+    ]
+    return _with(fleet, found), warnings
 
 
 def _first_served(addresses: tuple[str, ...], mirror: str | None, web: Web) -> dict[str, str]:
@@ -45,8 +51,12 @@ def _first_served(addresses: tuple[str, ...], mirror: str | None, web: Web) -> d
 
 def with_earlier_checksums(fleet: Fleet) -> Fleet:
     """Fill the gaps from the lock file, so that no checksum is lost when the pins around it move."""
+    return _with(fleet, _earlier(fleet))
+
+
+def _earlier(fleet: Fleet) -> dict[str, str]:
     pools = fleet.lock.pools.values() if fleet.lock else ()
-    return _with(fleet, {url: sha for pool in pools for url, sha in pinned_checksums(pool.picks).items()})
+    return {url: sha256 for pool in pools for url, sha256 in pinned_checksums(pool.picks).items()}
 
 
 def _with(fleet: Fleet, checksums: Mapping[str, str]) -> Fleet:

@@ -1,7 +1,8 @@
 """Pins images, and checks that pinned ones are still there."""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import date
 from functools import cache
@@ -17,6 +18,7 @@ from provisioner.review.lock_notes import lock_notes, some_pools
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.lock import BaseImage, Lock, PoolLock, empty_lock
 from provisioner.spec.machine import SSM_PREFIX, ImageQuery
+from provisioner.toolchain import disk
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.toolchain.pinned import picks_to_pin
 
@@ -125,13 +127,18 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
     unpinned = {
         (p.spec.image_source, system_of(p)): p for p in pools if p.spec.image_source and not base_id(fleet, p)
     }
-    for pool in unpinned.values():
-        newest_base(account, pool)
+    newest = {key: newest_base(account, pool).id for key, pool in unpinned.items()}
+    own = {
+        pool.name: base_id(fleet, pool) or newest[pool.spec.image_source, system_of(pool)]
+        for pool in pools
+        if pool.spec.image and not pool.spec.volume.size
+    }
+    disk_notes = _disk_notes(account, fleet, own)
     if lock is None:
         floating = any(not pool.spec.image_id for pool in pools)
         return fleet, [
             "There is no lock file, so pools use the latest images. `fleet lock` pins them."
-        ] * floating
+        ] * floating + disk_notes
     bases = {pool.name: base for pool in pools if (base := pinned_base(fleet, pool))}
     baked = {pool.name: image for pool in pools if (image := usable_baked(fleet, pool))}
     there = describe_images(
@@ -156,8 +163,26 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
         ),
     }
     notes = [text.format(some_pools(names)) for text, names in findings.items() if names] + lock_notes(fleet)
+    notes += disk_notes
     unbaked = {name: lock.of(name).model_copy(update={"baked": None}) for name in lost}
     return replace(fleet, lock=lock.with_pools(lock.pools | unbaked)), notes
+
+
+def _disk_notes(account: Account, fleet: Fleet, own_images: Mapping[str, str]) -> list[str]:
+    """Name the pools whose default disk was sized for a plain OS, while their own image is much larger."""
+    images, cramped = describe_images(account, set(own_images.values())), defaultdict(list)
+    for name, id in own_images.items():
+        image, toolchain = images.get(id, {}), fleet.pools[name].toolchain
+        disks = {each["DeviceName"]: each.get("Ebs", {}) for each in image.get("BlockDeviceMappings", ())}
+        image_gb = disks.get(image.get("RootDeviceName"), {}).get("VolumeSize", 0)
+        roomy = disk.size_on_image(toolchain.space, image_gb)
+        if roomy - toolchain.disk >= disk.WORKING_GB / 2:
+            cramped[image_gb, toolchain.disk, roomy].append(name)
+    return [
+        f"The image of {some_pools(names)} has a root volume of {image_gb} GB, so the default disk of {size} GB "
+        f"may leave jobs little room. Set `disk: {roomy}`."
+        for (image_gb, size, roomy), names in cramped.items()
+    ]
 
 
 def expiring_images(account: Account, fleet: Fleet, today: date) -> list[str]:

@@ -40,8 +40,10 @@ def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool 
             hints[hint] = None
 
     web = Web(local_only=is_emulated and not downloads)
-    fleet, failures = (fleet, []) if downloads is False else download_checksums(fleet, web, operator.note)
+    fleet, warnings = (fleet, []) if downloads is False else download_checksums(fleet, web, operator.note)
     fleet = with_earlier_checksums(fleet)
+    for warning in warnings:
+        operator.warn(warning)
     if downloads is not False:
         if not web.local_only:
             operator.note("Checking that the downloads are served...")
@@ -60,5 +62,5 @@ def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool 
     if errors:
         raise FleetError("\n".join(errors), " ".join(["The lock file was not written.", *hints]))
     if missing := missing_checksums(fleet):
-        operator.warn(" ".join([*failures, missing, "Until one is, the fleet cannot be applied on AWS."]))
+        operator.warn(f"{missing} Until one is, the fleet cannot be applied on AWS.")
     return fleet

@@ -1,7 +1,7 @@
 """Finds the smallest change that clears a problem and leaves the pool valid."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import tee
 from typing import Any
@@ -36,14 +36,40 @@ class FixFinder:
             partial = partial or (step if harmless else None)
         return partial
 
+    def shared_fixes(self, names: Sequence[str]) -> dict[str, Fix | None]:
+        """Return a fix for each finding: the same one for all that a single change can clear."""
+        own = {name: self.fix(name) for name in names}
+        fixes = {name: fix for name, fix in own.items() if fix}
+        if len(fixes) < 2:
+            return own
+        shared = self._for_all(fixes) or self._in_turn(fixes)
+        return {name: own[name] if name in self._after(shared) else shared for name in names}
+
+    def _for_all(self, fixes: Mapping[str, Fix]) -> Fix | None:
+        """Return the smallest candidate of any of the findings that clears them all."""
+        steps = (step for name in fixes for step in self._steps({}, name, fixes))
+        wholes = filter(None, (*fixes.values(), *(self._completed(step, _MAX_STEPS) for step in steps)))
+        clearing = [fix for fix in wholes if fixes.keys().isdisjoint(self._after(fix))]
+        return min(clearing, key=lambda fix: (len(errors(self._after(fix))), len(fix)), default=None)
+
+    def _in_turn(self, fixes: Mapping[str, Fix]) -> Fix:
+        """Extend the first finding's fix by what each later one needs."""
+        done = next(iter(fixes.values()))
+        for name in fixes:
+            if name in (left := self._after(done)):
+                goal = {name, *(fixes.keys() - left.keys())}
+                wholes = (self._completed(step, _MAX_STEPS) for step in self._steps(done, name, goal))
+                done = next((fix for fix in wholes if fix and goal.isdisjoint(self._after(fix))), done)
+        return done
+
     def _after(self, fix: Fix) -> Findings:
         key = json.dumps(fix, sort_keys=True)
         if key not in self._results:
             self._results[key] = examine(Pool.model_validate(_without_nulls(_over(self._fields, fix))))[1]
         return self._results[key]
 
-    def _steps(self, done: Fix, name: str) -> list[Fix]:
-        """Extend `done` by each of the best candidates that clear the finding, those with the fewest errors first."""
+    def _steps(self, done: Fix, name: str, others: Collection[str] = ()) -> list[Fix]:
+        """Extend `done` by each of the best candidates that clear the finding and `others`, fewest errors first."""
         before = self._after(done)
         # The candidates are made lazily, and may be asked for again.
         candidates, kept = tee(before[name].fixes)
@@ -51,7 +77,7 @@ class FixFinder:
         old_errors, tried = set(errors(before)), []
         for candidate in candidates:
             fix = _over(done, candidate)
-            if name in (after := self._after(fix)):
+            if (after := self._after(fix)).keys() & {name, *others}:
                 continue
             left = set(errors(after))
             # No later candidate would do better if the errors that remain are about other fields.

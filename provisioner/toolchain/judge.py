@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from provisioner.spec.diagnostics import Fix, Severity
 from provisioner.spec.lock import Picks
 from provisioner.spec.models import Pool
-from provisioner.toolchain.findings import errors, examine, rule_of, severity
+from provisioner.toolchain.findings import Findings, errors, examine, rule_of, severity
 from provisioner.toolchain.fixes import FixFinder
 from provisioner.toolchain.picks import Toolchain
 from provisioner.toolchain.pinned import resolve_pinned
@@ -39,22 +39,35 @@ def judge(
             toolchain, findings = locked, locked_findings
     if not findings:
         return toolchain, []
-    verdicts, finder = [], FixFinder(pool, findings)
+    finder = FixFinder(pool, findings)
+    if types_only:
+        fixes = {name: finder.fix(name, complete=False) for name in findings if rule_of(name).types_only}
+    else:
+        fixes = {
+            name: fix
+            for names in _by_line(pool, findings)
+            for name, fix in finder.shared_fixes(names).items()
+        }
+    return toolchain, [
+        Verdict(
+            rule_of(name).name,
+            severity(name, finding),
+            finding.field,
+            finding.message,
+            _hint(pool, rule_of(name).name, finding, fixes[name]),
+            fixes[name],
+        )
+        for name, finding in findings.items()
+        if name in fixes
+    ]
+
+
+def _by_line(pool: Pool, findings: Findings) -> list[list[str]]:
+    """Group the findings that are shown on one line. Those on fields that the spec leaves out are on the pool's."""
+    groups: dict[str | None, list[str]] = {}
     for name, finding in findings.items():
-        rule = rule_of(name)
-        if rule.types_only or not types_only:
-            fix = finder.fix(name, complete=not types_only)
-            verdicts.append(
-                Verdict(
-                    rule.name,
-                    severity(name, finding),
-                    finding.field,
-                    finding.message,
-                    _hint(pool, rule.name, finding, fix),
-                    fix,
-                )
-            )
-    return toolchain, verdicts
+        groups.setdefault(finding.field if finding.field in pool.model_fields_set else None, []).append(name)
+    return list(groups.values())
 
 
 def _hint(pool: Pool, name: str, finding: Finding, fix: Fix | None) -> str:

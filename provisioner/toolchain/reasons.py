@@ -50,9 +50,7 @@ def reasons(pool: ResolvedPool) -> dict[str, str]:
     why = {
         "arch": f"that of {spec.instance[0]}",
         "cache": _FROM_SPEC if spec.cache else _CACHES.get(toolchain.cache or "", ""),
-        "disk": f"{_FROM_SPEC}; the toolchain takes {disk.as_sum(toolchain.space)}"
-        if spec.volume.size
-        else f"{disk.as_sum(toolchain.space)}, and {disk.WORKING_GB} GB or more to work in",
+        "disk": _disk(spec, disk.as_sum(toolchain.space)),
     }
     if toolchain.cuda:
         why["cuda"] = "; ".join(_cuda(pool, machines))
@@ -172,6 +170,14 @@ def _msvc(toolset: Toolset, cuda: CudaRelease | None, fitting: str) -> str:
         f"; its library needs CUDA {toolset.stl_min_cuda} or newer" if cuda and toolset.stl_min_cuda else ""
     )
     return f"the newest toolset of Visual Studio {toolset.year} {fitting}{limit}{floor}"
+
+
+def _disk(spec: Pool, taken: str) -> str:
+    if spec.volume.size:
+        return f"{_FROM_SPEC}; the toolchain takes {taken}"
+    if spec.image:
+        return f"{taken}, and {disk.WORKING_GB} GB for jobs and for whatever else the image holds"
+    return f"{taken}, and {disk.WORKING_GB} GB or more to work in"
 
 
 def _container_toolkit(version: str, spec: Pool) -> str:

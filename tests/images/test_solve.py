@@ -70,7 +70,7 @@ def test_a_cpu_build_or_an_unfit_compiler_is_a_warning(solved):
     assert "CPU build of PyTorch (pytorch 2.8.0 cpu_mkl_py312)" in solved.warnings["older"]
     assert "Set `cuda`" in solved.warnings["driver-only"]
     assert "CPU build of ONNX Runtime" in solved.warnings["onnx"]
-    assert "unsupported GNU version" in solved.warnings["compiler"]
+    assert "Workers point nvcc at the pool's own GCC" in solved.warnings["compiler"]
 
 
 def test_the_workers_glibc_and_channel_priority_decide_what_solves(solved):

@@ -3,6 +3,8 @@
 import random
 from itertools import product
 
+import pytest
+
 from provisioner.render.bundle import bundle_files
 from provisioner.spec.models import Pool
 from provisioner.spec.values import OPERATING_SYSTEMS
@@ -97,7 +99,11 @@ def test_every_offered_fix_validates_and_every_accepted_pool_renders(quick):
         if checked.fleet:
             rendered += bool(bundle_files(checked.fleet, checked.fleet.pools["p"]))
             assert_reasons_agree(checked)
+        fixes = {}
         for diagnostic in checked.diagnostics:
+            assert (
+                not diagnostic.fix or fixes.setdefault(diagnostic.line, diagnostic.fix) == diagnostic.fix
+            ), pool
             assert diagnostic.fix or diagnostic.severity == "warning", (pool, diagnostic)
             if diagnostic.fix:
                 after = check_spec(spec_of({"p": diagnostic.fix}, defaults=pool))
@@ -106,6 +112,25 @@ def test_every_offered_fix_validates_and_every_accepted_pool_renders(quick):
                 cleared.add(diagnostic.rule)
     assert len(cleared) > (10 if quick else 35)
     assert rendered > (0 if quick else 20)
+
+
+@pytest.mark.parametrize(
+    ("fields", "fix"),
+    [
+        ({"os": "windows-2022", "cuda": "12.3", "msvc": "14.40"}, {"msvc": "14.29"}),
+        ({"os": "ubuntu-22.04", "cuda": "13.2", "driver": "535"}, {"driver": "595"}),
+        (
+            {"os": "ubuntu-22.04", "instance": "g7e.2xlarge", "cuda": "12.8", "tensorrt": "8.6"},
+            {"tensorrt": "10.8"},
+        ),
+    ],
+)
+def test_findings_on_one_line_offer_one_fix_that_clears_them_all(fields, fix):
+    pool = {"instance": "g5.xlarge"} | fields
+    first, *others = check_spec(spec_of({"p": pool})).diagnostics
+    assert others
+    assert all((each.line, each.fix) == (first.line, fix) for each in (first, *others))
+    assert check_spec(spec_of({"p": pool | fix})).diagnostics == []
 
 
 def assert_reasons_agree(checked):

@@ -27,6 +27,8 @@ REPORTED = [
     ("NVIDIA/cuda-samples#412", WIN | {"instance": "g5.xlarge", "cuda": "13.2", "msvc": "2022"}, "cuda-known-fault", WARNING),
     ("GoogleCloudPlatform/ops-agent#2426", U24 | {"instance": "g6.xlarge", "cuda": "13.1", "driver": "590"}, "driver-kernel", ERROR),
     ("a UEFI image on bare metal", {"os": "windows-2025", "instance": "g4dn.metal"}, "boot-mode", ERROR),
+    ("appveyor/ci#3979", {"os": "windows-2019", "instance": "c7i.4xlarge", "msvc": "2017"}, "msvc-no-sdk", ERROR),
+    ("NVIDIA/TensorRT#2727", WIN | {"os": "windows-2019", "instance": "g6.xlarge", "cuda": "11.7", "cudnn": "8.4.1", "tensorrt": "8.4.1.5"}, "tensorrt-gpu", ERROR),
     ("NVlabs/instant-ngp#671", U22 | {"cuda": "11.6", "gcc": "12"}, "gcc-cuda", ERROR),
     ("bitsandbytes-foundation/bitsandbytes#1276", WIN | {"cuda": "12.1", "msvc": "14.40"}, "msvc-cuda", ERROR),
     ("AcademySoftwareFoundation/openfx#243", WIN | {"os": "windows-2025", "cuda": "12.4.1", "msvc": "2026"}, "msvc-cuda", ERROR),
@@ -51,6 +53,9 @@ WORKING = [
     ("PyTorch's architectures", U22 | {"instance": "c7i.4xlarge", "cuda": "12.9", "cuda_arch": ["7.0", "8.6", "9.0", "12.0+PTX"]}),
     ("Hopper's own instructions", U22 | {"instance": "p5.4xlarge", "cuda": "12.4", "cuda_arch": ["90a"]}),
     ("ONNX Runtime's TensorRT", WIN | {"instance": "g5.2xlarge", "cuda": "12.8", "msvc": "2022", "tensorrt": "10.14"}),
+    ("NVIDIA/TransformerEngine#2891 on Hopper", U24 | {"instance": "p5.4xlarge", "cuda": "12.9", "tensorrt": "10.16.0.72"}),
+    ("TensorRT 8 on Windows", WIN | {"cuda": "11.8", "tensorrt": "8.6"}),
+    ("a pinned NCCL", U22 | {"instance": "p4d.24xlarge", "cuda": "12.0.1", "nccl": "2.18.5"}),
     ("a fractional GPU on Windows", WIN | {"instance": "g6f.xlarge", "cuda": "12.8", "driver": "580"}),
 ]  # fmt: skip
 

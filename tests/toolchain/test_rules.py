@@ -53,7 +53,7 @@ CASES = [
     ("gcc-cuda", "error", U22 | {"cuda": "12.1", "gcc": 13}, "unsupported GNU version", {"gcc": "12"}),
     ("gcc-not-served", "error", U22 | {"gcc": 14}, "gcc-14", {"gcc": "12"}),
     ("msvc-unknown", "error", WIN | {"msvc": "14.99"}, "14.99", ...),
-    ("msvc-cuda", "error", WIN | {"cuda": "12.3", "msvc": "14.40"}, "1940", {"msvc": "14.39"}),
+    ("msvc-cuda", "error", WIN | {"cuda": "12.3", "msvc": "14.40"}, "1940", {"msvc": "14.29"}),
     ("msvc-stl", "error", WIN | {"cuda": "12.3", "msvc": "14.44"}, "STL1002", {"msvc": "14.29"}),
     ("msvc-windows", "warning", WIN | {"msvc": 2017}, "windows-2019", ...),
     ("msvc-no-sdk", "error", WIN | {"os": "windows-2019", "msvc": "14.11"}, "Windows SDK", {"msvc": "14.29"}),

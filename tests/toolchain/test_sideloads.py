@@ -47,7 +47,7 @@ def found(pool):
         (WINDOWS | env(CudaHostCxx=CL), ERROR, "MSVC 14.44"),
         (WINDOWS | env(CMAKE_GENERATOR_TOOLSET="v143,version=14.44"), ERROR, "MSVC 14.44"),
         (WINDOWS | env(cxx="clang-cl"), UNCHECKED, "a compiler"),
-        (GPU | conda("gxx_linux-64=14.2"), WARNING, "GCC 14"),
+        (GPU | conda("gxx_linux-64=14.2"), WARNING, "GCC 14.2, which does not suit CUDA 12.4. Workers point nvcc at the pool's own"),
         (GPU | conda("cxx-compiler"), UNCHECKED, "a compiler"),
         (GPU | env(CUDA_HOME="/usr/local/cuda-13.0") | {"driver": "570"}, ERROR, "needs driver 580"),
         (GPU | env(CUDACXX="/usr/local/cuda-12.5/bin/nvcc"), UNCHECKED, "beside the pool's own 12.4"),

@@ -158,8 +158,7 @@ def msvc_no_sdk(subject: Subject) -> Finding | None:
 @rule("msvc-doubtful", "warning")
 def msvc_doubtful(subject: Subject) -> Finding | None:
     msvc = subject.picks.msvc
-    if msvc and not msvc.sdk_withdrawn and (not msvc.supported or "components" in msvc.unsure):
-        state = "has no confirmed component of its own" if msvc.supported else "is out of support"
-        message = f"MSVC {msvc.toolset} {state}, so Microsoft's installer may not offer it."
+    if msvc and not msvc.sdk_withdrawn and not msvc.supported:
+        message = f"MSVC {msvc.toolset} is out of support, so Microsoft's installer may not offer it."
         return Finding("msvc", message, other_msvc(subject))
     return None

@@ -82,9 +82,10 @@ def disk_too_small(subject: Subject) -> Finding | None:
         )
     else:
         return None
-    return Finding(
-        "disk", message, [_resized(subject, disk.default_size(space))], "That leaves room to build in."
+    hint = (
+        "Add what your image holds beside its OS." if subject.pool.image else "That leaves room to build in."
     )
+    return Finding("disk", message, [_resized(subject, disk.default_size(space))], hint)
 
 
 @rule("disk-iops", waivable=False)

@@ -80,7 +80,11 @@ def misfit(subject: Subject, part: Sideload) -> Finding | None:
     # A builder with no GPU only links against a driver's libraries.
     is_used = part.is_used and (part.kind != "driver" or bool(subject.target.gpus))
     found = [
-        replace(finding, unsure=finding.unsure or RULES[name].severity != "error" or not is_used)
+        replace(
+            finding,
+            message=_consequence(own, part, finding),
+            unsure=finding.unsure or RULES[name].severity != "error" or not is_used,
+        )
         for own in _for_each_toolkit(subject, part)
         for changed in _with_part(own, part)
         for name in _rules_for(subject, part)
@@ -88,12 +92,23 @@ def misfit(subject: Subject, part: Sideload) -> Finding | None:
         and finding.message != getattr(RULES[name].check(own), "message", None)
     ]
     if gravest := min(found, key=lambda finding: finding.unsure, default=None):
-        return replace(gravest, message=f"{_brings(part)}. With that, {_uncapitalised(gravest.message)}")
+        return gravest
     cuda = subject.picks.cuda
     if cuda and part.cuda and not fits.matches(part.cuda, cuda.version):
         message = f"{_brings(part)}, built for CUDA {part.cuda}, and the pool has CUDA {cuda.series}."
         return Finding(part.field, message, unsure=True)
     return None
+
+
+def _consequence(subject: Subject, part: Sideload, finding: Finding) -> str:
+    """A second compiler does not reach nvcc by itself, so the failure that the finding names does not follow."""
+    cuda, own = subject.picks.cuda, subject.picks.gcc or (subject.picks.msvc and subject.picks.msvc.toolset)
+    if part.kind in ("gcc", "msvc") and not part.is_used and cuda and own:
+        return (
+            f"{_brings(part)}, which does not suit CUDA {cuda.series}. Workers point nvcc at the pool's own "
+            f"{_TITLES[part.kind]} {own}, so this matters only to a build that hands nvcc the other one."
+        )
+    return f"{_brings(part)}. With that, {_uncapitalised(finding.message)}"
 
 
 def _matters(subject: Subject, part: Sideload) -> bool:
