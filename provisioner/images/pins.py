@@ -127,7 +127,9 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
     unpinned = {
         (p.spec.image_source, system_of(p)): p for p in pools if p.spec.image_source and not base_id(fleet, p)
     }
-    newest = {key: newest_base(account, pool).id for key, pool in unpinned.items()}
+    newest: dict[tuple[str | None, str], str] = {
+        key: newest_base(account, p).id for key, p in unpinned.items()
+    }
     own = {
         pool.name: base_id(fleet, pool) or newest[pool.spec.image_source, system_of(pool)]
         for pool in pools
