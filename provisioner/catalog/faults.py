@@ -26,6 +26,7 @@ class Combination(NamedTuple):
     nccl: str | None = None
     tensorrt: str | None = None
     container_toolkit: str | None = None
+    variable: str | None = None  # NAME=VALUE, from the pool's env
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from itertools import product
 
 from provisioner.catalog import CudaRelease, Toolset
-from provisioner.catalog.faults import Combination, Fault, faults_of
+from provisioner.catalog.faults import Combination, Fault, faults_of, known_faults
 from provisioner.spec.machine import ImageQuery
 from provisioner.spec.models import Pool
 from provisioner.toolchain.picks import LIBRARIES, Toolchain
@@ -51,10 +52,12 @@ def part_faults(pool: Pool, toolchain: Toolchain, part: str) -> list[Fault]:
         container_toolkit=toolchain.container_toolkit,
         **{name: build.version for name, build in toolchain.libraries.items()},
     )
+    named = {variable for fault in known_faults() for variable in fault.when.get("variable", ())}
+    variables = sorted(named.intersection(f"{name}={value}" for name, value in pool.env.items()))
     found = {
         fault.name: fault
-        for gpu in machines.capabilities or (None,)
-        for fault in faults_of(picks._replace(capability=gpu))
+        for gpu, variable in product(machines.capabilities or [None], variables or [None])
+        for fault in faults_of(picks._replace(capability=gpu, variable=variable))
         # A fault between two such parts belongs to the first that its row names.
         if next((name for name in fault.when if name in _PARTS), None) == part
     }

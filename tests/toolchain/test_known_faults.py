@@ -74,6 +74,13 @@ def test_a_waived_compiler_check_uncovers_the_fault_behind_it():
     assert "_Float32" in found(pool | {"allow": {"gcc-cuda": "A flag."}})["cuda-known-fault"].message
 
 
+def test_a_fault_of_a_variable_needs_that_value():
+    pool = U22 | {"cuda": "11.8", "nccl": "2.16"}
+    assert found(pool | {"env": {"CUDA_LAUNCH_BLOCKING": "0"}}) == {}
+    warning = found(pool | {"env": {"CUDA_LAUNCH_BLOCKING": "1"}})["nccl-known-fault"]
+    assert warning.message.startswith("NCCL 2.16.5 has a known fault with CUDA_LAUNCH_BLOCKING=1: ")
+
+
 def test_no_fix_leads_into_a_known_fault():
     assert found(U24 | {"instance": "g5g.xlarge", "cuda": "12.4"})["cuda-not-served"].fix == {"cuda": "12.5"}
 

@@ -29,6 +29,10 @@ REPORTED = [
     ("a UEFI image on bare metal", {"os": "windows-2025", "instance": "g4dn.metal"}, "boot-mode", ERROR),
     ("appveyor/ci#3979", {"os": "windows-2019", "instance": "c7i.4xlarge", "msvc": "2017"}, "msvc-no-sdk", ERROR),
     ("NVIDIA/TensorRT#2727", WIN | {"os": "windows-2019", "instance": "g6.xlarge", "cuda": "11.7", "cudnn": "8.4.1", "tensorrt": "8.4.1.5"}, "tensorrt-gpu", ERROR),
+    ("DDTRobot/tita_rl_sim2sim2real#7", U22 | {"instance": "g7e.2xlarge", "cuda": "12.8", "tensorrt": "10.7"}, "tensorrt-gpu", ERROR),
+    ("pytorch/pytorch#193893", U22 | {"instance": "p6-b200.48xlarge", "cuda": "12.8", "cudnn": "9.19.0.56"}, "cudnn-known-fault", WARNING),
+    ("NVIDIA/nccl#750", U22 | {"cuda": "11.7", "nccl": "2.14.3", "env": {"CUDA_LAUNCH_BLOCKING": "1"}}, "nccl-known-fault", WARNING),
+    ("aws/amazon-ecs-ami#350", U22 | {"os": "amazon-linux-2023", "docker": {"container_toolkit": "1.17.1"}}, "container-toolkit-known-fault", WARNING),
     ("NVlabs/instant-ngp#671", U22 | {"cuda": "11.6", "gcc": "12"}, "gcc-cuda", ERROR),
     ("bitsandbytes-foundation/bitsandbytes#1276", WIN | {"cuda": "12.1", "msvc": "14.40"}, "msvc-cuda", ERROR),
     ("AcademySoftwareFoundation/openfx#243", WIN | {"os": "windows-2025", "cuda": "12.4.1", "msvc": "2026"}, "msvc-cuda", ERROR),
@@ -56,6 +60,8 @@ WORKING = [
     ("NVIDIA/TransformerEngine#2891 on Hopper", U24 | {"instance": "p5.4xlarge", "cuda": "12.9", "tensorrt": "10.16.0.72"}),
     ("TensorRT 8 on Windows", WIN | {"cuda": "11.8", "tensorrt": "8.6"}),
     ("a pinned NCCL", U22 | {"instance": "p4d.24xlarge", "cuda": "12.0.1", "nccl": "2.18.5"}),
+    ("NVIDIA/TensorRT#3195", U22 | {"instance": "p4d.24xlarge", "cuda": "11.7", "cudnn": "8.4.0", "tensorrt": "8.6.1"}),
+    ("NVIDIA/TensorRT#3217", WIN | {"cuda": "11.8", "cudnn": "8.8.0", "tensorrt": "8.6.1.6", "msvc": "2019"}),
     ("a fractional GPU on Windows", WIN | {"instance": "g6f.xlarge", "cuda": "12.8", "driver": "580"}),
 ]  # fmt: skip
 

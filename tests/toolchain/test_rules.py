@@ -74,7 +74,7 @@ CASES = [
     ("library-unconfirmed", "warning", U24 | {"instance": "g5g.xlarge", "cuda": "12.8", "tensorrt": True}, "TensorRT", None),
     ("container-toolkit-unknown", "error", U24 | {"docker": {"container_toolkit": "1.25"}}, "three of its numbers", {"docker": {"container_toolkit": "1.20.0"}}),
     ("container-toolkit-unconfirmed", "warning", U24 | {"docker": {"container_toolkit": "1.18.9"}}, "fleet lock", {"docker": {"container_toolkit": "1.18.2"}}),
-    ("container-toolkit-known-fault", "warning", U24 | {"docker": {"container_toolkit": "1.17.0"}}, "IMEX", {"docker": {"container_toolkit": "1.17.5"}}),
+    ("container-toolkit-known-fault", "warning", U24 | {"docker": {"container_toolkit": "1.17.0"}}, "IMEX", {"docker": {"container_toolkit": "1.17.8"}}),
     ("container-toolkit-unused", "warning", U24 | {"instance": "c7i.large", "docker": {"container_toolkit": "1.18"}}, "no NVIDIA GPU", {"docker": {"container_toolkit": None}}),
     ("linux-only", "error", WIN | {"docker": True, "gcc": 12}, "gcc or docker", {"gcc": None, "docker": None}),
     ("windows-only", "error", U24 | {"cache": "clcache"}, "clcache", {"cache": None}),

@@ -120,11 +120,16 @@ def test_a_version_that_is_not_built_for_the_cuda_is_refused_with_the_reason():
 
 @pytest.mark.parametrize(
     ("name", "typed", "offered"),
-    [("nccl", "2.18.6", "2.18.5"), ("cudnn", "9.10.1.9", "9.10.1.4"), ("tensorrt", "10.13.1.1", "10.13.2.6")],
+    [
+        ("nccl", "2.18.6", "2.18.5"),
+        ("cudnn", "9.10.1.9", "9.10.1.4"),
+        ("tensorrt", "10.13.1.1", "10.13.2.6"),
+        ("cudnn", "9.40.0.12", None),
+    ],
 )
 def test_a_fix_stays_in_the_series_where_it_can(name, typed, offered):
     (problem,) = check(JAMMY | {name: typed}).diagnostics
-    assert problem.fix == {name: offered}
+    assert problem.fix == (offered and {name: offered})
 
 
 def test_a_pin_with_no_row_for_the_changed_pool_gives_way_to_one_that_has():

@@ -51,6 +51,7 @@ def _has_fault(subject: Subject, part: str, fault: Fault) -> str:
         "gcc": f"GCC {picks.gcc}",
         "msvc": f"MSVC {picks.msvc and picks.msvc.toolset}",
         "glibc": f"glibc {target.system.glibc} of {target}",
+        "variable": " or ".join(fault.when.get("variable", ())),
         "capability": " and ".join(
             str(gpu) for gpu in target.gpus if gpu.capability and any(covers(c, gpu.capability) for c in gpus)
         ),

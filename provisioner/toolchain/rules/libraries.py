@@ -45,18 +45,20 @@ def _series_of(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
+def _same_series(name: str, subject: Subject, cuda: CudaRelease, version: str) -> Iterator[Fix]:
+    versions = (build.version for build in _builds(name, subject, cuda))
+    yield from each(
+        name, same_release_first((v for v in versions if _series_of(v) == _series_of(version)), version)
+    )
+
+
 def _other_builds(name: str, subject: Subject, cuda: CudaRelease) -> Iterator[Fix]:
     """Suggest the other releases of the same series, if the spec names a release, and then the other series."""
-    typed, versions = (
-        wanted_version(subject.pool, name) or NEWEST,
-        {b.version for b in _builds(name, subject, cuda)},
-    )
-    here = None if typed == NEWEST else typed
+    typed = wanted_version(subject.pool, name) or NEWEST
     if typed.count(".") > 1:
-        yield from each(
-            name, same_release_first((v for v in versions if _series_of(v) == _series_of(typed)), here)
-        )
-    yield from each(name, nearest_first(map(_series_of, versions), here and _series_of(here)))
+        yield from _same_series(name, subject, cuda, typed)
+    series = (_series_of(build.version) for build in _builds(name, subject, cuda))
+    yield from each(name, nearest_first(series, None if typed == NEWEST else _series_of(typed)))
 
 
 def _own_form(name: str, version: str, url: str = "ADDRESS") -> str:
@@ -150,14 +152,13 @@ def unconfirmed(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding |
             message = (
                 f"It is not confirmed that {LIBRARIES[name]} {build.version} is served for {subject.target}."
             )
-            fixes = chain(_other_builds(name, subject, cuda), [{"cuda_source": "conda"}])
-            if awaits_checksum(build):
-                hint = (
-                    "To keep it, run `fleet lock`, which confirms it and pins the checksum that workers need."
-                )
-            else:
-                hint = "" if build.is_listed else "To keep it, run `fleet lock`, which looks it up."
-            return Finding(name, message, fixes, hint)
+            if build.is_listed:
+                fixes = chain(_other_builds(name, subject, cuda), [{"cuda_source": "conda"}])
+                return Finding(name, message, fixes)
+            # It is likely to be served, which is no reason to move to another series.
+            pins = " and pins the checksum that workers need" if awaits_checksum(build) else ""
+            hint = f"To keep it, run `fleet lock`, which looks it up{pins}."
+            return Finding(name, message, _same_series(name, subject, cuda, build.version), hint)
     return None
 
 
