@@ -66,6 +66,7 @@ def fleet(shared_project, tmp_path_factory):
         fleet.write(spec_of(POOLS, ci={"github": github}, alerts=alerts))
         fleet.pager = fleet.client("sns").create_topic(Name="pager")["TopicArn"]
         fleet.client("ssm").put_parameter(Name="/ci/token", Value=TOKEN, Type="SecureString")
+        fleet.began = datetime.now(UTC).replace(microsecond=0)
         fleet.applied = fleet.run("apply", "--sandbox", "--yes")
         fleet.spec, fleet.actions = load(fleet.file).spec, actions
         fleet.name, fleet.function = (
@@ -145,8 +146,9 @@ def test_every_alarm_points_at_both_topics_and_names_a_real_command(fleet):
     assert checks[2].status != "error"
 
 
-def test_a_reconciler_that_makes_no_pass_is_silent_and_a_good_pass_raises_nothing(fleet):
-    assert breached(fleet, datetime.now(UTC) - timedelta(minutes=5)) == {"reconciler-silent"}
+def test_a_reconciler_that_makes_no_pass_is_silent_but_not_at_once_and_a_good_pass_raises_nothing(fleet):
+    assert breached(fleet, fleet.began) == set()
+    assert breached(fleet, fleet.began + timedelta(minutes=10)) == {"reconciler-silent"}
     queue(fleet, "cpu", minutes_ago=15)
     queue(fleet, "tpu", minutes_ago=1)
     assert breached_by_a_pass(fleet) == set()
