@@ -145,6 +145,18 @@ def test_make_rebuilds_exactly_what_changed_whatever_this_machines_clock_says(pa
     assert os.access(pair.there / "src/a.c", os.X_OK)
 
 
+def test_what_a_changed_link_leads_to_counts_as_changed(pair):
+    (pair.here / "config.h").symlink_to("main.c")
+    pair.copy()
+    for name in ("main.c", "old.h"):
+        os.utime(pair.there / name, (1000, 1000))
+    (pair.here / "config.h").unlink()
+    (pair.here / "config.h").symlink_to("old.h")
+    pair.copy()
+    assert [(pair.there / name).stat().st_mtime > 1000 for name in ("main.c", "config.h")] == [False, True]
+    assert pair.copy() == Copied(0, 0)
+
+
 def test_a_repeated_copy_reads_and_sends_only_what_changed(pair, monkeypatch, tmp_path):
     commit(pair.here, {f"many/{number}": os.urandom(500).hex() for number in range(300)})
     monkeypatch.setattr(send, "_SETTLED_NS", 0)

@@ -20,7 +20,7 @@ from typing import Any
 from .git import Position, branch_tips, reason_of
 from .receive_files import WINDOWS, Files, Work, remove, remove_empty_folders
 from .receive_history import Repository
-from .wire import GREETING, Channel, fingerprint
+from .wire import GREETING, LINK, Channel, fingerprint
 
 
 class Receiver:
@@ -88,6 +88,9 @@ class Receiver:
         moment = clock.stat().st_mtime_ns
         for name in work.write:
             files.write(name, wanted[name].split()[0], self._channel, moment)
+        files.renew_targets(
+            [n for n in work.write if n in work.remove and wanted[n].startswith(LINK)], moment
+        )
         files.underway.clear()
 
     def _update(self, folder: str, before: Position | None, *, has_new_files: bool) -> None:

@@ -146,6 +146,16 @@ class Files:
             raise
         self.copied[name] = [f"{kind} {digest}", stamp_of(os.lstat(name))]
 
+    def renew_targets(self, links: list[str], moment: int) -> None:
+        """A build goes by the time of a link's target, so it would miss that the link leads somewhere else."""
+        root = os.path.join(os.path.realpath("."), "")
+        targets = tuple(
+            os.path.realpath(link).removeprefix(root).replace(os.sep, "/") + "/" for link in links
+        )
+        for name, (entry, _) in self.copied.items() if targets else ():
+            if f"{name}/".startswith(targets) and not entry.startswith(LINK):
+                os.utime(name, ns=(moment, moment))
+
     def _link(self, name: str, path: str, target: bytes) -> None:
         leads_to = os.fsdecode(target).replace("/", os.sep)
         try:
