@@ -119,7 +119,7 @@ def test_masking_hides_a_secret_and_moves_nothing():
         ({"app": APP}, {"app": APP | {"id": 7}}, "→ 7 (key in /ci/key)"),
         ({"app": APP}, {"app": APP | {"key_parameter": "/new"}}, "→ 123456 (key in /new)"),
         ({"app": APP}, {"app": APP, "runner_group": "gpu"}, "runner_group default → gpu"),
-        ({"app": APP, "runner_group": "gpu"}, {"app": APP}, "another runner group: the default"),
+        ({"app": APP, "runner_group": "gpu"}, {"app": APP}, "workers join another runner group"),
     ],
 )
 def test_a_diff_words_the_change(before, after, words):
