@@ -126,7 +126,9 @@ def test_the_state_describes_the_same_fleet(release, name):
     report = build_report(name, "", before, snapshot(fleet), shipped("us-east-1"))
     assert before.keys() == {"", *fleet.pools}
     assert {change.action for change in report.pools.values()} <= {"change"}
-    assert {risk.kind for risk in report.risks} <= {"waiver"}
+    # New scripts replace a pool's warm workers.
+    has_warm = any(pool.spec.warm for pool in fleet.pools.values())
+    assert {risk.kind for risk in report.risks} <= {"waiver", *["replace"] * has_warm}
     assert report.cost_before.monthly_max == pytest.approx(report.cost_after.monthly_max, rel=0.1)
 
 
@@ -154,8 +156,12 @@ def test_what_a_busy_reconciler_stored_opens_whole(key, stored):
     else:
         record = Tracker if key == keys.response_cache("github-jobs") else ResponseCache
         written = json.dumps({"format": 1, **vars(record.load(stored))}, default=vars)
-    # The count of the last minute's requests to GitHub is over by the time of an upgrade.
-    assert set(lost(stored, json.loads(written))) <= ({"/writes is gone"} if "github" in key else set())
+    # A count of the last minute's requests, and a copy of the pause that github-jobs.json holds.
+    passing = {
+        "reconciler/github-jobs.json": ["/writes is gone"],
+        "reconciler/github.json": ["/silent_until is gone"],
+    }
+    assert lost(stored, json.loads(written)) == passing.get(key, [])
 
 
 def test_the_usage_records_give_the_figures_that_they_gave():
