@@ -55,6 +55,27 @@ def test_ssh_passes_on_input_and_the_exit_code(owner: Owner, host: Worker) -> No
     assert (result.returncode, result.stdout.splitlines()[-1]) == (5, "11")
 
 
+def test_ssh_passes_on_each_argument_whole(owner: Owner, host: Worker) -> None:
+    assert owner.run("ssh", "debug", "--", "printf", "%s|", "a b", "$HOME;", "-f") == "a b|$HOME;|-f|"
+
+
+def test_run_keeps_a_host_that_is_up_a_mirror_of_the_tree(owner: Owner, host: Worker) -> None:
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for name in ("old.h", ".env"):
+        (owner.folder / name).touch()
+    for line in ("add old.h", "commit --quiet -m first", "tag v1"):
+        subprocess.run(["git", "-C", owner.folder, *identity, *line.split()], check=True)
+    first = owner.attempt("run", "debug", "--", "git describe --tags; touch out.o; echo >>fleet.yaml")
+    assert (first.stdout, "may hold a secret: .env." in first.stderr) == ("v1\n", True), first.stderr
+
+    (owner.folder / "old.h").unlink()
+    refused = owner.attempt("run", "debug", "--", "echo ran")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "on debug: fleet.yaml." in refused.stderr
+    names = set(owner.run("run", "debug", "--overwrite", "--", "ls", "-A").split())
+    assert names & {"out.o", "old.h", ".env"} == {"out.o"}
+
+
 def test_config_entry_serves_plain_ssh_and_pins_the_host_key(owner: Owner, host: Worker) -> None:
     config = owner.fleet.folder / "ssh_config"
     config.write_text(owner.run("ssh", "debug", "--config"))
@@ -122,7 +143,7 @@ def test_run_streams_returns_the_exit_code_and_ends_the_host(owner: Owner, baked
         assert (result.returncode, "\noh\n" in result.stderr) == (42, True), result.stderr
         copied = set(host.run("cd ~fleet/work; find . -type f -printf '%P\\n'").splitlines())
         assert copied >= {".gitignore", "fleet.yaml", "src/grüße 1.cpp"}
-        assert [name for name in copied if name.startswith(("secret", ".git/", ".fleet/"))] == []
+        assert [name for name in copied if name.startswith(("secret", ".env", ".fleet/"))] == []
         assert owner.fleet.power_of(host) == "terminated"
 
 
