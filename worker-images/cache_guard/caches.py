@@ -21,6 +21,8 @@ class Cache:
 
     def compile_in(self, arguments: list[str]) -> list[str]:
         """Return the compiler and its arguments, or nothing if the call manages the cache."""
+        if arguments[:1] == ["--"]:
+            return arguments[1:]
         return arguments if arguments and not arguments[0].startswith("-") else []
 
     def compiler_for(self, name: str) -> str:

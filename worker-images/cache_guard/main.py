@@ -48,7 +48,8 @@ def _guard(cache: Cache, called_as: str, arguments: list[str]) -> int:
         command = Command(compiler, words[1:], cache.windows)
         is_rust = program_name(compiler) in ("rustc", "clippy-driver")
         cached = _rust_call(cache, command) if is_rust else cache.call(command, _key(cache, command))
-    except (UncacheableError, OSError, UnicodeError) as reason:
+    except Exception as reason:
+        # Also a file or an output that the guard cannot read: the compiler is right in any case.
         if os.environ.get(EXPLAIN):
             print(f"fleet: this compile is not cached: {reason}.", file=sys.stderr, flush=True)
         return _become(plain)

@@ -18,7 +18,7 @@ _STARTED = re.compile(r'^ "?(?:/|\w:).* -(?:E|cc1) .*', re.MULTILINE)
 _SETTINGS_FILE = re.compile(r"^(?:Reading specs from|Configuration file:|COLLECT_GCC=) ?(.*)", re.MULTILINE)
 _COMPILER_PATH = re.compile(r"^COMPILER_PATH=(.*)", re.MULTILINE)
 _NVCC_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)", re.MULTILINE)
-_NVCC_STARTED = re.compile(r"^#\$ (?!\w+=)(.*)", re.MULTILINE)
+_NVCC_STARTED = re.compile(r"^#\$ (?!\w+=)(\S.*)", re.MULTILINE)
 _BEHIND_NVCC = ("nvcc", "nvcc.profile", "cudafe++", "cicc", "ptxas", "fatbinary", "libdevice.10.bc")
 _BESIDE_CL = ("c1.dll", "c1xx.dll", "c2.dll")
 _INCLUDE_OPTIONS = (

@@ -71,6 +71,8 @@ def test_environment_arrives_unchanged(linux_fleet: Fleet, worker: Worker, way: 
     found = variables_of(worker, way)
     expected = linux_fleet.settings("sccache")["env"] | {
         "CUDA_PATH": "/usr/local/cuda-12.8",
+        "AWS_REGION": "us-east-1",
+        "AWS_DEFAULT_REGION": "us-east-1",
         "CUDAARCHS": "86;89",
         "TORCH_CUDA_ARCH_LIST": linux_fleet.settings("sccache")["cuda_builds"]["cuda"]["env"][
             "TORCH_CUDA_ARCH_LIST"
@@ -130,6 +132,17 @@ def test_job_with_aws_keys_of_its_own_uses_the_shared_cache(worker: Worker) -> N
     assert ("/own/", 403) in {(path[:5], status) for _, path, status in worker.instance.s3_requests}
 
 
+def test_ccache_of_the_conda_environment_is_guarded_too(worker: Worker) -> None:
+    source = '#ifndef __CUDA_ARCH__\\nchar value[] = "value %s";\\n#endif\\n'
+    script = f"""for value in 1 2 2; do
+        printf '{source}' $value >host.cu
+        /opt/fleet/env/bin/ccache nvcc -w -c host.cu
+        grep -ao 'value [0-9]' host.o
+    done"""
+    assert worker.job(script) == "value 1\nvalue 2\nvalue 2\n"
+    assert sample.hits_and_misses(worker, "ccache") == (1, 2)
+
+
 def test_sudo_finds_the_jobs_tools_and_root_does_not(worker: Worker) -> None:
     assert "release 12.8" in worker.run("sudo -u fleet nvcc --version")
     assert worker.run("su - root -c 'echo $CC; command -v nvcc || true'") == "\n"
@@ -147,11 +160,13 @@ def test_image_of_one_pool_redoes_only_what_differs_and_ccache_hits(
         other.write("/opt/fleet/pam_fleet.so", "")
         sshd = other.path("/etc/pam.d/sshd").read_text()
         other.write("/etc/pam.d/sshd", f"{sshd}session optional /opt/fleet/pam_fleet.so\n")
+        other.write("/usr/local/bin/sccache", '#!/bin/bash -p\nexec /opt/fleet/cache/bin/sccache "$@"\n')
         other.boot()
         other.become_ready()
         assert other.steps_started() == ["cache", "environment", "setup", "selftest"]
         assert other.path("/etc/pam.d/sshd").read_text() == sshd
         assert not other.path("/opt/fleet/pam_fleet.so").exists()
+        assert other.job("command -v sccache || echo $SCCACHE_RECACHE") == "\n"
         sample.configure(other)
         assert sample.hits_and_misses_of_build(other, "ccache") == (0, 2)
         assert sample.hits_and_misses_of_build(other, "ccache") == (2, 0)

@@ -136,9 +136,11 @@ def test_the_final_environment(worker: Machine, gpu_pool: Pool) -> None:
             for language in ("C", "CXX", "CUDA")
         },
         "SCCACHE_BUCKET": "fleet-bucket",
+        "SCCACHE_RECACHE": "unless-guarded",
+        "AWS_REGION": "eu-west-1",
+        "AWS_DEFAULT_REGION": "eu-west-1",
         "SCCACHE_REGION": "eu-west-1",
         "SCCACHE_S3_KEY_PREFIX": "cache/win/guarded",
-        "FLEET_CACHE_BUCKET": "fleet-bucket",
         "SCCACHE_IGNORE_SERVER_IO_ERROR": "1",
         "SCCACHE_S3_USE_SSL": "true",
         "SCCACHE_IDLE_TIMEOUT": "0",

@@ -49,10 +49,7 @@ def test_clcache_gets_its_own_python_and_works_as_a_launcher(baked: Machine) -> 
     )
     assert requirements.endswith(r"\steps\clcache-requirements.txt")
     environment = baked.environment
-    assert (
-        environment["CMAKE_CXX_COMPILER_LAUNCHER"]
-        == r"C:\fleet\envs\cache\python.exe;-I;C:\fleet\bin\clcache_launcher.py"
-    )
+    assert environment["CMAKE_CXX_COMPILER_LAUNCHER"] == r"C:\fleet\bin\clcache.exe"
     assert environment["CLCACHE_DIR"] == r"C:\fleet\cache\clcache"
     assert "CMAKE_CUDA_COMPILER_LAUNCHER" not in environment
     assert r"envs\cache" not in environment["Path"]

@@ -1,4 +1,7 @@
-"""Writes the job's environment for PAM, sh and systemd: job_environment.py USER MINIFORGE PREFIX FOLDER"""
+"""Writes the job's environment for PAM, sh and systemd: job_environment.py USER MINIFORGE PREFIX FOLDER GUARD
+
+GUARD is what the installer of the cache's guard printed.
+"""
 
 import json
 import os
@@ -28,20 +31,10 @@ if [ -n "${{GITHUB_ENV:-}}" ]; then
   printf '%s\\n' {home}/bin {gcc} >>"$GITHUB_PATH"
 fi
 """
-# Whichever compile comes first starts sccache's server, which keeps that compile's AWS keys. A job's own keys cannot
-# read the fleet's bucket, so sccache gets the pool's AWS variables in their place. -p keeps Bash from reading BASH_ENV.
-SCCACHE = """\
-#!/bin/bash -p
-if [[ ${{SCCACHE_BUCKET:-}} == {bucket} ]]; then
-  unset "${{!AWS_@}}"
-  export {assignments}
-fi
-exec /opt/fleet/cache/bin/sccache "$@"
-"""
 # The Pythons and Rubies of GitHub's setup actions are built for this folder, and cannot be moved.
 TOOL_CACHE = "/opt/hostedtoolcache"
 
-user, miniforge, prefix, folder = sys.argv[1:]
+user, miniforge, prefix, folder, guard = sys.argv[1:]
 settings = json.loads((Path(__file__).parents[1] / "settings.json").read_text())
 ci_system = (settings["ci"] or {}).get("system")
 
@@ -105,12 +98,6 @@ def script_that_picks(cuda: dict) -> str:
     )
 
 
-def sccache_script(bucket: str) -> str:
-    no_files = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
-    pools = {name: value for name, value in settings["env"].items() if name.startswith("AWS_")}
-    return SCCACHE.format(bucket=shlex.quote(bucket), assignments=assignments(no_files | pools))
-
-
 def github_variables() -> dict[str, str]:
     variables = {"AGENT_TOOLSDIRECTORY": TOOL_CACHE, "RUNNER_TOOL_CACHE": TOOL_CACHE}
     # Setup actions choose their builds by this name, and have none for other systems.
@@ -125,7 +112,7 @@ def cache_variables(tool: str) -> dict[str, str]:
         return variables | {
             # The default is the compiler's time stamp, which a reinstall changes.
             "CCACHE_COMPILERCHECK": "content",
-            # Otherwise ccache goes by `nvcc -E`, which shows only one GPU's pass, and misses a change to the others.
+            # A miss then needs no run of the preprocessor besides the guard's.
             "CCACHE_DEPEND": "1",
         }
     variables |= {"SCCACHE_IDLE_TIMEOUT": "0", "SCCACHE_IGNORE_SERVER_IO_ERROR": "1"}
@@ -158,11 +145,20 @@ def job_variables() -> dict[str, str]:
         variables |= cache_variables(cache["tool"])
     if ci_system == "github":
         variables |= github_variables()
-    # boto3, unlike the CLI, does not ask the machine for its region.
-    if settings["aws_cli"] and (region := os.environ.get("FLEET_REGION")):
-        variables["AWS_DEFAULT_REGION"] = region
+    # TensorRT opens its builder's library by a file name that ldconfig does not list.
+    if (settings["tensorrt"] or {}).get("archive"):
+        folders = ["/opt/fleet/tensorrt/lib", variables.get("LD_LIBRARY_PATH")]
+        variables["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     own: dict[str, str] = settings["env"]
-    return variables | own
+    # Some SDKs read only the one, and some only the other. Few ask the machine.
+    if region := own.get("AWS_REGION") or own.get("AWS_DEFAULT_REGION") or os.environ.get("FLEET_REGION"):
+        variables |= {"AWS_REGION": region, "AWS_DEFAULT_REGION": region}
+    variables |= own
+    for name, _, value in (line.partition("=") for line in guard.split()):
+        # The caches take an empty value as set.
+        if not variables.setdefault(name, value):
+            del variables[name]
+    return variables
 
 
 def for_systemd(value: str) -> str:
@@ -189,8 +185,6 @@ for name in rest:
         f"{name} has a #, a line break or over 1,000 bytes. CI jobs, SSH and login shells get it, "
         f"but cron and a command that su, sudo or runuser starts as {user} do not."
     )
-if shared_bucket := os.environ.get("FLEET_BUCKET"):
-    Path(folder, "sccache").write_text(sccache_script(shared_bucket))
 for script in Path(folder).glob("cuda-*.sh"):
     script.unlink()
 for toolkit in filter(None, [settings["cuda"], *settings["other_cudas"]]):

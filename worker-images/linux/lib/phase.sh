@@ -13,6 +13,7 @@ source lib/common.sh
 source lib/download.sh
 source lib/packages.sh
 source lib/conda.sh
+source lib/cache-guard.sh
 SCRIPT=steps/$(setting "steps.$STEP.script").sh
 mapfile -t ARGUMENTS < <(setting "steps.$STEP.args")
 # Not as arguments of `source`, which passes this script's own on when it is given none.

@@ -51,8 +51,6 @@ expect_output() {
 # compare_with_plain_build SOURCE COMPILER FLAG...: fails if the cache loses a define, or ignores a change of one.
 compare_with_plain_build() {
   local source=$1 compiler=("${@:2}" '-DSELFTEST_TEXT="quoted"') plain
-  # As CMake compiles. ccache's depend mode, which nvcc needs, applies only with a dependency file.
-  [[ $tool != ccache ]] || compiler+=(-MD)
   "${compiler[@]}" -DSELFTEST_NUMBER=7 "$source" -o program
   plain=$(./program)
   [[ $plain == "quoted 7" ]] || die "$source prints '$plain' even without $tool, and should print 'quoted 7'."

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Writes the job's environment, hooks it into every way of becoming the job's user, and guards the machine's memory.
 
-inputs() { echo "${FLEET_BUCKET:-} ${FLEET_CACHE_PREFIX:-}"; }
+inputs() { echo "${FLEET_BUCKET:-} ${FLEET_CACHE_PREFIX:-} ${FLEET_REGION:-}"; }
 
 # Appends lines to each service that can open a session: last, to come after the system's own PATH.
 add_to_pam() {
@@ -61,20 +61,15 @@ seed_shared_cache() {
 }
 
 apply() {
+  local guard
   mkdir -p /etc/fleet
-  python3 lib/job_environment.py "$JOB_USER" "$MINIFORGE" "$JOB_PREFIX" /etc/fleet
+  guard=$(install_cache_guard)
+  python3 lib/job_environment.py "$JOB_USER" "$MINIFORGE" "$JOB_PREFIX" /etc/fleet "$guard"
   configure_sudo
   configure_pam
   configure_bashrc
   guard_memory
   # A login shell resets PATH after PAM has set it.
   echo "[ \"\$(id -un)\" != $JOB_USER ] || . $JOB_ENVIRONMENT" >/etc/profile.d/zz-fleet.sh
-  if on_fleet && [[ $(setting cache.tool) == sccache ]]; then
-    # In the place of the link that the cache's step made.
-    install /etc/fleet/sccache /usr/local/bin/sccache
-    seed_shared_cache
-  elif [[ ! -x /opt/fleet/cache/bin/sccache ]] && grep -qsF /opt/fleet/cache/bin/sccache /usr/local/bin/sccache; then
-    # The image was made for a pool with sccache. Builds that look for one would find this script, and fail.
-    rm /usr/local/bin/sccache
-  fi
+  if on_fleet && [[ $(setting cache.tool) == sccache ]]; then seed_shared_cache; fi
 }

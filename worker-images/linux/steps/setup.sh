@@ -28,4 +28,6 @@ apply() {
     fi
     as_root_job "${interpreter[@]}" "$BUNDLE/$script" || die "$script failed with exit code $?"
   done
+  # A script may have installed a compiler cache.
+  install_cache_guard >/dev/null
 }

@@ -15,7 +15,7 @@ function Get-CacheHits {
     $hits
 }
 
-# Starts a compile as CMake does: through the launcher, which is a list.
+# Starts a compile as CMake does: through the launcher, which may be a list.
 function Start-Compile([string]$Launcher, [string[]]$Command) {
     $program, $arguments = @($Launcher -split ';' | Where-Object { $_ }) + $Command
     Start-Program $program $arguments
@@ -60,7 +60,7 @@ function Compare-WithPlainBuild([string]$Launcher, [string[]]$Compile, [string[]
     }
     $quoted = '-DSELFTEST_TEXT="quoted"', '-DSELFTEST_NUMBER=7'
     Assert-Same (Get-Printed $Launcher $quoted) (Get-Printed '' $quoted)
-    # With no quote, so that sccache's guard lets it through. The second number must not get the first one's object.
+    # With no quote, so that the guard lets it through to sccache. The second number must not get the first one's object.
     foreach ($number in 7, 8) { Assert-Same (Get-Printed $Launcher '-DSELFTEST_TEXT=__FUNCTION__', "-DSELFTEST_NUMBER=$number") "main $number" }
     Write-Log "$source gives the same program with the cache and without."
 }
@@ -86,7 +86,7 @@ function Test-Cuda($Cuda) {
     $nvcc, $launcher = (Find-Tool 'nvcc.exe'), $env:CMAKE_CUDA_COMPILER_LAUNCHER
     Assert-Version 'nvcc' $Cuda.series (@(Invoke-Program $nvcc '--version') -match 'release')
     $targets = @((Get-CudaBuild $Cuda).gencode)
-    # With such flags in the pool's `env`, sccache's guard caches nothing for nvcc.
+    # With such flags in the pool's `env`, the guard keeps nvcc from sccache.
     $isCached = $tool -ne 'sccache' -or "$env:NVCC_PREPEND_FLAGS $env:NVCC_APPEND_FLAGS" -notmatch '["\\]'
     Invoke-CachedCompile $(if ($isCached) { $launcher }) (@($nvcc) + $targets + '-c', 'kernel.cu', '-o', 'kernel.obj') 'kernel.obj'
     Invoke-Program $nvcc ($targets + 'kernel.obj', '-o', 'kernel.exe') -Minutes 10
@@ -99,8 +99,6 @@ function Test-Cuda($Cuda) {
     'kernel.obj', 'kernel.exe' | ForEach-Object { Remove-Item -LiteralPath (Join-Path $Folder $_) -ErrorAction SilentlyContinue }
     # The rest is built for nvcc's default architecture alone, since each further one takes seconds.
     $compile = $nvcc, '-c', 'defines.cu', '-o', 'defines.obj'
-    # As CMake compiles. ccache's depend mode, which nvcc needs, applies only with a dependency file.
-    if ($tool -eq 'ccache') { $compile += '-MD', '-MT', 'defines.obj', '-MF', 'defines.obj.d' }
     Compare-WithPlainBuild $launcher $compile $nvcc, 'defines.obj', '-o', 'defines.exe'
     # Thrust asks for C++17 from CUDA 12 on, and MSVC's default is C++14.
     $standard = @(if ([version]$Cuda.series -ge [version]'12.0') { '-std=c++17' })

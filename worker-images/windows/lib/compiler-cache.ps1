@@ -1,30 +1,25 @@
-# The program that jobs run as the compiler cache.
+# The compiler cache, and the guard that jobs run in its place. The guard's code is in cache_guard\.
 
 function Get-CacheProgram {
     switch ($Settings.cache.tool) {
         'sccache' { Join-Path $Paths.CacheEnv 'bin\sccache.exe' }
         'ccache' { Join-Path $Paths.CacheEnv 'Library\bin\ccache.exe' }
-        'clcache' { Join-Path $Paths.Bin 'clcache.exe' }
+        'clcache' { Join-Path $Paths.CacheEnv 'Scripts\clcache.exe' }
     }
 }
 
-# Makes job\sccache_guard.py the program that is named sccache, and returns its path. Build tools start only an .exe,
-# so it is packed as pip packs a command: pip's launcher, a line that names Python, and the script in a zip.
-function Install-SccacheGuard {
-    $launcher = Join-Path $Paths.Conda 'Lib\site-packages\pip\_vendor\distlib\t64.exe'
-    $script, $zip = (Join-Path $Paths.Temp '__main__.py'), (Join-Path $Paths.Temp 'guard.zip')
-    [IO.File]::WriteAllBytes($script, [IO.File]::ReadAllBytes((Join-Path $Paths.Bundle 'job\sccache_guard.py')))
-    Compress-Archive -LiteralPath $script -DestinationPath $zip -Force
-    # -I -S: nothing that a job sets or installs reaches this Python.
-    $python = [Text.Encoding]::UTF8.GetBytes("#!$(Join-Path $Paths.Conda 'python.exe') -I -S`n")
-    New-Folder $Paths.Bin
-    Copy-Item -LiteralPath $launcher -Destination $Paths.SccacheGuard -Force
-    $file = [IO.File]::Open($Paths.SccacheGuard, 'Append')
-    try {
-        foreach ($part in $python, [IO.File]::ReadAllBytes($zip)) { $file.Write($part, 0, $part.Length) }
-    } finally {
-        $file.Dispose()
-    }
-    Remove-Item -LiteralPath $script, $zip
-    $Paths.SccacheGuard
+# Guards the pool's cache, and any other in the folders of $SearchPath. Returns the variables that jobs need with it.
+function Install-CacheGuard([string]$SearchPath) {
+    # An image may bring those of another pool.
+    Remove-Item -Path (Join-Path $Paths.Bin '*cache.exe') -ErrorAction Ignore
+    $arguments = @(
+        '-IB', (Join-Path $Paths.Bundle 'cache_guard\install.py'), '--settings', (Join-Path $Paths.Bundle 'settings.json')
+        '--home', (Join-Path $Paths.Root 'guard'), '--bin', $Paths.Bin
+        '--launcher', (Join-Path $Paths.Conda 'Lib\site-packages\pip\_vendor\distlib\t64.exe')
+        if ($Settings.cache) { '--program', (Get-CacheProgram) }
+        if ($Run.Worker) { '--bucket', $Run.Worker.bucket }
+        '--'
+        $SearchPath -split ';' | Where-Object { $_ }
+    )
+    @(Invoke-Program (Join-Path $Paths.Conda 'python.exe') $arguments -Silent) -match '^\w+='
 }

@@ -20,7 +20,6 @@ $Paths = & {
         Downloads = Join-Path $root 'downloads'
         Temp = Join-Path $root 'temp'
         Bin = Join-Path $root 'bin'
-        SccacheGuard = Join-Path $root 'bin\sccache.exe'
         JobTools = Join-Path $root 'tools'
         ToolCache = Join-Path $root 'tool-cache'
         Conda = Join-Path $root 'conda'

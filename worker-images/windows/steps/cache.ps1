@@ -10,10 +10,6 @@ if ($cache.tool -eq 'clcache') {
         '-I', '-m', 'pip', 'install', '--disable-pip-version-check', '--no-cache-dir', '--only-binary', ':all:'
         '--require-hashes', '--requirement', (Join-Path $PSScriptRoot 'clcache-requirements.txt')
     )
-    # Copied out, so that Python 3.6 and its pip stay off PATH.
-    New-Folder $Paths.Bin
-    $programs = (Join-Path $Paths.CacheEnv 'Scripts\clcache.exe'), (Join-Path $Paths.Bundle 'job\clcache_launcher.py')
-    Copy-Item -LiteralPath $programs -Destination $Paths.Bin -Force
 } else {
     New-CondaEnvironment $Paths.CacheEnv "$($cache.tool)=$($cache.version)"
 }

@@ -109,18 +109,15 @@ function Add-Cuda {
 
 function Add-Cache {
     $tool = $Settings.cache.tool
-    $launcher = if ($tool -eq 'sccache') { Install-SccacheGuard } else { Get-CacheProgram }
+    $launcher = Join-Path $Paths.Bin "$tool.exe"
     $languages = @('C'; 'CXX'; if ($Settings.cuda -and $tool -ne 'clcache') { 'CUDA' })
-    # Ahead of the conda environment, which may hold an sccache without the guard.
-    Add-ToList 'Path' (Split-Path $launcher) -First:($tool -eq 'sccache')
-    if ($tool -eq 'clcache') {
-        $launcher = (Join-Path $Paths.CacheEnv 'python.exe'), '-I', (Join-Path $Paths.Bin 'clcache_launcher.py') -join ';'
-    }
+    New-Folder $Paths.Bin
+    Add-ToList 'Path' $Paths.Bin -First
     # CMake reads a backslash as an escape.
     foreach ($language in $languages) { $job["CMAKE_${language}_COMPILER_LAUNCHER"] = $launcher.Replace('\', '/') }
     if ($tool -eq 'sccache') { $job['SCCACHE_IDLE_TIMEOUT'], $job['SCCACHE_IGNORE_SERVER_IO_ERROR'] = '0', '1' }
     if ($tool -eq 'sccache' -and $Run.Worker) {
-        $job['SCCACHE_BUCKET'] = $job['FLEET_CACHE_BUCKET'] = $Run.Worker.bucket
+        $job['SCCACHE_BUCKET'] = $Run.Worker.bucket
         $job['SCCACHE_REGION'] = $Run.Worker.region
         # What is stored beside this folder was compiled without the guard, and may be wrong.
         $job['SCCACHE_S3_KEY_PREFIX'] = "$($Run.Worker.cache_prefix)/guarded"
@@ -128,7 +125,7 @@ function Add-Cache {
     } else {
         $job["$($tool.ToUpperInvariant())_DIR"] = Join-Path $Paths.Cache $tool
     }
-    # Otherwise ccache goes by `nvcc -E`, which shows only one GPU's pass, and misses a change to the others.
+    # A miss then needs no run of the preprocessor besides the guard's.
     if ($tool -eq 'ccache') { $job['CCACHE_DEPEND'] = '1' }
 }
 
@@ -136,8 +133,6 @@ function Add-Cache {
 Set-JobUserGroup $Groups.Administrators (Test-Sudo)
 Update-EcrLogin
 Write-CudaScripts
-# An image may bring one that this pool has no sccache for.
-Remove-Item -LiteralPath $Paths.SccacheGuard -ErrorAction Ignore
 
 $job = Get-Activation
 Add-Library (Join-Path $Paths.JobEnv 'Library')
@@ -154,8 +149,9 @@ foreach ($library in Get-Libraries) {
 }
 if ($Settings.cache) { Add-Cache }
 Add-ToList 'Path' (Join-Path $Paths.Conda 'condabin'), (Join-Path $Paths.Git 'cmd'), $Paths.SevenZip
-# boto3, unlike the CLI, does not ask the machine for its region.
-if ($Settings.aws_cli -and $Run.Worker) { $job['AWS_DEFAULT_REGION'] = $Run.Worker.region }
+# Some SDKs read only the one, and some only the other. Few ask the machine.
+$regions = (Get-Field $Settings.env 'AWS_REGION'), (Get-Field $Settings.env 'AWS_DEFAULT_REGION'), (Get-Field $Run.Worker 'region')
+if ($region = $regions | Where-Object { $_ } | Select-Object -First 1) { $job['AWS_REGION'] = $job['AWS_DEFAULT_REGION'] = $region }
 if ($Settings.ecr_registries) { Add-ToList 'Path' $Paths.Bin }
 # After the job's conda environment, whose own Java wins.
 if (Test-Ci 'jenkins') { Add-ToList 'Path' (Split-Path $Paths.Java) }
@@ -177,6 +173,7 @@ $imagePath = @((Get-MachineVariable 'Path') -split ';' | Where-Object { $earlier
 # Ahead of the image's other folders, which may hold version 1. It is not recorded as ours, since it may be the image's.
 $awsCli = @(if ($Settings.aws_cli) { Find-AwsCli })
 $job['Path'] = Join-List ($ownPath + $awsCli + $imagePath + $lastPath)
+$job += ConvertFrom-SetOutput (Install-CacheGuard "$($job['Path']);$(Get-Field $Settings.env 'Path')")
 foreach ($variable in $Settings.env.PSObject.Properties) { $job[$variable.Name] = $variable.Value }
 $names = [string[]]@($job.PSBase.Keys)
 

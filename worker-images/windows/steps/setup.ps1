@@ -9,3 +9,5 @@ foreach ($name in $Settings.setup) {
         default { throw "$name is not a .ps1, .cmd or .bat file." }
     }
 }
+# A script may have installed a compiler cache.
+$null = Install-CacheGuard (Get-MachineVariable 'Path')

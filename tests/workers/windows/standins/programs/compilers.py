@@ -3,11 +3,9 @@
 import json
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import installers
@@ -19,6 +17,8 @@ def cl(arguments, toolset):
         print(
             f"Microsoft (R) C/C++ Optimizing Compiler Version 19{toolset[2:]}.33333 for x64", file=sys.stderr
         )
+    elif "/E" in arguments:
+        print(preprocessed(arguments))
     elif "/Zs" in arguments:
         check_header(arguments)
     elif "/Zi" in arguments and "/FS" not in arguments:
@@ -52,6 +52,8 @@ def nvcc(arguments, series):
         )
     elif not shutil.which("cl.exe"):
         world.fail("nvcc fatal   : Cannot find compiler 'cl.exe' in PATH")
+    elif "-M" in arguments:
+        Path(world.after(arguments, "--keep-dir"), "host.cpp4.ii").write_text(preprocessed(arguments))
     elif "thrust.cu" in arguments and int(series.partition(".")[0]) >= 13 and "-std=c++17" not in arguments:
         world.fail("fatal error C1189: #error: Thrust requires at least C++17.", 2)
     else:
@@ -67,9 +69,18 @@ def output_of(arguments):
     return Path(named[0] if named else world.after(arguments, "-o"))
 
 
+def source_of(arguments):
+    return Path(next(word for word in arguments if re.fullmatch(r"[\w.]+\.(cpp|cu|obj)", word)))
+
+
+def preprocessed(arguments):
+    source = source_of(arguments)
+    return f'#line 1 "{source.absolute()}"\r\n{source.read_text()}'
+
+
 def build(arguments):
     """An object holds the defines that it was compiled with."""
-    source = Path(next(word for word in arguments if re.fullmatch(r"[\w.]+\.(cpp|cu|obj)", word)))
+    source = source_of(arguments)
     output = output_of(arguments)
     if not source.exists():
         world.fail(f"Cannot open source file: '{source}'", 2)
@@ -116,8 +127,13 @@ def compile_cached(command, rewritten=None, unseen=()):
     words = [
         word for word in command if not word.startswith("-D" if cache.get("ignores_defines") else unseen)
     ]
-    key = " ".join([os.environ.get("SCCACHE_C_CUSTOM_CACHE_BUSTER", ""), *words])
-    if key in cache and not world.next_fault("cache-miss"):
+    salts = [] if cache.get("ignores_defines") else ["SCCACHE_C_CUSTOM_CACHE_BUSTER", "CCACHE_NAMESPACE"]
+    key = " ".join([*(os.environ.get(name, "") for name in salts), *words])
+    if (
+        key in cache
+        and not {"CCACHE_DISABLE", "SCCACHE_RECACHE"} & {*os.environ}
+        and not world.next_fault("cache-miss")
+    ):
         world.update("cache", hits=cache["hits"] + 1)
         output.write_text(cache[key])
     elif code := subprocess.call(rewritten or command):
@@ -176,9 +192,5 @@ def clcache(arguments, version):
 def python(arguments, version):
     if arguments == ["--version"]:
         print(f"Python {version}.9")
-    elif "pip" in arguments:
-        installers.pip(arguments, version)
     else:
-        sys.modules["clcache.__main__"] = types.SimpleNamespace(main=lambda: clcache(sys.argv[1:], "4.2.0"))
-        sys.argv = arguments[1:]
-        runpy.run_path(sys.argv[0])
+        installers.pip(arguments, version)

@@ -132,6 +132,7 @@ def miniforge_installer(arguments):
         world.fail(f"Directory '{root}' is not empty.", 2)
     world.install(root / "Scripts/conda.exe", "conda")
     world.install(root / "condabin/conda.bat", "conda_activate")
+    (root / "python.exe").symlink_to("/python")
     # pip's launcher has Python run the zip that is appended to it.
     launcher = root / "Lib/site-packages/pip/_vendor/distlib/t64.exe"
     world.write(launcher, "#!/python -IS\n")

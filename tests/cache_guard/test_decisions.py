@@ -1,0 +1,225 @@
+"""Which calls reach a cache, with which key and in which environment. No program runs."""
+
+import importlib
+import os
+import shlex
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support import REPOSITORY
+
+# As CMake writes them for Ninja on Windows.
+CUDA_RELEASE = r"""nvcc.exe -forward-unknown-to-host-compiler -DUSE_CUDA=1 '-IC:\my src' -D_WINDOWS
+'-Xcompiler= /GR /EHsc' '-Xcompiler=-O2 -Ob2 -MD' -DNDEBUG --generate-code=arch=compute_86,code=[compute_86,sm_86]
+-MD -MF 'k.dir\k.cu.obj.d' -x cu -c k.cu -o 'k.dir\k.cu.obj' '-Xcompiler=-Fdk.dir\,-FS'"""
+FILES = {
+    "a.c": "",
+    "a.cpp": "",
+    "a.f90": "",
+    "k.cu": "",
+    "flags": "-DA=1",
+    "with space": "-march=native",
+    "outputs": "-o other.o",
+    "loop": "@loop",
+    "profile": "'-fprofile-use=my data'",
+    "plain/lib.rs": "",
+    "asm/lib.rs": "mod data;",
+    "asm/data.rs": r'global_asm!(".incbin \"k.bin\"");',
+}
+
+
+@pytest.fixture
+def guard(monkeypatch, tmp_path):
+    """`guard(LINE)` gives the calls that the guard makes. sccache fails on /openmp:llvm, as it does for nvcc."""
+    monkeypatch.syspath_prepend(REPOSITORY / "worker-images")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    main, caches, records, survey = (
+        importlib.import_module(f"cache_guard.{name}") for name in ("main", "caches", "records", "survey")
+    )
+    for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(main, "_find_compiler", lambda name, called_as: name)
+    monkeypatch.setattr(survey, "survey", lambda command: (records.Record("", [], [], frozenset()), False))
+
+    def call(line, variables=None, *, tool="sccache", windows=False):
+        calls = []
+
+        def run(call):
+            calls.append(SimpleNamespace(words=call[0], env=call[1]))
+            return int(call[0][0] == "sccache" and "/openmp:llvm" in call[0])
+
+        monkeypatch.setattr(main, "_run", run)
+        monkeypatch.setattr(main, "_become", run)
+        monkeypatch.setattr(sys, "argv", [tool, *shlex.split(line)])
+        os.environ.clear()
+        os.environ.update(variables or {}, XDG_CACHE_HOME=str(tmp_path))
+        shared = ("fleet", {"AWS_POOLS_OWN": "1"}) if tool == "sccache" else ()
+        with pytest.raises(SystemExit):
+            main.main(getattr(caches, tool.title())(tool, windows, *shared))
+        return calls
+
+    call.records = records
+    return call
+
+
+@pytest.mark.parametrize(
+    ("line", "variables", "is_cached"),
+    [
+        (CUDA_RELEASE, {}, True),
+        (CUDA_RELEASE, {"NVCC_APPEND_FLAGS": "-Xcompiler /Zc:preprocessor"}, True),
+        ("cl.exe /Z7 -MD '-DNAME=\"x\"' /I/Zip /c a.cpp", {}, True),
+        ("nvcc '-DNAME=\"x\"' -DUSE_CUDA -c k.cu", {}, False),
+        (r"NVCC.EXE '-DDIR=C:\x' -c k.cu", {}, False),
+        ("nvcc -D 'LESS=a > b' -c k.cu", {}, False),
+        ("nvcc '-Xcompiler=-DNAME=a\\b' -c k.cu", {}, False),
+        ("nvcc --options-file flags -c k.cu", {}, False),
+        ("nvcc -c k.cu", {"NVCC_PREPEND_FLAGS": '-DNAME="x"'}, False),
+        ("nvcc -c k.cu", {"NVCC_APPEND_FLAGS": r"-IC:\x"}, False),
+        ("nvcc '-Xcompiler=-MDd -Zi -Ob0' -c k.cu", {}, False),
+        ("nvcc -Xcompiler=-FS,-Zi -c k.cu", {}, False),
+        ("nvcc -c k.cu", {"CL": "/Zi"}, False),
+        ("/vc/cl.exe /Zi /Fda.pdb /FS /c a.cpp", {}, False),
+        ("cl -ZI /c a.cpp", {}, False),
+        ("cl /c a.cpp", {"_CL_": "/W4 /Zi"}, False),
+        ("cl /Yupch.h /c a.cpp", {}, False),
+        ("cl /external:env:MINE /c a.cpp", {}, False),
+    ],
+)
+def test_on_windows_only_what_sccache_gets_right_reaches_it(guard, line, variables, is_cached):
+    words = shlex.split(line)
+    assert [call.words for call in guard(line, variables, windows=True)] == [["sccache"] * is_cached + words]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gcc a.c -o program",
+        "gcc -E a.c",
+        "gcc --version",
+        "gcc -x c -c - a.c",
+        "gfortran -c a.f90",
+        "gcc -c a.c @missing",
+        "gcc -c a.c @loop",
+        "gcc -c a.c @outputs",
+        "gcc -c a.c @profile",
+        "gcc -c a.c -include /dev/stdin",
+        "gcc -c a.c -fplugin=annobin",
+        "g++ -c a.cpp -fmodules-ts",
+        "nvcc -M k.cu",
+        "nvcc -c k.cu -arch native",
+        "nvcc -c k.cu --gpu-architecture=native",
+        "nvcc -c k.cu '-DV=$V'",
+        "nvcc -c k.cu -Xcompiler -O2,-fprofile-use",
+        "nvcc -c k.cu --compiler-options=@profile",
+        "nvcc -c k.cu -optf flags,outputs",
+        "rustc --crate-type lib asm/lib.rs",
+    ],
+)
+@pytest.mark.parametrize("tool", ["ccache", "sccache"])
+def test_what_no_key_can_cover_goes_straight_to_the_compiler(guard, tool, line):
+    assert [call.words for call in guard(line, tool=tool)] == [shlex.split(line)]
+
+
+@pytest.mark.parametrize(
+    ("tool", "line"),
+    [
+        ("ccache", "-s"),
+        ("ccache", "-o max_size=1G"),
+        ("sccache", "--show-stats"),
+        ("sccache", ""),
+        ("clcache", "-s"),
+    ],
+)
+def test_a_management_command_arrives_whole(guard, tool, line):
+    (call,) = guard(line, {"CCACHE_DISABLE": "unless-guarded"}, tool=tool)
+    assert (call.words, "CCACHE_DISABLE" in call.env) == ([tool, *line.split()], False)
+
+
+def test_a_job_can_still_turn_a_cache_off(guard):
+    assert guard("gcc -c a.c", {"CCACHE_DISABLE": "1"}, tool="ccache")[0].words[0] == "gcc"
+    assert guard("gcc -c a.c", {"SCCACHE_RECACHE": "1"})[0].env["SCCACHE_RECACHE"] == "1"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_response_file_is_read(guard, tmp_path, encoding):
+    for flag, program in (("/Zi", "cl"), ("/Z7", "sccache")):
+        (tmp_path / "flags").write_text(f"{flag}\r\n/c a.cpp", encoding)
+        assert guard("cl @flags", windows=True)[0].words[0] == program
+
+
+def test_nvcc_runs_again_by_itself_when_sccache_fails(guard):
+    started = [guard(f"{name} -c k.cu /openmp:llvm", windows=True) for name in ("nvcc", "cl")]
+    assert [[call.words[0] for call in calls] for calls in started] == [["sccache", "nvcc"], ["sccache"]]
+
+
+def key_of(calls):
+    (call,) = calls
+    names = ("CCACHE_NAMESPACE", "SCCACHE_C_CUSTOM_CACHE_BUSTER", "CARGO_FLEET_CPU")
+    return [call.env.get(name) for name in names], [word for word in call.words if "FLEET_CACHE_KEY" in word]
+
+
+@pytest.mark.parametrize(
+    ("tool", "line", "own"),
+    [
+        ("ccache", "nvcc -c k.cu", ["CCACHE_NAMESPACE"]),
+        ("sccache", "nvcc -c k.cu", ["SCCACHE_C_CUSTOM_CACHE_BUSTER"]),
+        ("clcache", "/c a.cpp", []),
+    ],
+)
+def test_the_compilers_variables_are_in_the_key_and_no_others(guard, tool, line, own):
+    names = ["NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "PTXAS_FLAGS", "CL", "_CL_", "INCLUDE", "CPATH", *own]
+    keys = [key_of(guard(line, {name: "-O2"}, tool=tool)) for name in ("BUILD_ID", *names)]
+    assert len(set(map(str, keys))) == len(keys)
+    assert keys[0] == key_of(guard(line, tool=tool))
+
+
+@pytest.mark.parametrize(
+    ("line", "variables", "is_native"),
+    [
+        ("gcc -c a.c", {}, False),
+        ("gcc -mcpu=native -c a.c", {}, True),
+        ("gcc '@with space' -c a.c", {}, True),
+        ("nvcc -Xcompiler -O2,-march=native -c k.cu", {}, True),
+        ("nvcc -c k.cu", {"NVCC_APPEND_FLAGS": "--options-file 'with space'"}, True),
+        ("rustc plain/lib.rs", {}, False),
+        ("rustc -C target-cpu=native plain/lib.rs", {}, True),
+    ],
+)
+def test_the_cpu_is_in_the_key_only_of_native_code(guard, monkeypatch, line, variables, is_native):
+    keys = []
+    for cpu in ("Xeon", "EPYC"):
+        monkeypatch.setattr(guard.records, "cpu", lambda cpu=cpu: cpu)
+        calls = guard(line, variables)
+        assert calls[0].words[0] == "sccache"
+        keys.append(key_of(calls))
+    assert (keys[0] != keys[1]) == is_native
+
+
+def test_ccaches_settings_on_the_command_line_keep_the_key(guard):
+    (call,) = guard("namespace=mine compiler=clang cc -c a.c", tool="ccache")
+    assert call.words[:4] == [
+        "ccache",
+        f"namespace=mine{call.env['CCACHE_NAMESPACE']}",
+        "compiler=clang",
+        "clang",
+    ]
+
+
+def test_clcache_is_a_launcher_and_a_compiler(guard):
+    for line, compiler in (("/vc/cl.exe /c a.cpp", "/vc/cl.exe"), ("/c a.cpp", "cl.exe")):
+        (call,) = guard(line, tool="clcache", windows=True)
+        assert (call.words[2:], call.env["CLCACHE_CL"]) == (["/c", "a.cpp"], compiler)
+
+
+def test_a_jobs_credentials_are_used_only_for_its_own_bucket(guard):
+    own = {"AWS_ACCESS_KEY_ID": "own", "AWS_REGION": "own", "AWS_WEB_IDENTITY_TOKEN_FILE": "own"}
+    given = [guard("--start-server", own | {"SCCACHE_BUCKET": bucket})[0].env for bucket in ("fleet", "own")]
+    assert [{name: env[name] for name in env if name.startswith("AWS_")} for env in given] == [
+        {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull, "AWS_POOLS_OWN": "1"},
+        own,
+    ]
