@@ -6,7 +6,7 @@ from dataclasses import replace
 from provisioner.errors import FleetError
 from provisioner.images.findings import named
 from provisioner.images.needs import address
-from provisioner.images.web import NoAnswerError, NotServedError, Web
+from provisioner.images.web import NoAnswerError, NotServedError, Web, aws_is_local
 from provisioner.toolchain.picks import LIBRARIES, Fleet
 from provisioner.toolchain.pinned import pinned_checksums
 from provisioner.toolchain.unlisted import awaits_checksum, with_checksums
@@ -87,7 +87,7 @@ def missing_checksums(fleet: Fleet) -> str | None:
 
 
 def require_checksums(fleet: Fleet) -> None:
-    """Stop before machines are launched that could not verify what they download."""
-    if message := missing_checksums(fleet):
+    """Stop before machines are launched that could not verify what they download. An emulator launches none."""
+    if (message := missing_checksums(fleet)) and not aws_is_local():
         hint = "Run `fleet lock` where it can reach the file, or give the build as {version, url, sha256}."
         raise FleetError(message, hint)

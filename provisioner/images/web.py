@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,11 @@ def is_local(url: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def aws_is_local() -> bool:
+    """Whether the environment sends AWS's calls to an emulator on this machine."""
+    return is_local(os.environ.get("AWS_ENDPOINT_URL", ""))
 
 
 def at_once(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:

@@ -1,13 +1,11 @@
 """The checks that `fleet lock` makes before it writes the lock file."""
 
-import os
-
 from provisioner.errors import FleetError
 from provisioner.images.checksums import download_checksums, missing_checksums, with_earlier_checksums
 from provisioner.images.findings import Findings
 from provisioner.images.served import check_served
 from provisioner.images.solve import SKIP, check_job_environments, check_tool_environments
-from provisioner.images.web import Web, is_local
+from provisioner.images.web import Web, aws_is_local
 from provisioner.ops.session import Session
 from provisioner.text import counted
 from provisioner.toolchain.picks import Fleet
@@ -26,7 +24,7 @@ def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool 
     Unless `downloads` is given, a run against an emulator asks only for the downloads that are on this machine.
     """
     operator = session.operator
-    is_emulated = session.sandbox or is_local(os.environ.get("AWS_ENDPOINT_URL", ""))
+    is_emulated = session.sandbox or aws_is_local()
     errors: list[str] = []
     hints: dict[str, None] = {}
 

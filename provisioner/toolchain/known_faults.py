@@ -56,7 +56,7 @@ def part_faults(pool: Pool, toolchain: Toolchain, part: str) -> list[Fault]:
     variables = sorted(named.intersection(f"{name}={value}" for name, value in pool.env.items()))
     found = {
         fault.name: fault
-        for gpu, variable in product(machines.capabilities or [None], variables or [None])
+        for gpu, variable in product(machines.capabilities or (None,), tuple(variables) or (None,))
         for fault in faults_of(picks._replace(capability=gpu, variable=variable))
         # A fault between two such parts belongs to the first that its row names.
         if next((name for name in fault.when if name in _PARTS), None) == part

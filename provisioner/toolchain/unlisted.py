@@ -61,8 +61,11 @@ def unlisted_builds(
     name: str, typed: str, cuda_source: str, target: Target, cuda: CudaRelease
 ) -> list[LibraryBuild]:
     """Derive a build for each known release that matches `typed`, or else for that version, if it is a full one."""
+    numbers = library(name).numbers
+    # conda-forge numbers NCCL 2.18.5 as 2.18.5.1.
+    typed = ".".join(typed.split(".")[:numbers])
     versions = [version for version in _releases(name) if typed == NEWEST or matches(typed, version)]
-    if not versions and typed.count(".") + 1 == library(name).numbers:
+    if not versions and typed.count(".") + 1 == numbers:
         versions = [typed]
     return [build for version in versions if (build := _derived(name, version, cuda_source, target, cuda))]
 

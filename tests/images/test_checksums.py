@@ -62,7 +62,8 @@ def test_nothing_but_the_whole_file_gives_a_checksum(site, answer, monkeypatch):
     assert (archive.sha256, "could not be downloaded" in failure) == (None, True)
 
 
-def test_a_plan_on_aws_stops_without_the_checksum():
+def test_a_plan_on_aws_stops_without_the_checksum(monkeypatch):
+    monkeypatch.delenv("AWS_ENDPOINT_URL", raising=False)
     with pytest.raises(FleetError, match=r"No checksum is pinned for TensorRT 11\.9\.0\.1, which a would"):
         checked_images(
             SimpleNamespace(sandbox_url=None), check_spec(spec_of({"a": POOL})).fleet, date.today()

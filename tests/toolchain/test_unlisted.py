@@ -22,7 +22,7 @@ TYPES = {"x86_64": "c7i.large", "arm64": "c7g.large"}
     [
         (LINUX | {"cuda": "12.9", "tensorrt": "10.16.0.72"}, "tensorrt", "libnvinfer10=10.16.0.72-1+cuda12.9", {}),
         (JAMMY | {"cuda": "12.0.1", "nccl": "2.18.5"}, "nccl", "libnccl-dev=2.18.5-1+cuda12.0", {}),
-        (JAMMY | {"cuda": "12.4", "nccl": "2.18.5"}, "nccl", "libnccl2=2.18.5-1+cuda12.2", {}),
+        (JAMMY | {"cuda": "12.4", "nccl": "2.18.5.1"}, "nccl", "libnccl2=2.18.5-1+cuda12.2", {}),
         (JAMMY | {"cuda": "11.8", "cudnn": 8, "tensorrt": "8.5"}, "tensorrt", "libnvinfer8=8.5.3-1+cuda11.8", {}),
         (JAMMY | {"cuda": "11.7", "cudnn": "8.1"}, "cudnn", "/v8.1.1/cudnn-11.2-linux-x64-v8.1.1.33.tgz", {}),
         (LINUX | {"cudnn": 8, "tensorrt": "8.6"}, "tensorrt", "/8.6.1/tars/TensorRT-8.6.1.6.Linux.x86_64-gnu.cuda-12.0.tar.gz", {}),
