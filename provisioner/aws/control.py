@@ -34,7 +34,7 @@ def terminate_worker(cloud: Cloud, instance: str) -> None:
 
 
 def drain_worker(cloud: Cloud, group: Group, instance: str) -> None:
-    """Asks a worker's agent to report done as soon as it has no job."""
+    """Asks a worker's agent to report done as soon as it has no job. Withdraw its runner first."""
     cloud.s3.put_object(**group.place(keys.INBOX, instance, keys.DRAIN), Body=b"drain\n")
 
 
@@ -61,14 +61,10 @@ class FleetControl:
 
     def resize(self, pool: str, size: int, *, fallback: bool = False) -> None:
         """Sets the size of the pool's own group, or of its on-demand one."""
-        group = self.groups[pool]
-        desired, members = group.desired, len(group.instances)
-        if second := group.fallback:
-            desired, members = desired - second.desired, members - len(second.instances)
-        if second and fallback:
-            group, desired, members = second, second.desired, len(second.instances)
+        both = self.groups[pool]
+        group = (both.fallback if fallback else both.spot) or both
         # Protected workers can outnumber the desired size, and a launch at once would come on top of them.
-        if (missing := size - max(desired, members)) > 0:
+        if (missing := size - max(group.desired, len(group.instances))) > 0:
             self._launch_at_once(group, missing)
         self.cloud.autoscaling.set_desired_capacity(
             AutoScalingGroupName=group.name, DesiredCapacity=size, HonorCooldown=False
@@ -92,16 +88,27 @@ class FleetControl:
 
     def suspend_launches(self, pool: str) -> None:
         for group in self.groups[pool].and_fallback:
-            self.cloud.autoscaling.suspend_processes(
-                AutoScalingGroupName=group.name, ScalingProcesses=["Launch"]
-            )
+            self._suspend(group)
 
     def resume_launches(self, pool: str) -> None:
+        group = self.groups[pool]
         # The pool's own comes last, since a pass repeats this until that one launches.
-        for group in reversed(self.groups[pool].and_fallback):
-            self.cloud.autoscaling.resume_processes(
-                AutoScalingGroupName=group.name, ScalingProcesses=["Launch"]
-            )
+        if fallback := group.fallback:
+            self._resume(fallback)
+        if not fallback or max(fallback.desired, len(fallback.instances)) <= group.headroom:
+            self._resume(group)
+
+    def pause_spot(self, pool: str) -> None:
+        self._suspend(self.groups[pool])
+
+    def resume_spot(self, pool: str) -> None:
+        self._resume(self.groups[pool])
+
+    def _suspend(self, group: Group) -> None:
+        self.cloud.autoscaling.suspend_processes(AutoScalingGroupName=group.name, ScalingProcesses=["Launch"])
+
+    def _resume(self, group: Group) -> None:
+        self.cloud.autoscaling.resume_processes(AutoScalingGroupName=group.name, ScalingProcesses=["Launch"])
 
     def lift_aws_suspension(self, pool: str) -> None:
         for group in self.groups[pool].and_fallback:
@@ -112,6 +119,11 @@ class FleetControl:
 
     def complete_boot_hook(self, pool: str, instance: str) -> None:
         complete_boot_hook(self.cloud.autoscaling, self.groups[pool], instance)
+
+    def abandon_boot_hook(self, pool: str, instance: str) -> None:
+        """Ends an instance that the hook holds. Terminated in any other way, it would keep its place for hours."""
+        complete = self.cloud.autoscaling.complete_lifecycle_action
+        _tell_hook(complete, self.groups[pool], instance, LifecycleActionResult="ABANDON")
 
     def extend_boot_hook(self, pool: str, instance: str) -> None:
         _tell_hook(self.cloud.autoscaling.record_lifecycle_action_heartbeat, self.groups[pool], instance)

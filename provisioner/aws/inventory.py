@@ -1,6 +1,6 @@
 """A fleet's groups and instances, from paged lists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -28,10 +28,18 @@ class Group:
     template_version: str = "$Latest"
     # With `spot: prefer`, the pool's on-demand group. `desired`, `instances` and `protected` include its own.
     fallback: "Group | None" = None
+    spot: "Group | None" = None  # and then the pool's own, by itself
     spot_share: float = 0  # from 0 to 1
     warm: int = 0  # how many stopped workers it keeps
     held_by_hook: Sequence[str] = ()  # the instances that wait for BOOT_HOOK
+    entering: Sequence[str] = ()  # those that are not in service yet, and so not protected
     suspended_by_aws: Sequence[str] = ()  # processes to resume, as after a day of failed launches
+
+    @property
+    def headroom(self) -> int:
+        """How many on-demand workers fit beside the spot ones that AWS launches for `min`, unasked."""
+        tagged = self.fallback.tags.get(tags.HEADROOM) if self.fallback else None
+        return min(self.max - self.min, int(tagged or self.max))
 
     @property
     def and_fallback(self) -> "list[Group]":
@@ -128,13 +136,24 @@ def groups(autoscaling: Any, fleet: str) -> dict[str, Group]:
 def _with_fallback(group: Group, fallback: Group | None) -> Group:
     if fallback is None:
         return group
-    return replace(
+    both = replace(
         group,
         fallback=fallback,
+        spot=group,
         desired=group.desired + fallback.desired,
         instances=sorted([*group.instances, *fallback.instances]),
         protected=sorted([*group.protected, *fallback.protected]),
+        entering=[*group.entering, *fallback.entering],
     )
+    return with_spot_pause(both) if fallback.desired and both.headroom < both.max else both
+
+
+def with_spot_pause(group: Group) -> Group:
+    """The pool as it is, if a suspension of its spot group alone only keeps it within `max`."""
+    spot, fallback = group.spot, group.fallback
+    if not (spot and fallback and fallback.launching) or spot.launching or "Launch" in spot.suspended_by_aws:
+        return group
+    return replace(group, launching=True, desired=len(spot.instances) + fallback.desired)
 
 
 def _group(group: dict[str, Any], own_tags: dict[str, str]) -> Group:
@@ -162,6 +181,7 @@ def _group(group: dict[str, Any], own_tags: dict[str, str]) -> Group:
         spot_share=(100 - on_demand) / 100,
         warm=warm_pool.get("MinSize", 0),
         held_by_hook=[each["InstanceId"] for each in members if each["LifecycleState"] == "Pending:Wait"],
+        entering=[each["InstanceId"] for each in members if each["LifecycleState"].startswith("Pending")],
         suspended_by_aws=[
             process["ProcessName"]
             for process in group.get("SuspendedProcesses", [])
@@ -183,17 +203,26 @@ def warm_states(autoscaling: Any, group: Group) -> dict[str, str]:
 
 
 def spot_interruptions(ec2: Any, ids: Sequence[str]) -> set[str]:
-    """Those of these instances that AWS has taken back. EC2 lists a terminated one for about an hour."""
-    found: set[str] = set()
+    """Those of these instances that AWS has taken back."""
+    return {
+        each["InstanceId"]
+        for each in _described(ec2, ids)
+        if each.get("StateReason", {}).get("Code") == "Server.SpotInstanceTermination"
+    }
+
+
+def terminated(ec2: Any, ids: Sequence[str]) -> set[str]:
+    """Those of these instances that are sure to be gone, which one that EC2 does not list yet is not."""
+    gone = ("shutting-down", "terminated")
+    return {each["InstanceId"] for each in _described(ec2, ids) if each["State"]["Name"] in gone}
+
+
+def _described(ec2: Any, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """EC2 lists a terminated instance for about an hour."""
     for start in range(0, len(ids), IDS_A_REQUEST):
         filters = [{"Name": "instance-id", "Values": ids[start : start + IDS_A_REQUEST]}]
         pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
-        found |= {
-            each["InstanceId"]
-            for each in pages.search("Reservations[].Instances[]")
-            if each.get("StateReason", {}).get("Code") == "Server.SpotInstanceTermination"
-        }
-    return found
+        yield from pages.search("Reservations[].Instances[]")
 
 
 def instances(ec2: Any, fleet: str, only: str | None = None) -> dict[str, Instance]:

@@ -38,6 +38,7 @@ class Worker:
     labels: frozenset[str] | None = None  # its pool's when it was launched, if it has them as a tag
     is_fallback: bool = False  # it is on demand, in a pool that prefers spot
     held_by_hook: bool = False  # Auto Scaling waits to be told that it may go on
+    is_entering: bool = False  # it is not in service yet, so a smaller group can end it
     is_warm: bool = False  # it is in the warm pool
     is_stopped: bool = False  # there, and past the hook
     fault: str | None = None  # it has lost a GPU or filled a disk, in its own words

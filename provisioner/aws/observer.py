@@ -84,11 +84,15 @@ def observe_workers(
 
 
 def observe_warm_workers(
-    cloud: Cloud, group: Group, instances: Mapping[str, Instance], rechecks: Rechecks = FULL
+    cloud: Cloud,
+    group: Group,
+    instances: Mapping[str, Instance],
+    rechecks: Rechecks = FULL,
+    states: Mapping[str, str] | None = None,
 ) -> list[Worker]:
     """The workers in a group's warm pool. A quick look takes those past the boot hook for ready."""
     found = []
-    for id, state in sorted(warm_states(cloud.autoscaling, group).items()):
+    for id, state in sorted((warm_states(cloud.autoscaling, group) if states is None else states).items()):
         if id not in instances:
             continue
         is_stopped = state not in ("Warmed:Pending", "Warmed:Pending:Wait")
@@ -123,7 +127,8 @@ def read_worker(cloud: Cloud, group: Group, worker: Worker, *, reread_ready: boo
         boot=WAKING if has_slept else boot,
         step=(status.current_step or "")[:_STEP_LENGTH] or None if status else None,
         job=job.state if job else None,
-        job_error=job.error if job else None,
+        # A runner exits with an error when its registration is removed.
+        job_error=job.error if job and not worker.draining else None,
         error=status.error.lines if status and status.error else (),
         is_remembered=False,
         has_unreadable_job=has_job and job is None,
@@ -146,6 +151,7 @@ def _remembered(group: Group, instance: Instance, ledger: Ledger, was_ready: boo
         labels=frozenset(map(str.lower, labels_in(instance.tags))) or None,
         is_fallback=bool(group.fallback and instance.id in group.fallback.instances),
         held_by_hook=instance.id in group.held_by_hook,
+        is_entering=instance.id in group.entering,
         is_held=tags.HELD in instance.tags,
     )
 

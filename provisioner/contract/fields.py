@@ -29,7 +29,7 @@ def from_known_keys(record: type[_Record], stored: Mapping[str, Any]) -> _Record
     """
     _require(Mapping, stored)
     fields = {}
-    for name, plain, read in _fields(record):  # type: ignore[arg-type]
+    for name, plain, read in _fields(record):
         if name in stored:
             value = stored[name]
             fields[name] = value if type(value) in plain else read(value)

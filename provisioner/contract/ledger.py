@@ -59,7 +59,29 @@ class PoolHistory:
     retries: int = 0  # how often they have been suspended since a worker last passed
     spot_short_since: float | None = None  # since when it has waited for a spot instance
     on_demand_until: float = 0
+    droughts: int = 0  # how often in a row it has fallen back on demand
+    pauses_spot: bool = False  # a suspension of its spot group alone is the reconciler's
     unlaunched_since: float | None = None  # since when it has lacked workers and got none
+    version: str = ""  # its bundle and labels
+    stale: list[str] = field(default_factory=list)  # the workers of other versions that are to be replaced
+    stale_at: float = 0  # when those were listed
+    stale_rounds: int = 0  # how often new ones have turned up since the version changed
+
+
+@dataclass(frozen=True)
+class Parallelism:
+    """How many of one run's jobs with the same labels go at once."""
+
+    most: int = 0
+    most_of_run: int = 0  # whatever their labels
+    rose: float = 0  # when `most` last did
+    queued: int = 0
+    passed_over: int = 0  # workers, since one of these jobs last left the queue
+    held_before: float | None = None  # the jobs that were queued by then wait for each other
+    judged: float = 0  # when that last showed
+    trial_at: float = 0  # from when more workers are tried
+    trials: int = 0
+    limit: int = 0  # `most`, as it was before this trial
 
 
 @dataclass(frozen=True)
@@ -121,8 +143,12 @@ class Supplement:
     silent_since: dict[str, float] = field(default_factory=dict)
     busy_since: dict[str, float] = field(default_factory=dict)
     due_since: dict[str, float] = field(default_factory=dict)  # since when it should have reported done
+    idle_since: dict[str, float] = field(default_factory=dict)
+    drained: dict[str, float] = field(default_factory=dict)  # when that was last tried
+    job_limits: dict[str, float] = field(default_factory=dict)  # the job_timeout in its order; 0 for none
     writes: list[list[float]] = field(default_factory=list)  # to the CI system, lately: when, and how many
     refusals: dict[str, Refusals] = field(default_factory=dict)
+    parallelism: dict[str, Parallelism] = field(default_factory=dict)
     # For `fleet status`.
     unmatched: list[UnmatchedJob] = field(default_factory=list)
     unserved: list[UnservedJob] = field(default_factory=list)

@@ -25,6 +25,8 @@ BAKED = "fleet:baked"  # its workers install nothing, so they can be registered 
 
 # On the on-demand group of a pool with `spot: prefer`, in place of REPORTS: the name of the pool's own group.
 FALLBACK_FOR = "fleet:fallback-for"
+# There too: the least that `max` exceeds a `min` above 0 by, in the pool's schedule.
+HEADROOM = "fleet:headroom"
 
 # On throwaway hosts and builders.
 PURPOSE = "fleet:purpose"  # host or builder; state on the state bucket

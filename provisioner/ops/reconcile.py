@@ -42,6 +42,12 @@ def reconcile(account: Account, spec: Spec, *, dry_run: bool) -> Outcome:
         )
 
 
+def withdraw_runner(account: Account, spec: Spec, instance: str) -> bool | None:
+    """Removes a worker's registration before it is drained. The result is that of `JobQueue.withdraw`."""
+    queue = job_queue(function_environment(account, spec) or {}, cloud_of(account, spec), account.client)
+    return queue.withdraw(None, instance) if queue else None
+
+
 def allow_launches(account: Account, spec: Spec, pool: str) -> None:
     """Forgets the pool's failed boots, and every job's refusal of workers."""
     cloud, group = cloud_of(account, spec), applied_group(account, spec.name, pool)

@@ -12,8 +12,10 @@ from provisioner.aws.lifecycle import retirement
 from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Scheduler
 from provisioner.errors import FleetError
+from provisioner.ops.reconcile import withdraw_runner
 from provisioner.ops.session import Session
 from provisioner.ops.status import PoolStatus, SchedulerView, WorkerStatus, status
+from provisioner.ops.unapplied import warn_if_unapplied
 from provisioner.spec.models import Spec
 from provisioner.text import counted
 
@@ -25,7 +27,9 @@ def roll_pool(session: Session, pool: str, *, batch: int | None = None, force: b
     spec, operator = session.spec(), session.operator
     with session.account(spec) as account:
         roll = Roll(account, spec, pool, ci_system(spec).scheduler(), 1, force or not spec.ci, operator.note)
-        workers = roll.observe()[1].workers
+        group, observed = roll.observe()
+        warn_if_unapplied(session.file, account, group, operator)
+        workers = observed.workers
         roll.batch = batch or max(1, len(workers) // 4)
         if stale := [worker for worker in workers if worker.stale]:
             unknown = sum(map(has_unknown_job, stale)) if roll.force else 0
@@ -129,10 +133,18 @@ class Roll:
     def _drain(self, group: Group, worker: WorkerStatus) -> None:
         if self.scheduler:
             self.scheduler.hold(worker.id, "fleet roll")
-        else:
+        elif self._withdraw(worker):
             drain_worker(cloud_of(self.account, self.spec), group, worker.id)
+        else:
+            return
         self._draining.add(worker.id)
         self.say(f"{worker.id} takes no more jobs")
+
+    def _withdraw(self, worker: WorkerStatus) -> bool:
+        """Whether the worker may be told to leave. It may not while the CI system could have given it a job."""
+        is_withdrawn = withdraw_runner(self.account, self.spec, worker.id)
+        # Where this user may not read the credentials, the reconciler drains it. The sandbox runs none by itself.
+        return bool(self.force or self.account.sandbox_url) if is_withdrawn is None else is_withdrawn
 
     def _terminate(self, worker: WorkerStatus) -> None:
         terminate_worker(cloud_of(self.account, self.spec), worker.id)

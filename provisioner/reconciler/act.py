@@ -10,8 +10,9 @@ from provisioner.aws import inventory
 from provisioner.aws.connection import Cloud
 from provisioner.aws.control import FleetControl
 from provisioner.aws.observer import FULL, QUICK
-from provisioner.aws.storage import read_ledger, write_ledger
+from provisioner.aws.storage import read_ledger, write_ledger, write_text
 from provisioner.ci.queue import JobQueue
+from provisioner.contract import keys
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.metering import Pass
 from provisioner.reconciler.model import Action
@@ -29,6 +30,7 @@ class Outcome:
     actions: list[Action]
     errors: list[str]
     next_pass_in: float | None = None  # seconds, if something is expected of which no event will tell
+    is_heartbeat: bool = False  # it was a full pass, which read the queue and could size the groups
 
 
 def run_pass(
@@ -80,7 +82,11 @@ def _attempt(
     if next_ledger != ledger and not write_ledger(cloud, next_ledger, etag):
         return None
     recorded = len(errors)
-    unsent = _carry_out(actions, FleetControl(cloud, groups), queue, errors)
+    undone = _carry_out(actions, FleetControl(cloud, groups), queue, errors)
+    unsent = [action.subject for action in undone if action.verb in ("configure", "renew")]
+    is_heartbeat = poll and world.demand is not None and all(action.verb != "resize" for action in undone)
+    if is_heartbeat:
+        write_text(cloud, keys.HEARTBEAT, f"{now:.0f}\n")
     if poll and queue:
         queue.publish_runners(group.labels for group in groups.values() if group.labels)
     is_troubled = len(errors) > recorded
@@ -92,14 +98,16 @@ def _attempt(
         ledger = ledger.supplemented(ordered=ledger.supplement.ordered | dict.fromkeys(unsent, 0.0))
         write_ledger(cloud, replace(ledger, problems=errors[:_SHOWN_PROBLEMS]), etag)
     # What has just failed would fail again.
-    return Outcome(actions, errors, None if is_troubled else next_pass_in(world, actions, next_ledger))
+    return Outcome(
+        actions, errors, None if is_troubled else next_pass_in(world, actions, next_ledger), is_heartbeat
+    )
 
 
 def _carry_out(
     actions: Sequence[Action], control: FleetControl, queue: JobQueue | None, errors: list[str]
-) -> list[str]:
-    """Adds what fails to `errors`. Gives the workers whose order was not sent."""
-    unsent = []
+) -> list[Action]:
+    """Adds what fails to `errors`. Gives the actions that were not done."""
+    undone = []
     for action in actions:
         # One that fails must not hold up the rest; the next pass comes back to it.
         try:
@@ -107,9 +115,9 @@ def _carry_out(
         except (BotoCoreError, ClientError) as error:
             errors.append(f"Could not {action.verb} {action.subject}: {error}")
             is_done = False
-        if not is_done and action.verb in ("configure", "renew"):
-            unsent.append(action.subject)
-    return unsent
+        if not is_done:
+            undone.append(action)
+    return undone
 
 
 def perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:
@@ -129,6 +137,10 @@ def _perform(action: Action, control: FleetControl, queue: JobQueue | None) -> b
     match action.verb:
         case "expire" | "discard":
             control.terminate_instance(subject)
+        case "abandon":
+            control.abandon_boot_hook(pool, subject)
+        case "end" if action.unless_ordered and control.has_order(pool, subject):
+            _drain(action, control, queue)
         case "replace" | "end":
             control.terminate_worker(subject)
         case "halt":
@@ -137,10 +149,14 @@ def _perform(action: Action, control: FleetControl, queue: JobQueue | None) -> b
             control.resume_launches(pool)
         case "reinstate":
             control.lift_aws_suspension(pool)
+        case "pause-spot":
+            control.pause_spot(pool)
+        case "resume-spot":
+            control.resume_spot(pool)
         case "resize":
             control.resize(pool, action.size or 0, fallback=action.is_fallback)
         case "drain":
-            control.drain(pool, subject)
+            _drain(action, control, queue)
         case "release":
             control.complete_boot_hook(pool, subject)
         case "extend":
@@ -156,3 +172,12 @@ def _perform(action: Action, control: FleetControl, queue: JobQueue | None) -> b
         case "rerun" if queue:
             queue.rerun(subject)
     return True
+
+
+def _drain(action: Action, control: FleetControl, queue: JobQueue | None) -> None:
+    """The CI system keeps the registration of a runner that it has given a job, before the worker knows of that job.
+
+    Without credentials there is no asking it, and the worker must still be able to go.
+    """
+    if not queue or queue.withdraw(action.scope, action.subject) is not False:
+        control.drain(action.pool, action.subject)

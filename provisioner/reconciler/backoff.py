@@ -6,6 +6,7 @@ from dataclasses import replace
 from provisioner.aws.lifecycle import Worker
 from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, FailureStreak, Ledger, PoolHistory
 from provisioner.reconciler.model import Action, Pool, World
+from provisioner.reconciler.staleness import watch_changes
 
 _FIRST_RETRY_SECONDS = 5 * 60
 _LONGEST_RETRY_SECONDS = 2 * 3600
@@ -26,9 +27,13 @@ def judge_launches(
         booted, worked = _passing(pool, world.ledger, known_ready)
         history = _with_passes(pool, world.ledger.history(pool.name), booted, worked, world.now)
         history = replace(history, unlaunched_since=_unlaunched_since(pool, history, world.now))
+        history = watch_changes(pool, history, world.now)
         streak = world.ledger.streaks.get(pool.name)
-        if streak and (streak.bundle != pool.bundle or (worked if streak.in_runner else booted)):
-            is_halted = streak.suspends_launches and not pool.launching
+        # The ledger has been lost, and only its supplement tells that the suspension is not a person's.
+        if not streak and history.retry_at is not None and not pool.launching:
+            streak = FailureStreak(_ENDED, [], "")
+        elif streak and (streak.bundle != pool.bundle or (worked if streak.in_runner else booted)):
+            is_halted = (streak.suspends_launches or streak.bundle == _ENDED) and not pool.launching
             streak = replace(streak, bundle=_ENDED) if is_halted else None
         action, streak, histories[pool.name] = _judge(pool, streak, history, failed[pool.name], world.now)
         actions += [action] if action else []
@@ -51,7 +56,9 @@ def why_stopped(pool: Pool, history: PoolHistory, now: float) -> str | None:
 
 def _unlaunched_since(pool: Pool, history: PoolHistory, now: float) -> float | None:
     # While on-demand workers stand in for `min`, the spot group goes on asking for as many.
-    if len(pool.workers) >= pool.desired - min(pool.min, pool.fallback_desired or 0):
+    markets = pool.markets
+    covered = min(pool.min, markets.on_demand.desired) if markets and not markets.is_spot_paused else 0
+    if len(pool.workers) >= pool.desired - covered:
         return None
     since = history.unlaunched_since
     is_new = since is None or any(worker.launched > since for worker in pool.workers)

@@ -8,8 +8,9 @@ from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.backoff import judge_launches
 from provisioner.reconciler.failures import failed_workers, silences, why_it_left
 from provisioner.reconciler.faults import with_faults
-from provisioner.reconciler.model import Action, Pool, World
+from provisioner.reconciler.model import Action, Pool, Verb, World
 from provisioner.reconciler.scaling import scale
+from provisioner.reconciler.staleness import why_stale
 
 # Auto Scaling lets a hook wait two hours from its last heartbeat.
 _HEARTBEAT_AFTER_SECONDS = 3600
@@ -25,35 +26,53 @@ def decide(world: World) -> tuple[list[Action], Ledger]:
     halts, resumes, ledger = judge_launches(world, failed)
     scaling, ledger = scale(replace(world, ledger=ledger), {id for each in failed.values() for id in each})
     ledger = with_faults(ledger, world)
-    upkeep = [action for pool in world.pools for action in _upkeep(pool, failed[pool.name], world.now)]
+    releases = [action for pool in world.pools for action in _releases(pool)]
+    warm = [
+        action
+        for pool in world.pools
+        for worker in pool.warm
+        if (action := _warm_upkeep(worker, pool, ledger, failed[pool.name].get(worker.id), world.now))
+    ]
+    upkeep = [action for pool in world.pools for action in _upkeep(pool, failed[pool.name])]
     ready = sorted(worker.id for pool in world.pools for worker in pool.workers if worker.boot == "ready")
-    # Launches stop, and groups shrink, before the failed workers go: or their replacements would start first.
-    # For the same reason launches resume only once a group has the size for a trial.
-    return [*expiries, *halts, *_reruns(world), *scaling, *resumes, *upkeep], replace(ledger, ready=ready)
+    # Workers go into service before a group shrinks, since only there are they protected. Outdated warm workers go
+    # before it grows, or it would start them. Launches stop, and groups shrink, before the failed workers go: or their
+    # replacements would start first. For the same reason launches resume only once a group has the size for a trial.
+    actions = [*expiries, *releases, *halts, *warm, *_reruns(world), *scaling, *resumes, *upkeep]
+    return actions, replace(ledger, ready=ready)
 
 
-def _upkeep(pool: Pool, failed: dict[str, str], now: float) -> Iterator[Action]:
+def _releases(pool: Pool) -> Iterator[Action]:
+    # The hook is for the warm pool's sake, but holds every launch.
+    for worker in pool.workers:
+        if worker.held_by_hook:
+            yield Action("release", pool.name, worker.id, "it goes into service")
+    # AWS checks no instance's health until its hook has ended.
+    for id in pool.gone_in_hook:
+        yield Action("abandon", pool.name, id, "it has been terminated")
+
+
+def _upkeep(pool: Pool, failed: dict[str, str]) -> Iterator[Action]:
     if pool.is_suspended_by_aws:
         yield Action("reinstate", pool.name, pool.name, "AWS has suspended its group")
     for worker in pool.workers:
-        # The hook is for the warm pool's sake, but holds every launch.
-        if worker.held_by_hook:
-            yield Action("release", pool.name, worker.id, "it goes into service")
         if worker.id in failed:
             yield Action("replace", pool.name, worker.id, failed[worker.id], leaves_note=True)
         # The planner ends those of a pool with a job queue. A job can fill any disk, so these suspend no launches.
         elif worker.has_left and not (pool.labels or worker.is_held):
             yield Action("replace", pool.name, worker.id, why_it_left(worker), leaves_note=True)
-    for worker in pool.warm:
-        if action := _warm_upkeep(worker, pool, failed.get(worker.id), now):
-            yield action
 
 
-def _warm_upkeep(worker: Worker, pool: Pool, failure: str | None, now: float) -> Action | None:
+def _warm_upkeep(
+    worker: Worker, pool: Pool, ledger: Ledger, failure: str | None, now: float
+) -> Action | None:
+    verb: Verb = "abandon" if worker.held_by_hook else "discard"
     if failure:
-        return Action("discard", pool.name, worker.id, failure, leaves_note=True)
-    if worker.bundle != pool.bundle or worker.labels not in (None, pool.labels):
-        return Action("discard", pool.name, worker.id, "its pool has changed")
+        return Action(verb, pool.name, worker.id, failure, leaves_note=True)
+    if why := why_stale(worker, pool, ledger.history(pool.name)):
+        return Action(verb, pool.name, worker.id, why)
+    if worker.job == "done":
+        return Action(verb, pool.name, worker.id, "it gave up while the reconciler was down")
     if worker.is_stopped and worker.boot != "ready":
         # A warm pool that is added to a group starts to fill before its hook is there. Reports also expire.
         return Action("discard", pool.name, worker.id, "it is stopped, and no report says that it was ready")

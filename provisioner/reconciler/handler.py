@@ -19,6 +19,7 @@ from provisioner.ci.github import webhook
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.queue import JobQueue
+from provisioner.reconciler.metrics import heartbeat_record
 from provisioner.reconciler.monitor import Monitor
 from provisioner.reconciler.runner_cache import copy_new_releases
 from provisioner.reconciler.service import PASS_SECONDS, serve
@@ -59,6 +60,8 @@ def handle(event: dict[str, Any], context: Any) -> dict[str, Any]:
     ):
         for action in outcome.actions:
             print(action, flush=True)
+        if outcome.is_heartbeat:
+            print(heartbeat_record(os.environ["FLEET_BUCKET"], time.time()), flush=True)
         count += len(outcome.actions)
         errors |= dict.fromkeys(outcome.errors)
     if time_left and not for_events and not is_sandbox:

@@ -1,15 +1,17 @@
 """Chooses between spot and on demand: among pools by their price, and within a pool that prefers spot. Pure."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from provisioner.contract.ledger import PoolHistory
-from provisioner.reconciler.model import Pool
+from provisioner.reconciler.model import Action, Markets, Pool
 
 # Spot prices move by zone and hour, and a ranking needs only their usual order: below on demand.
 _SPOT_PRICE_SHARE = 0.5
 # A group tries each of its zones and types well within the first. After the second, spot gets another chance.
 _DROUGHT_AFTER_SECONDS = 45
 _ON_DEMAND_SECONDS = 10 * 60
+_MOST_DOUBLINGS = 4
 
 
 def expected_hourly(pool: Pool, history: PoolHistory, now: float) -> float:
@@ -20,13 +22,46 @@ def expected_hourly(pool: Pool, history: PoolHistory, now: float) -> float:
 
 def watch_spot(pool: Pool, history: PoolHistory, now: float) -> PoolHistory:
     """Notices that a pool which prefers spot gets none."""
-    if pool.fallback_desired is None:
-        return replace(history, spot_short_since=None, on_demand_until=0)
+    if not (markets := pool.markets):
+        return replace(history, spot_short_since=None, on_demand_until=0, droughts=0, pauses_spot=False)
     launches, since = [w.launched for w in pool.workers if not w.is_fallback], history.spot_short_since
-    if not pool.launching or len(launches) >= pool.desired - pool.fallback_desired:
+    if any(launched > history.on_demand_until for launched in launches):
+        history = replace(history, droughts=0)
+    if not pool.launching or markets.is_spot_paused or len(launches) >= markets.spot.desired:
         return replace(history, spot_short_since=None)
     if since is None or any(launched > since for launched in launches):
         return replace(history, spot_short_since=now)
     if now - since < _DROUGHT_AFTER_SECONDS:
         return history
-    return replace(history, spot_short_since=None, on_demand_until=now + _ON_DEMAND_SECONDS)
+    # Where idle workers have to make room before spot can be tried, each try costs their boots.
+    doublings = min(history.droughts, _MOST_DOUBLINGS) if pool.min > markets.headroom else 0
+    until = now + _ON_DEMAND_SECONDS * 2**doublings
+    return replace(history, spot_short_since=None, on_demand_until=until, droughts=history.droughts + 1)
+
+
+def needs_spot_paused(pool: Pool, markets: Markets, on_demand: int) -> bool:
+    """A group refuses a size below its `min`, and AWS would launch those on top of the on-demand workers."""
+    return markets.headroom < pool.max and max(on_demand, markets.on_demand.reach) > markets.headroom
+
+
+def share_out(pool: Pool, markets: Markets, size: int, on_demand: int, why: str) -> Iterator[Action]:
+    """Moves the two groups towards these sizes.
+
+    Each grows only into room that the other has been seen to leave. So no failed call, no pass that is cut short
+    and no late launch takes the pool above its `max`.
+    """
+    name, is_paused = pool.name, markets.is_spot_paused
+    if pool.launching and needs_spot_paused(pool, markets, on_demand):
+        if not is_paused:
+            yield Action("pause-spot", name, name, "on-demand workers stand in for its min")
+    elif is_paused and markets.spot.reach + markets.on_demand.reach <= pool.max:
+        yield Action("resume-spot", name, name, "there is room for its min")
+        is_paused = False
+    spot_room = max(markets.spot.desired, pool.max - markets.on_demand.reach)
+    if (spot := max(pool.min, min(size - on_demand, spot_room))) != markets.spot.desired:
+        yield Action("resize", name, name, why, size=spot)
+    room = (
+        pool.max - markets.spot.members if is_paused else min(pool.max - markets.spot.reach, markets.headroom)
+    )
+    if (on_demand := min(on_demand, max(markets.on_demand.desired, room))) != markets.on_demand.desired:
+        yield Action("resize", name, f"{name} on demand", why, size=on_demand, is_fallback=True)

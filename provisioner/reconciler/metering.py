@@ -27,7 +27,7 @@ from provisioner.cost.prices import PUBLIC_ADDRESS_PER_HOUR
 from provisioner.reconciler.machine_prices import disk_key, price_key
 from provisioner.reconciler.model import Action, Pool, World
 
-_TERMINATING = ("expire", "replace", "end", "discard")
+_TERMINATING = ("expire", "replace", "end", "discard", "abandon")
 # What one pass saw is taken to have held for no longer than this.
 _SAMPLE_SECONDS = 120
 # A machine that is gone is kept this long: EC2 can leave it out of one list, and its job's times can come late.

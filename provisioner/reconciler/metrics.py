@@ -4,6 +4,7 @@ CloudWatch bills a metric for each hour in which it gets a value. So a pool's me
 not zero, and a pool at rest costs nothing.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,6 +23,21 @@ _VALUES_A_DATUM = 150
 def pass_metric(*, has_failed: bool) -> Datum:
     """Every full pass sends it, so its absence shows a reconciler that has fallen silent."""
     return _datum("FailedPass", has_failed)
+
+
+def heartbeat_record(bucket: str, now: float) -> str:
+    """A line for the function's log, from which CloudWatch makes the metric in infra/modules/pool/unattended.tf.
+
+    Every fleet with a job queue has it, `alerts` or not. The bucket's name is this fleet's alone.
+    """
+    metric = {"Namespace": "Fleet", "Dimensions": [["Bucket"]], "Metrics": [{"Name": "Heartbeat"}]}
+    return json.dumps(
+        {
+            "_aws": {"Timestamp": int(now * 1000), "CloudWatchMetrics": [metric]},
+            "Bucket": bucket,
+            "Heartbeat": 1,
+        }
+    )
 
 
 def state_metrics(world: World) -> Iterator[Datum]:

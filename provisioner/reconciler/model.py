@@ -14,6 +14,27 @@ IDLE_SECONDS = 10 * 60
 
 
 @dataclass(frozen=True)
+class Market:
+    """One of the two groups of a pool that prefers spot."""
+
+    desired: int
+    members: int  # also those that EC2 does not list yet
+
+    @property
+    def reach(self) -> int:
+        """How many instances it can come to have with no further word."""
+        return max(self.desired, self.members)
+
+
+@dataclass(frozen=True)
+class Markets:
+    spot: Market
+    on_demand: Market
+    headroom: int  # how many on-demand workers fit beside the spot ones that AWS launches for `min`
+    is_spot_paused: bool = False
+
+
+@dataclass(frozen=True)
 class Pool:
     name: str
     min: int
@@ -26,13 +47,14 @@ class Pool:
     labels: frozenset[str] = frozenset()  # in lower case; none unless it takes jobs from a queue
     hourly: float = 0  # on demand
     spot_share: float = 0
-    fallback_desired: int | None = None  # with `spot: prefer`, how much of `desired` is on demand
+    markets: Markets | None = None  # with `spot: prefer`
     spare: int = 0
     idle_seconds: float = IDLE_SECONDS
     job_seconds: float = math.inf
     is_baked: bool = False
     is_suspended_by_aws: bool = False
     warm: Sequence[Worker] = ()  # not among `workers`
+    gone_in_hook: Sequence[str] = ()  # terminated instances, for which its boot hook still waits
 
 
 @dataclass(frozen=True)
@@ -48,6 +70,13 @@ class World:
     limits: Limits = field(default_factory=Limits)
     interrupted: Collection[str] = ()  # workers that AWS has taken back since the last pass
     instances: Mapping[str, Instance] = field(default_factory=dict)  # those in `alive`, for the usage records
+    # Whether idle workers still have their registrations. It is asked seldom, unless a job passes one over.
+    registered: Mapping[str, bool] = field(default_factory=dict)
+
+    @property
+    def can_ask(self) -> bool:
+        """Whether the CI system takes calls."""
+        return self.demand is not None and not self.demand.is_paused
 
 
 Verb = Literal[
@@ -55,11 +84,14 @@ Verb = Literal[
     "replace",  # terminate a failed worker
     "end",  # terminate a worker that has no job, or whose job is past its limit
     "discard",  # terminate a worker in the warm pool
+    "abandon",  # the same, for one that the boot hook holds
     "halt",  # suspend a pool's launches
     "resume",
     "reinstate",  # lift a suspension that AWS has made
+    "pause-spot",  # suspend the launches of a pool's spot group alone
+    "resume-spot",
     "resize",
-    "drain",
+    "drain",  # remove a worker's registration, and then ask it to leave
     "configure",  # register a worker and send it its order, unless it has one
     "renew",  # the same, in place of the order that it has
     "deregister",
@@ -80,6 +112,7 @@ class Action:
     size: int | None = None
     scope: str | None = None
     is_fallback: bool = False  # it resizes the pool's on-demand group
+    unless_ordered: bool = False  # if the worker has an order that the ledger has lost, it is drained instead
     leaves_note: bool = False  # `why` and the worker's console output are kept for `fleet logs`
 
     def __str__(self) -> str:

@@ -12,7 +12,8 @@ from provisioner.aws.observer import FULL, Rechecks, observe_warm_workers, obser
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import tags
 from provisioner.contract.ledger import Ledger
-from provisioner.reconciler.model import IDLE_SECONDS, Pool, World
+from provisioner.reconciler.model import IDLE_SECONDS, Market, Markets, Pool, World
+from provisioner.reconciler.runners import is_passed_over
 from provisioner.reconciler.scaling import has_left_registration
 
 _SWEEP_SECONDS = 10 * 60
@@ -23,10 +24,16 @@ def read_world(
 ) -> World:
     instances = inventory.instances(cloud.ec2, cloud.fleet)
     workers = observe_workers(cloud, groups, instances, ledger, rechecks=rechecks, now=now)
-    pools = [
-        _pool(name, group, workers[name], observe_warm_workers(cloud, group, instances, rechecks))
-        for name, group in groups.items()
-    ]
+    pools = []
+    for name, listed in groups.items():
+        group = inventory.with_spot_pause(listed) if ledger.history(name).pauses_spot else listed
+        states = inventory.warm_states(cloud.autoscaling, group)
+        pool = _pool(
+            name, group, workers[name], observe_warm_workers(cloud, group, instances, rechecks, states)
+        )
+        held = [*group.held_by_hook, *(id for id, state in states.items() if state.endswith(":Wait"))]
+        unlisted = [id for id in held if id not in instances and rechecks is FULL]
+        pools.append(replace(pool, gone_in_hook=sorted(inventory.terminated(cloud.ec2, unlisted))))
     expiries = {id: instance.expires.timestamp() for id, instance in instances.items() if instance.expires}
     members = {worker.id for pool in pools for worker in pool.workers}
     known = ledger.runners | ledger.supplement.booting_runners
@@ -49,7 +56,7 @@ def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Wor
         labels=frozenset(label.lower() for label in group.labels),
         hourly=float(group.tags.get(tags.HOURLY, "inf")),
         spot_share=group.spot_share,
-        fallback_desired=group.fallback.desired if group.fallback else None,
+        markets=_markets(group),
         spare=int(group.tags.get(tags.SPARE, 0)),
         idle_seconds=float(group.tags.get(tags.IDLE_SECONDS, IDLE_SECONDS)),
         job_seconds=float(group.tags.get(tags.JOB_SECONDS, "inf")),
@@ -59,11 +66,38 @@ def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Wor
     )
 
 
+def _markets(group: Group) -> Markets | None:
+    if not (group.spot and group.fallback):
+        return None
+    spot, on_demand = (Market(each.desired, len(each.instances)) for each in (group.spot, group.fallback))
+    return Markets(spot, on_demand, group.headroom, group.launching and not group.spot.launching)
+
+
 def with_demand(world: World, queue: JobQueue, *, poll: bool = True) -> World:
     """Adds the queued jobs. Read after the workers, a job that starts in between is not paid for twice."""
-    is_sweep_due = world.now - world.ledger.swept > _SWEEP_SECONDS or has_left_registration(world)
+    is_sweep = world.now - world.ledger.swept > _SWEEP_SECONDS
+    is_sweep_due = is_sweep or has_left_registration(world)
     demand = queue.demand(world.now, with_registrations=poll and is_sweep_due, poll=poll)
-    return replace(world, demand=demand, limits=queue.limits)
+    world = replace(world, demand=demand, limits=queue.limits)
+    return replace(world, registered=_registered(world, queue, is_sweep)) if poll and world.can_ask else world
+
+
+def _registered(world: World, queue: JobQueue, is_sweep: bool) -> dict[str, bool]:
+    """A cancellation can remove a runner's registration, and the runner then listens on for nothing."""
+    running = {*world.demand.running, *world.demand.finished} if world.demand else ()
+    idle = [
+        (worker, runner.scope)
+        for pool in world.pools
+        for worker in pool.workers
+        if worker.job == "idle"
+        and worker.id not in running
+        and (runner := world.ledger.runner(worker.id))
+        and not runner.leaving
+    ]
+    # A spare one is passed over by no job for long, since its successor takes that.
+    doubted = {scope for worker, scope in idle if is_sweep or is_passed_over(worker, world)}
+    answers = {w.id: queue.is_registered(scope, w.id) for w, scope in idle if scope and scope in doubted}
+    return {id: answer for id, answer in answers.items() if answer is not None}
 
 
 def with_finished_read(world: World, cloud: Cloud, groups: Mapping[str, Group]) -> World:

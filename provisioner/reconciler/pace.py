@@ -8,6 +8,7 @@ from provisioner.reconciler.model import Action, Pool, World
 _AT_ONCE, _SOON, _IN_A_WHILE = 0.5, 2.0, 5.0
 # After this long, what has not come will not come sooner for being watched.
 _WATCH_SECONDS = 90
+_FOLLOWED_AT_ONCE = ("resize", "end", "replace", "drain", "pause-spot", "resume-spot")
 
 
 def next_pass_in(world: World, actions: Sequence[Action], ledger: Ledger) -> float | None:
@@ -16,7 +17,9 @@ def next_pass_in(world: World, actions: Sequence[Action], ledger: Ledger) -> flo
         return None
     delays = [delay for pool in world.pools if pool.labels for delay in _delays(pool, world, ledger)]
     # New instances are to be registered as soon as they have an id.
-    if any(action.verb in ("resize", "end", "replace") for action in actions):
+    if any(action.verb in _FOLLOWED_AT_ONCE for action in actions):
+        delays.append(_AT_ONCE)
+    if any(each.judged == world.now for each in ledger.supplement.parallelism.values()):
         delays.append(_AT_ONCE)
     return min(delays, default=None)
 
@@ -32,7 +35,7 @@ def _delays(pool: Pool, world: World, ledger: Ledger) -> Iterator[float]:
         if now - ledger.supplement.due_since.get(worker.id, 0) < _WATCH_SECONDS:
             yield _SOON
         # It is yet to be registered: the allowance of writes has run out, or its boot is not near its end.
-        if runner and runner.wanted and runner.configured is None:
+        if runner and runner.wanted and runner.configured is None and world.can_ask:
             yield _SOON
         elif has_waiting_jobs and not runner and worker.boot != "ready" and worker.bundle == pool.bundle:
             yield _SOON if pool.is_baked else _IN_A_WHILE

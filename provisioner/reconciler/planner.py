@@ -8,15 +8,17 @@ from typing import Any
 from provisioner.aws.lifecycle import WAKING, Worker, retirement
 from provisioner.contract.ledger import Runner
 from provisioner.reconciler.failures import slow_boots, why_it_left
-from provisioner.reconciler.markets import expected_hourly, watch_spot
+from provisioner.reconciler.markets import expected_hourly, needs_spot_paused, share_out, watch_spot
 from provisioner.reconciler.model import Action, Pool, World
-from provisioner.reconciler.runners import Progress, follow, why_overdue
+from provisioner.reconciler.runners import Progress, follow, is_passed_over, job_limit_of, why_overdue
+from provisioner.reconciler.staleness import why_stale
 
 # A runner that leaves a job for it in the queue this long is taken to be broken.
 PICKUP_TIMEOUT = 15 * 60
 _RESEND_SECONDS = 50
 # A registration that is not used lapses, by some reports within minutes.
 _RENEW_SECONDS = 10 * 60
+_DEAF = "it does not take the job that waits for it"
 _LAST_STEP = "selftest"
 # A pool that has waited for a launch is tried last after the first time, and given another chance after the second.
 _STARVED_AFTER_SECONDS = 3 * 60
@@ -37,10 +39,13 @@ class PoolPlanner:
         self.progress: dict[str, Progress] = {}
         self.runners: dict[str, Runner] = {}  # the ledger's next entries
         self.ordered: dict[str, float] = {}  # likewise
+        self.drained: dict[str, float] = {}  # likewise
+        self.job_limits: dict[str, float] = {}  # likewise
         self.free: dict[str, list[str]] = defaultdict(list)  # workers without a job, by scope; the best last
         self.wanted: dict[str, str] = {}  # worker to the scope of the job that counts on it
         self.launches = self.queued = 0
         self.is_blocked = False  # a job that it could take has no worker anywhere
+        self.is_overstocked = False  # it has workers for jobs that have turned out to wait for each other
         self.short_since = self._short_since(world.ledger.short_since.get(pool.name))
         self._retiring: dict[str, str] = {}  # worker to the reason
         self._overdue: set[str] = set()  # those of them that end whatever they report
@@ -72,29 +77,37 @@ class PoolPlanner:
         """Drains the free workers that should get no job. Call it before matching."""
         listening_seconds = self._world.limits.listening_seconds
         for scope, id, runner in self._free_runners():
-            if self._is_mislabelled(self.members[id]):
-                self._drain(scope, id, "its pool's labels have changed")
+            if why := why_stale(self.members[id], self.pool, self.history):
+                self._drain(scope, id, why)
+            elif self.job_limits.get(id) not in (None, job_limit_of(self.pool)):
+                self._drain(scope, id, "its pool's job_timeout has changed")
+            elif self._world.registered.get(id) is False:
+                self._drain(scope, id, "its runner has lost its registration")
             elif self._staying > self.pool.max:
                 self._drain(scope, id, "its pool is over its max")
             elif self._age(runner) > listening_seconds:
                 self._drain(scope, id, f"it has listened for {listening_seconds / 3600:.0f} hours")
             elif runner.wanted and min(self._age(runner), self._now - runner.since) > PICKUP_TIMEOUT:
-                self._drain(scope, id, "it does not take the job that waits for it")
+                self._drain(scope, id, _DEAF)
+
+    def is_passed_over(self, id: str) -> bool:
+        """Whether a job has left the worker waiting, though its runner has just been found registered."""
+        return id in self._world.registered and is_passed_over(self.members[id], self._world)
+
+    def replace_deaf(self, id: str) -> None:
+        """Drains a worker that a job counts on. The next pass finds the job another."""
+        del self.wanted[id]
+        self._retire(id, _DEAF)
 
     def drain_unneeded(self) -> None:
         """Drains the idle workers that no queued job needs, and launches the spare ones. Call it after matching."""
         for id, runner in self.runners.items():
             if runner.wanted != (id in self.wanted):
                 self._update(id, wanted=not runner.wanted, since=self._now)
-        surplus = sum(map(len, self.free.values())) - self.pool.spare
-        for scope, id, runner in self._free_runners():
-            is_idle = self._now - runner.since >= self.pool.idle_seconds
-            if self.is_blocked:
-                self._drain(scope, id, "another repository's job needs its place")
-            elif is_idle and surplus > 0 and self._staying > self.pool.min:
-                self._drain(scope, id, f"it has been idle for {self.pool.idle_seconds / 60:g} minutes")
-                surplus -= 1
-        self.launches += max(0, min(-surplus, self._limit - self.size))
+        if self._world.can_ask:
+            self._make_room_for_spot()
+            self._drain_surplus()
+        self.launches += max(0, min(-self._surplus, self._limit - self.size))
 
     def unconfigured(self, only_scope: str | None) -> Iterator[tuple[str, str]]:
         """The workers that need an order, with their scopes."""
@@ -114,6 +127,7 @@ class PoolPlanner:
         is_renewal = self._is_lapsing(self.members[id], runner)
         if runner.configured is None or is_renewal:
             self._update(id, scope=scope, configured=self._now)
+            self.job_limits[id] = job_limit_of(self.pool)
         self.ordered[id] = self._now
         return Action(
             "renew" if is_renewal else "configure", self.pool.name, id, f"as a runner of {scope}", scope=scope
@@ -123,21 +137,58 @@ class PoolPlanner:
         # Workers are protected from scale-in, so a smaller size ends none of them.
         pool, size = self.pool, max(self.pool.min, min(self.pool.max, self.size))
         why = f"{self.queued} queued, {sum(runner.state == 'busy' for runner in self.runners.values())} busy"
-        on_demand = 0 if pool.fallback_desired is None else self._on_demand(size)
-        # Its group refuses a size below `min`, and so goes on asking for spot.
-        if (own := max(pool.min, size - on_demand)) != pool.desired - (pool.fallback_desired or 0):
-            yield Action("resize", pool.name, pool.name, why, size=own)
-        if pool.fallback_desired not in (None, on_demand):
-            yield Action("resize", pool.name, f"{pool.name} on demand", why, size=on_demand, is_fallback=True)
+        if markets := pool.markets:
+            on_demand = self._on_demand(size)
+            if pool.launching:
+                is_paused = markets.is_spot_paused or needs_spot_paused(pool, markets, on_demand)
+                self.history = replace(self.history, pauses_spot=is_paused)
+            if not (self._is_exposed and size < pool.desired):
+                yield from share_out(pool, markets, size, on_demand, why)
+        elif size > pool.desired or (size < pool.desired and not self._is_exposed):
+            yield Action("resize", pool.name, pool.name, why, size=size)
 
-    def retirements(self) -> Iterator[Action]:
-        """Terminates the workers that are sure to have no job, and drains the others that are to go."""
-        steps = [(self._next_step(id), id, why) for id, why in self._retiring.items()]
-        for step, id, why in steps:
-            if step == "terminate":
+    def terminations(self) -> Iterator[Action]:
+        """Of the workers that are to go, and are sure to have no job."""
+        # A group that could not shrink would replace them.
+        for id, why in () if self._is_exposed else self._retiring.items():
+            if self._next_step(id) == "terminate":
                 is_fault = id in self._overdue or self.members[id].has_left
-                yield Action("end", self.pool.name, id, why, leaves_note=is_fault)
-        yield from (Action("drain", self.pool.name, id, why) for step, id, why in steps if step == "drain")
+                is_unused = id not in self._overdue and self.members[id].job != "done"
+                yield Action("end", self.pool.name, id, why, unless_ordered=is_unused, leaves_note=is_fault)
+
+    def undrained(self) -> list[str]:
+        """The others that are to go, unless they have just been told."""
+        due = (id for id in self._retiring if self._now - self.drained.get(id, 0) > _RESEND_SECONDS)
+        return [id for id in due if self._next_step(id) == "drain"]
+
+    def drain(self, id: str) -> Action:
+        self.drained[id] = self._now
+        return Action("drain", self.pool.name, id, self._retiring[id], scope=self.runners[id].scope)
+
+    def _drain_surplus(self) -> None:
+        def is_spare_no_more() -> bool:
+            return self._surplus > 0 and self._staying > self.pool.min
+
+        why = "the job that it was launched for waits for others of its run"
+        for id in list(self.free[BOOTING]) if self.is_overstocked else ():
+            if is_spare_no_more() and self.members[id].bundle == self.pool.bundle:
+                self._drain(BOOTING, id, why)
+        for scope, id, runner in self._free_runners():
+            if self.is_blocked:
+                self._drain(scope, id, "another repository's job needs its place")
+            elif self.is_overstocked and is_spare_no_more():
+                self._drain(scope, id, why)
+            elif self._now - runner.since >= self.pool.idle_seconds and is_spare_no_more():
+                self._drain(scope, id, f"it has been idle for {self.pool.idle_seconds / 60:g} minutes")
+
+    def _make_room_for_spot(self) -> None:
+        markets = self.pool.markets
+        if not (markets and markets.is_spot_paused and self._can_use_spot):
+            return
+        staying = sum(w.is_fallback and id not in self._retiring for id, w in self.members.items())
+        free = [(scope, id) for scope, id, _ in self._free_runners() if self.members[id].is_fallback]
+        for scope, id in free[: max(0, staying - markets.headroom)]:
+            self._drain(scope, id, "spot is tried again")
 
     def _room_for_trial(self) -> int:
         """After a suspension, one new worker has to show that the pool works again."""
@@ -155,8 +206,32 @@ class PoolPlanner:
             for id, w in self.members.items()
             if id not in self._retiring or self._next_step(id) != "terminate"
         ]
-        missing = max(0, size - len(staying)) if self._now < self.history.on_demand_until else 0
-        return min(self.pool.max, sum(worker.is_fallback for worker in staying) + missing)
+        # After one, they are launched for jobs and no longer for `min`, so that they dwindle until spot has room.
+        is_drought = self._now < self.history.on_demand_until
+        wanted = size if is_drought else 0 if self._can_use_spot else min(size, self.size)
+        return min(self.pool.max, sum(w.is_fallback for w in staying) + max(0, wanted - len(staying)))
+
+    @property
+    def _can_use_spot(self) -> bool:
+        """Whether no drought is on, and the on-demand workers that jobs need leave room for `min` on spot."""
+        if not (markets := self.pool.markets) or self._now < self.history.on_demand_until:
+            return False
+        needed = [*self.wanted, *(id for id, runner in self.runners.items() if runner.state == "busy")]
+        return (
+            not markets.is_spot_paused
+            or sum(self.members[id].is_fallback for id in needed) <= markets.headroom
+        )
+
+    @property
+    def _is_exposed(self) -> bool:
+        """Whether a smaller size could end a job: scale-in protection starts only in service."""
+        return any(
+            self.members[id].is_entering
+            and self.members[id].job
+            and runner.configured
+            and runner.state != "done"
+            for id, runner in self.runners.items()
+        )
 
     def _needs_order(self, worker: Worker, runner: Runner | None) -> bool:
         if runner is None:
@@ -174,10 +249,6 @@ class PoolPlanner:
     def _is_lapsing(self, worker: Worker, runner: Runner) -> bool:
         return worker.boot != "ready" and not worker.is_remembered and self._age(runner) > _RENEW_SECONDS
 
-    def _is_mislabelled(self, worker: Worker) -> bool:
-        """New labels promise what an older worker may not have, and a runner keeps those that it registered with."""
-        return worker.labels not in (None, self.pool.labels)
-
     def _next_step(self, id: str) -> str:
         if id in self._overdue or id not in self.runners:
             return "terminate"
@@ -192,21 +263,26 @@ class PoolPlanner:
 
     def _classify(self, worker: Worker) -> None:
         id, supplement = worker.id, self._world.ledger.supplement
-        if not (progress := follow(worker, self._world)):
-            if self._is_mislabelled(worker) and worker.boot == "booting" and not worker.is_remembered:
-                self._retiring[id] = "its pool's labels have changed"
+        if not (progress := follow(worker, self.pool, self._world)):
+            why = why_stale(worker, self.pool, self.history)
+            if why and worker.boot in ("booting", WAKING) and not worker.is_remembered:
+                self._retiring[id] = why
             elif (worker.boot != "ready" or worker.bundle == self.pool.bundle) and id not in self._slow:
                 self.free[BOOTING].append(id)
             return
         self.progress[id], self.runners[id] = progress, progress.runner
         runner = progress.runner
+        if progress.job_limit is not None:
+            self.job_limits[id] = progress.job_limit
+        if id in supplement.drained:
+            self.drained[id] = supplement.drained[id]
         if runner.state == "waiting" and id in supplement.ordered:
             # One that was registered while it booted has only now begun to look for its order.
             has_just_asked = worker.job and id in supplement.booting_runners and supplement.ordered[id]
             self.ordered[id] = self._now if has_just_asked else supplement.ordered[id]
         if runner.state == "done":
             self._retiring[id] = why_it_left(worker) if worker.has_left else "it is done"
-        elif why := why_overdue(worker, progress, self.pool, self._world):
+        elif why := why_overdue(worker, progress, self._world):
             self._retiring[id] = why
             self._overdue.add(id)
         elif runner.leaving:
@@ -223,7 +299,11 @@ class PoolPlanner:
 
     def _drain(self, scope: str, id: str, why: str) -> None:
         self.free[scope].remove(id)
-        self._update(id, leaving=True)
+        self._retire(id, why)
+
+    def _retire(self, id: str, why: str) -> None:
+        if id in self.runners:
+            self._update(id, leaving=True)
         self._retiring[id] = why
         self._terminated += self._next_step(id) == "terminate"
 
@@ -234,6 +314,10 @@ class PoolPlanner:
             if scope != BOOTING
             for id in ids
         ]
+
+    @property
+    def _surplus(self) -> int:
+        return sum(map(len, self.free.values())) - self.pool.spare
 
     @property
     def _staying(self) -> int:

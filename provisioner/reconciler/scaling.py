@@ -21,25 +21,27 @@ def scale(world: World, failed: Collection[str]) -> tuple[list[Action], Ledger]:
     writes: list[Action] = []
     # While the queue does not answer, every size stays, and a worker that is done is replaced.
     if demand:
-        for planner in planners:
+        for planner in planners if world.can_ask else ():
             planner.drain_unfit()
         refusals = RefusalCounter(world)
-        unmatched = match(demand, planners, refusals)
+        unmatched, parallelism = match(world, demand, planners, refusals)
         for planner in planners:
             planner.drain_unneeded()
             resizes += planner.resize()
-        writes, ledger = _registrations(world, demand, planners)
+        if world.can_ask:
+            writes, ledger = _writes(world, demand, planners)
         ledger = ledger.supplemented(
             refusals=refusals.remembered(),
+            parallelism=parallelism,
             unmatched=unmatched,
             unserved=refusals.unserved[:LISTED_JOBS],
             notices=list(demand.notices),
         )
     else:
         ledger = ledger.supplemented(unmatched=[], unserved=[], notices=[])
-    retirements = [action for planner in planners for action in planner.retirements()]
+    terminations = [action for planner in planners for action in planner.terminations()]
     queued = {planner.pool.name: planner.queued for planner in planners} if demand else {}
-    return [*resizes, *retirements, *writes], _remember(replace(ledger, queued=queued), planners)
+    return [*resizes, *terminations, *writes], _remember(replace(ledger, queued=queued), planners)
 
 
 def has_left_registration(world: World) -> bool:
@@ -69,15 +71,16 @@ def _remember(ledger: Ledger, planners: Sequence[PoolPlanner]) -> Ledger:
         pools=ledger.supplement.pools | {planner.pool.name: planner.history for planner in planners},
         booting_runners=booting,
         ordered={id: sent for planner in planners for id, sent in planner.ordered.items()},
+        drained={id: sent for planner in planners for id, sent in planner.drained.items()},
+        job_limits={id: limit for planner in planners for id, limit in planner.job_limits.items()},
+        idle_since={id: each.idle_since for id, each in progress.items() if each.idle_since},
         busy_since={id: each.busy_since for id, each in progress.items() if each.busy_since},
         due_since={id: each.due_since for id, each in progress.items() if each.due_since},
     )
 
 
-def _registrations(
-    world: World, demand: Demand, planners: Sequence[PoolPlanner]
-) -> tuple[list[Action], Ledger]:
-    """Registers workers and removes left-over registrations, as far as the CI system's rate of writes allows."""
+def _writes(world: World, demand: Demand, planners: Sequence[PoolPlanner]) -> tuple[list[Action], Ledger]:
+    """Drains and registers workers, and removes left-over registrations, at the CI system's rate of writes."""
     limits, ledger = world.limits, world.ledger
     recent = [each for each in ledger.supplement.writes if world.now - each[0] < limits.write_window_seconds]
     left = limits.writes_a_second * limits.write_window_seconds - sum(count for _, count in recent)
@@ -86,7 +89,10 @@ def _registrations(
         (planner, id, scope) for planner in planners for id, scope in planner.unconfigured(demand.only_scope)
     ]
     due.sort(key=lambda each: _urgency(*each[:2]))
-    actions = [planner.configure(id, scope) for planner, id, scope in due[:allowed]]
+    # Neither kind may starve the other.
+    leaving = [(planner, id) for planner in planners for id in planner.undrained()]
+    actions = [planner.drain(id) for planner, id in leaving[: max(allowed // 2, allowed - len(due))]]
+    actions += [planner.configure(id, scope) for planner, id, scope in due[: allowed - len(actions)]]
     swept = 0 if has_left_registration(world) else ledger.swept
     if demand.registrations is not None:
         left_over = [

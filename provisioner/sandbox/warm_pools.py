@@ -60,7 +60,9 @@ def _begin(group: Any, member: Any, waiting: str) -> None:
 
 
 def _finish(group: Any, member: Any, result: str) -> None:
-    if result == "ABANDON":
+    if result == "ABANDON" or member.instance.state == "terminated":
+        # No longer held, and so replaced like any other.
+        member.lifecycle_state = "InService"
         group.ec2_backend.terminate_instances([member.instance_id])
         group.autoscaling_backend.notify_terminate_instances([member.instance_id])
     elif member.lifecycle_state == WAITING:
@@ -147,9 +149,12 @@ def _refusing_a_warm_instance(self: Any, original: Original, instance_id: str, s
 
 
 def _replacing_warm_instances(self: Any, original: Original, instance_ids: list[str]) -> None:
+    """AWS checks the health of no instance that a hook holds, so a terminated one keeps its place until then."""
+    held = {each.instance_id for group in self.autoscaling_groups.values() for each in _waiting(group)}
+    gone = [id for id in instance_ids if id not in held]
     for group in self.autoscaling_groups.values():
-        group.warm_states = [each for each in group.warm_states if each.instance_id not in instance_ids]
-    original(self, instance_ids)
+        group.warm_states = [each for each in group.warm_states if each.instance_id not in gone]
+    original(self, gone)
     for group in self.autoscaling_groups.values():
         _refill(group)
 

@@ -10,6 +10,9 @@ from botocore.exceptions import ClientError
 
 BUCKET = "bucket"
 DISK_GB, SPOT_HOURLY = 100, 0.31
+HOOK_SECONDS = 7200
+# As infra/modules/pool/unattended.tf has it, and what CloudWatch takes beyond that.
+ALARM_SECONDS = 15 * 60 + 3 * 60
 
 
 class NoSuchKeyError(ClientError):
@@ -79,6 +82,7 @@ class Group:
     warm_size: int = 0
     has_capacity: bool = True
     suspension: str | None = None
+    launched_bundle: str | None = None  # if its launch template is not the one that its tag names
     machines: dict = field(default_factory=dict)
     warm: dict = field(default_factory=dict)
 
@@ -118,9 +122,20 @@ class Compute:
             new_machine,
         )
         self.machines, self.interrupted, self.refuses_prices = {}, set(), False
+        self.launches_above_max, self.heartbeat = [], clock.now
+
+    def pools(self):
+        """Each pool's own group, and then its on-demand one."""
+        found = defaultdict(list)
+        for group in self.groups.values():
+            found[group.tags["fleet:pool"]].append(group)
+        return found
 
     def scale(self):
         for group in self.groups.values():
+            if self.clock.now - self.heartbeat > ALARM_SECONDS:
+                group.desired = group.min
+            self._scale_in(group)
             while self._can_launch(group) and len(group.machines) < group.desired:
                 stopped = next((m for m in group.warm.values() if m.lifecycle == "Warmed:Stopped"), None)
                 if stopped and self.clock.chance(0.1, "warm workers without capacity"):
@@ -128,11 +143,18 @@ class Compute:
                     self._launch(group, group.machines)
                 elif stopped:
                     group.machines[stopped.id], stopped.lifecycle = group.warm.pop(stopped.id), "Pending:Wait"
+                    self._note_launch(group, stopped)
                     self.clock.after(2, 8, stopped.wake)
                 else:
                     self._launch(group, group.machines)
             while self._can_launch(group) and len(group.warm) < group.warm_size:
                 self._launch(group, group.warm).lifecycle = "Warmed:Pending:Wait"
+
+    def _scale_in(self, group):
+        """Protection starts only in service."""
+        unprotected = [each for each in group.machines.values() if each.lifecycle == "Pending:Wait"]
+        for machine in unprotected[: max(0, len(group.machines) - group.desired)]:
+            self._terminate(machine)
 
     def remove(self, machine):
         for place in (self.machines, machine.group.machines, machine.group.warm):
@@ -148,8 +170,21 @@ class Compute:
         place[machine.id] = self.machines[machine.id] = machine
         self.clock.counts["launched"] += 1
         self.clock.counts["launched on demand in place of spot"] += "fleet:fallback-for" in group.tags
-        assert len(group.machines) <= group.max
+        self._note_launch(group, machine)
         return machine
+
+    def _note_launch(self, group, machine):
+        groups = self.pools()[group.tags["fleet:pool"]]
+        size = sum(len(each.machines) for each in groups)
+        if machine.id in group.machines and size > groups[0].max:
+            self.launches_above_max.append(f"{machine.id} made {groups[0].name} {size}")
+        machine.hooked = self.clock.now
+        if group.warm_size:
+            self.clock.after(HOOK_SECONDS, HOOK_SECONDS, self._time_hook_out, machine)
+
+    def _time_hook_out(self, machine):
+        if machine.lifecycle.endswith("Wait") and self.clock.now - machine.hooked >= HOOK_SECONDS - 1:
+            self._end_hook(machine, "CONTINUE")
 
     def get_paginator(self, operation):
         def paginate(AutoScalingGroupName=None, Filters=(), **_):
@@ -161,11 +196,7 @@ class Compute:
             elif operation == "describe_warm_pool":
                 found = _states(self.groups[AutoScalingGroupName].warm)
             elif Filters[0]["Name"] == "instance-id":
-                reason = {"Code": "Server.SpotInstanceTermination"}
-                found = [
-                    {"InstanceId": id, "StateReason": reason}
-                    for id in {*Filters[0]["Values"]} & self.interrupted
-                ]
+                found = [self._fate(id) for id in Filters[0]["Values"] if id not in self.machines]
             else:
                 found = [
                     self._described(machine)
@@ -175,6 +206,10 @@ class Compute:
             return SimpleNamespace(search=lambda _: found)
 
         return SimpleNamespace(paginate=paginate)
+
+    def _fate(self, id):
+        code = "Server.SpotInstanceTermination" if id in self.interrupted else "Client.UserInitiatedShutdown"
+        return {"InstanceId": id, "State": {"Name": "terminated"}, "StateReason": {"Code": code}}
 
     def _priced(self, operation, filters):
         self.clock.call(0.1)
@@ -233,17 +268,26 @@ class Compute:
     def resume_processes(self, AutoScalingGroupName, **_):
         self._group(AutoScalingGroupName).suspension = None
 
-    def complete_lifecycle_action(self, AutoScalingGroupName, InstanceId, **_):
-        self._group(AutoScalingGroupName)
-        machine = self.machines.get(InstanceId)
+    def complete_lifecycle_action(self, AutoScalingGroupName, InstanceId, LifecycleActionResult, **_):
+        group = self._group(AutoScalingGroupName)
+        machine = group.machines.get(InstanceId) or group.warm.get(InstanceId)
         if not (machine and machine.lifecycle.endswith("Wait")):
             raise refusal(
                 "ValidationError", f"No active Lifecycle Action found with instance ID {InstanceId}"
             )
-        machine.lifecycle = "InService" if machine.lifecycle == "Pending:Wait" else "Warmed:Stopped"
-        if machine.lifecycle == "Warmed:Stopped":
-            assert machine.is_ready
-            machine.is_stopped = True
+        assert machine.is_ready or (machine.lifecycle, LifecycleActionResult) != (
+            "Warmed:Pending:Wait",
+            "CONTINUE",
+        )
+        self._end_hook(machine, LifecycleActionResult)
+
+    def _end_hook(self, machine, result):
+        if result == "ABANDON" or machine.id not in self.machines:
+            self._terminate(machine)
+        elif machine.lifecycle == "Pending:Wait":
+            machine.lifecycle = "InService"
+        else:
+            machine.lifecycle, machine.is_stopped = "Warmed:Stopped", True
             machine.power_off()
 
     def terminate_instance_in_auto_scaling_group(self, InstanceId, **_):
@@ -256,10 +300,20 @@ class Compute:
     def terminate_instances(self, InstanceIds):
         self.clock.call(0.1)
         for id in {*InstanceIds} & self.machines.keys():
-            self._terminate(self.machines[id])
+            self.lose(self.machines[id])
+
+    def lose(self, machine):
+        """Ends an instance behind its group's back. AWS checks the health of none that a hook holds."""
+        if machine.lifecycle.endswith("Wait"):
+            del self.machines[machine.id]
+            machine.is_faulty = True
+            machine.power_off()
+        else:
+            self._terminate(machine)
 
     def _terminate(self, machine):
         self.clock.counts["killed builds"] += machine.is_building
+        machine.lifecycle = "Terminated"
         self.remove(machine)
 
     def record_lifecycle_action_heartbeat(self, AutoScalingGroupName, InstanceId, **_):

@@ -1,9 +1,13 @@
 """A worker in simulated time, which follows the agents' rules. Its reports lag, so one that reads idle may be busy."""
 
 import json
+import math
 from datetime import UTC, datetime
 
 from provisioner.contract.messages import JOB_STATES
+
+# How long the agent waits on a reconciler that has fallen silent, by its state.
+PATIENCE = {"waiting": 30 * 60, "idle": 2 * 3600, None: 2 * 3600}
 
 
 class Machine:
@@ -12,11 +16,13 @@ class Machine:
         self.group, self.compute, self.is_broken = group, simulation.compute, simulation.is_broken(group)
         self.id, self.lifecycle = f"i-{next(self.clock.serial):x}", "Pending"
         self.tags = {key: group.tags[key] for key in ("fleet:pool", "fleet:bundle", "fleet:labels")}
+        self.tags["fleet:bundle"] = group.launched_bundle or self.tags["fleet:bundle"]
+        self._simulation, self.is_faulty = simulation, False  # the latter: a fault of its own has been staged
         self.state = self.runner = self.job = self.fault = None
         self.is_ready = self.is_deaf = self.is_stopped = False
         # EC2's list is eventually consistent.
         self.listed = self.clock.now + 4
-        self._boots, self.job_seconds = 0, simulation.job_seconds
+        self._boots = 0
         self._start(*((30, 60) if "fleet:baked" in group.tags else (200, 500)))
         if group.is_spot and self.clock.chance(0.02, "spot losses"):
             self._later(0, 900, self.interrupt)
@@ -31,7 +37,7 @@ class Machine:
         self.clock.counts["wakes"] += 1
         self.is_stopped = False
         if self.clock.chance(0.05, "warm workers that fail to wake"):
-            self.launched = self.clock.now
+            self.launched, self.is_faulty = self.clock.now, True
         else:
             self._start(15, 30)
 
@@ -43,7 +49,7 @@ class Machine:
             self.clock.after(300, 600, self.github.end, self.job, "failure")
 
     def find_fault(self, fault):
-        self.fault = fault
+        self.fault, self.is_faulty = fault, True
         self._report_health(has_left=False)
         self._set_state("done" if self.state in ("waiting", "idle") else self.state)
 
@@ -51,6 +57,8 @@ class Machine:
         """What `fleet hold` does before it detaches the worker. The agent's own deadline is left to fail."""
         expires = datetime.fromtimestamp(self.clock.now + seconds, UTC).isoformat()
         self.tags |= {"fleet:purpose": "host", "fleet:held": self.clock.text(), "fleet:expires": expires}
+        self.is_faulty = True
+        self._simulation.invariants.note_hold()
         self.s3.put_object(Key=self._key("inbox", "drain"), Body="drain")
 
     def detach(self):
@@ -63,7 +71,13 @@ class Machine:
         if self.state == "idle" and not self.is_deaf and (job := self.github.take(self.runner)):
             self.job = job
             self._set_state("busy")
-            self._later(*self.job_seconds, self._finish)
+            self._simulation.invariants.note_job(self)
+            self._later(*self._simulation.job_seconds, self._finish)
+
+    def watch_heartbeat(self, last):
+        is_silent = self.clock.now - max(last, self.launched) > PATIENCE.get(self.state, math.inf)
+        if is_silent and not self.is_stopped:
+            self._set_state("done")
 
     def _later(self, low, high, action, *arguments):
         boot = self._boots
@@ -71,16 +85,19 @@ class Machine:
 
     def _start(self, low, high):
         self.launched, seconds = self.clock.now, self.clock.random.uniform(low, high)
-        if not self.clock.chance(0.002, "silent machines"):
+        self.boot_seconds = max(seconds, getattr(self, "boot_seconds", 0))
+        self.is_faulty = self.clock.chance(0.002, "silent machines")
+        if not self.is_faulty:
             self._later(seconds / 2, seconds / 2, self._report_boot, "booting", "system")
             self._later(seconds - 7, seconds - 7, self._report_boot, "booting", "selftest")
             self._later(seconds, seconds, self._end_boot)
 
     def _end_boot(self):
+        self.is_faulty = True
         if self.is_broken or self.clock.chance(0.01, "failed boots"):
             self._report_boot("failed", "selftest")
         elif not self.clock.chance(0.002, "hung boots"):
-            self.is_ready = True
+            self.is_ready, self.is_faulty = True, "fleet:held" in self.tags
             if not self.clock.chance(0.02, "lost reports"):
                 self._report_boot("ready", None)
             self._set_state("waiting")
@@ -119,20 +136,25 @@ class Machine:
             self._set_state("done")
         elif self.state == "waiting" and order:
             self.runner = self.github.runners.get(int(json.loads(order)["jitconfig"]))
-            assert self.runner["lapses"] > self.clock.now
-            if self.clock.chance(0.003, "broken runners"):
+            assert not self.runner or self.runner["lapses"] > self.clock.now
+            if not self.runner:
+                self._set_state("done", error="its registration has been removed")
+            elif self.clock.chance(0.003, "broken runners"):
+                self.is_faulty = True
                 self._set_state("done", error="its download is corrupt")
             else:
-                self.is_deaf = self.clock.chance(0.003, "deaf runners")
+                self.is_deaf = self.is_faulty = self.clock.chance(0.003, "deaf runners")
                 self._set_state("idle")
                 if self.clock.chance(0.002, "runners that exit"):
-                    self.is_deaf = True
+                    self.is_deaf = self.is_faulty = True
                     self._later(8, 8, lambda: self._set_state("done", error="its version is deprecated"))
                 self.look_for_job()
 
     def _finish(self):
         self.github.end(self.job, "success")
-        if not self.clock.chance(0.003, "wedged runners"):
+        if self.clock.chance(0.003, "wedged runners"):
+            self.is_faulty = True
+        else:
             self._set_state("done")
 
     def interrupt(self):

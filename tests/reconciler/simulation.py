@@ -10,16 +10,18 @@ from types import SimpleNamespace
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from provisioner.aws import control, events, observer, usage_records
+from provisioner.aws import control, events, observer, storage, usage_records
 from provisioner.aws.connection import Cloud
 from provisioner.ci.github import auth, client, polling, reader, webhook
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
+from provisioner.contract import keys
 from provisioner.ops import status
 from provisioner.reconciler import act, observe
 from provisioner.reconciler.machine_prices import PriceFinder
 from provisioner.reconciler.monitor import Monitor
 from tests.reconciler.clock import Clock, Killed
+from tests.reconciler.invariants import Invariants
 from tests.reconciler.simulated_aws import BUCKET, S3, CloudWatch, Compute, Group
 from tests.reconciler.simulated_github import GitHub
 from tests.reconciler.simulated_worker import Machine
@@ -103,9 +105,11 @@ class Simulation:
             5,
         )  # between full passes, and between AWS's and workers' looks
         self.broken, self.actions, self.errors = set(), [], []
+        self.is_reconciler_down, self.invariants = False, Invariants(self)
+        self._heartbeat = None, clock.now  # what workers read, and since when
         self.has_accidents, self.job_seconds = False, (20, 900)
         self._next_tick, self._next_pass = clock.now, None
-        for module in (act, control, reader, status):
+        for module in (act, control, reader, status, storage):
             monkeypatch.setattr(module, "time", clock)
         for module in (events, observe, observer, polling, status, usage_records):
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
@@ -151,6 +155,10 @@ class Simulation:
             "suspensions by AWS": lambda is_on: (
                 is_on and setattr(groups["big"], "suspension", "Administrative")
             ),
+            "a reconciler that is down": lambda is_on: setattr(self, "is_reconciler_down", is_on),
+            "new toolchains": lambda is_on: [
+                each.tags.update({"fleet:bundle": f"b{is_on}"}) for each in groups.values()
+            ],
             "revoked tokens": lambda _: self.github.tokens.clear(),
             "sold-out types": lambda is_on: setattr(groups["big"], "has_capacity", not is_on),
         }
@@ -164,7 +172,9 @@ class Simulation:
         """Makes passes as the lease's holder would: one at a time, at each minute, and when one is called for."""
         end = self.clock.now + seconds
         while self.clock.now < end:
-            if self.clock.now >= self._next_tick:
+            if self.is_reconciler_down:
+                self.clock.sleep(min(10, end - self.clock.now))
+            elif self.clock.now >= self._next_tick:
                 self._next_tick += self.tick_seconds * (
                     1 + (self.clock.now - self._next_tick) // self.tick_seconds
                 )
@@ -173,6 +183,7 @@ class Simulation:
                 self.make_pass(quick=True)
             else:
                 self.clock.sleep(1)
+        self.invariants.check()
         return self
 
     def make_pass(self, *, quick):
@@ -191,6 +202,8 @@ class Simulation:
         else:
             self.actions += outcome.actions
             self.errors += outcome.errors
+            if outcome.is_heartbeat:
+                self.compute.heartbeat = self.clock.now
             if outcome.next_pass_in is not None and self._next_pass is None:
                 self._next_pass = self.clock.now + outcome.next_pass_in
         self.clock.calls_to_live = None
@@ -215,6 +228,10 @@ class Simulation:
 
     def _go_on(self):
         self.compute.scale()
+        if (text := self.s3.read(keys.HEARTBEAT)) != self._heartbeat[0]:
+            self._heartbeat = text, self.clock.now
         for machine in list(self.compute.machines.values()):
             machine.look_for_job()
+            machine.watch_heartbeat(self._heartbeat[1])
+        self.invariants.count(self.look_seconds)
         self.clock.after(self.look_seconds, self.look_seconds, self._go_on)

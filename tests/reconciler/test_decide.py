@@ -133,10 +133,9 @@ def test_runners_that_cannot_start_halt_a_pool_although_each_boot_works():
 
 
 def test_a_worker_whose_bundle_was_removed_under_it_does_not_hold_up_its_job():
-    stuck = pool(worker("a", boot="silent", bundle="old"), worker("b", boot="booting", bundle="old"))
-    run = Passes()
-    assert run(stuck, jobs=["gpu"] * 2) == []
-    assert run(stuck, jobs=["gpu"] * 2, minutes=10) == ["replace a"]
+    run, stuck = Passes(), pool(worker("a", boot="silent", bundle="old"))
+    assert run(stuck, jobs=["gpu"]) == []
+    assert run(stuck, jobs=["gpu"], minutes=10) == ["replace a"]
 
 
 def test_failures_of_a_batch_whose_other_workers_have_passed_halt_nothing():

@@ -5,48 +5,9 @@ from collections import Counter
 
 import pytest
 
-from provisioner.aws.inventory import groups
 from provisioner.aws.storage import read_ledger
-from provisioner.ops.status import status
-from tests.reconciler.simulation import Simulation, fallback_of, group
-
-MINUTE, HOUR = 60, 3600
-
-
-@pytest.fixture
-def world(monkeypatch):
-    def make(*pools, repositories=1, faults=(), **options):
-        pools = pools or [cpu()]
-        return Simulation(
-            monkeypatch, repositories=repositories, groups=pools, faults={*faults}, **options
-        ).run(5)
-
-    return make
-
-
-def cpu(least=0, most=10, name="cpu", **more):
-    return group(name, "linux x64", least, most, 1.0, **more)
-
-
-def queue(done, count=1, labels=("linux",), repository="acme/r0"):
-    return done.github.start_run(repository, [list(labels)] * count)
-
-
-def sizes(done):
-    return [len(each.machines) for each in done.compute.groups.values()]
-
-
-def shown(done):
-    return status(done.cloud, groups(done.compute, "test"))
-
-
-def reasons(done, verb):
-    return [action.why for action in done.actions if action.verb == verb]
-
-
-def notes(done):
-    return [text for text, _ in done.s3.folders.get("ended", {}).values()]
-
+from tests.reconciler.scenarios import HOUR, MINUTE, cpu, notes, queue, reasons, shown, sizes
+from tests.reconciler.simulation import fallback_of, group
 
 # Events and polls
 

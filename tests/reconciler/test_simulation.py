@@ -36,10 +36,10 @@ def assert_nothing_is_killed_or_left(done):
     assert (tracker["jobs"], tracker["runs"], list_keys(done.cloud, keys.EVENTS)) == ({}, {}, [])
     assert github.most_points <= 900
     assert github.most_hourly <= 5000
-    # A job that spot has taken is run again, and no run more than once.
+    # A job that spot has taken is run again, and no job more than once.
     failed = [run for run in github.runs.values() if run.shown()["conclusion"] == "failure"]
     assert len([run for run in failed if run.attempt == 1]) <= counts["reruns"] / 10
-    assert max(run.attempt for run in github.runs.values()) <= 2
+    assert max(job["tries"] for run in github.runs.values() for job in run.jobs) <= 2
 
 
 @pytest.mark.slow

@@ -155,6 +155,8 @@ def test_a_warm_instance_waits_stops_wakes_and_is_replaced(group):
 
     (second,) = pool.warm()
     pool.ec2.terminate_instances(InstanceIds=[second])
+    assert pool.warm() == {second: "Warmed:Pending:Wait"}
+    pool.complete(second, "ABANDON")
     (third,) = pool.warm()
     pool.complete(third, "ABANDON")
     (fourth,) = pool.warm()

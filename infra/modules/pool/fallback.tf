@@ -40,7 +40,7 @@ resource "aws_autoscaling_group" "fallback" {
 
   dynamic "tag" {
     # Without fleet:reports, by which the first release's reconciler would take it for the pool's own group.
-    for_each = merge(local.tags, { "fleet:fallback-for" = aws_autoscaling_group.this.name })
+    for_each = merge(local.tags, local.headroom_tag, { "fleet:fallback-for" = aws_autoscaling_group.this.name })
 
     content {
       key                 = tag.key
@@ -52,4 +52,10 @@ resource "aws_autoscaling_group" "fallback" {
   lifecycle {
     ignore_changes = [suspended_processes]
   }
+}
+
+# A schedule that raises `min` has the spot group launch at once, so the reconciler must leave room beforehand.
+locals {
+  headrooms    = [for entry in var.schedule : entry.max - entry.min if entry.min > 0]
+  headroom_tag = length(local.headrooms) > 0 ? { "fleet:headroom" = min(local.headrooms...) } : {}
 }
