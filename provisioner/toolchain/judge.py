@@ -63,11 +63,16 @@ def judge(
 
 
 def _by_line(pool: Pool, findings: Findings) -> list[list[str]]:
-    """Group the findings that are shown on one line. Those on fields that the spec leaves out are on the pool's."""
+    """Group the findings that are shown on one line. Those on fields that the spec leaves out are on the pool's.
+
+    The lines with errors make one group, since a fix for any error has to clear them all.
+    """
     groups: dict[str | None, list[str]] = {}
     for name, finding in findings.items():
         groups.setdefault(finding.field if finding.field in pool.model_fields_set else None, []).append(name)
-    return list(groups.values())
+    grave = set(errors(findings))
+    with_errors = [name for names in groups.values() if grave.intersection(names) for name in names]
+    return [with_errors, *(names for names in groups.values() if grave.isdisjoint(names))]
 
 
 def _hint(pool: Pool, name: str, finding: Finding, fix: Fix | None) -> str:

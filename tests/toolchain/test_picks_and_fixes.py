@@ -133,6 +133,14 @@ def test_findings_on_one_line_offer_one_fix_that_clears_them_all(fields, fix):
     assert check_spec(spec_of({"p": pool | fix})).diagnostics == []
 
 
+def test_errors_on_several_fields_agree_on_their_fix():
+    tensorrt = {"version": "6.0", "url": "https://files.example/build.tgz", "sha256": "a" * 64}
+    pool = {"os": "debian-12", "instance": "g6.xlarge", "cuda": "12.8", "nccl": "1.3.0", "tensorrt": tensorrt}
+    found = check_spec(spec_of({"p": pool})).diagnostics
+    assert len({each.line for each in found}) == 2
+    assert all(each.fix == {"nccl": "2.18", "tensorrt": "10.0"} for each in found)
+
+
 def assert_reasons_agree(checked):
     why = reasons(checked.fleet.pools["p"])
     for diagnostic in checked.diagnostics:
