@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 from provisioner.aws import inventory
 from provisioner.aws.account import cloud_of
 from provisioner.aws.control import drain_worker
+from provisioner.aws.failures import explain
 from provisioner.aws.inventory import Group, Instance
 from provisioner.aws.reports import read_health, read_job, read_report
 from provisioner.ci.registry import ci_system
@@ -18,6 +19,7 @@ from provisioner.errors import FleetError
 from provisioner.hosts import lifecycle
 from provisioner.hosts.lifecycle import Host
 from provisioner.ops.hosts import Hosts
+from provisioner.ops.reconcile import withdraw_runner
 from provisioner.signals import uninterrupted
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.load import load
@@ -27,6 +29,7 @@ _POLL_SECONDS = 1
 # An idle agent reads its inbox every 15 seconds.
 _ANSWER_SECONDS = 60
 _PROGRESS_SECONDS = 60
+_WITHDRAW_SECONDS = 5
 
 
 def hold_worker(hosts: Hosts, worker: str, name: str | None, ttl: timedelta, *, force: bool = False) -> Host:
@@ -153,10 +156,30 @@ class _Hold:
                 )
             # From here on the reconciler and `fleet roll` leave it alone.
             account.ec2.create_tags(Resources=[id], Tags=[{"Key": k, "Value": v} for k, v in own.items()])
+            if self.group.takes_queued_jobs:
+                self._withdraw_runner()
             lifecycle.send_deadline(account, self.group, id, now + ttl)
             if self.group.takes_queued_jobs:
                 drain_worker(cloud_of(account, self.hosts.spec), self.group, id)
         return host
+
+    def _withdraw_runner(self) -> None:
+        """The deadline stops an idle runner. GitHub refuses to remove one that it has just given a job."""
+        account, id = self.hosts.account, self.instance.id
+        for _ in range(0, _ANSWER_SECONDS, _WITHDRAW_SECONDS):
+            job = read_job(account.s3, self.group.reports, id)
+            if job and job.state in ("busy", "done"):
+                return
+            try:
+                if withdraw_runner(account, self.hosts.spec, id) is not False:
+                    return
+            except ClientError as error:
+                # Who may hold a worker need not be allowed to read GitHub's token.
+                self.hosts.operator.warn(
+                    f"GitHub was not asked, so a job that it assigns just now would be lost. {explain(error).message}"
+                )
+                return
+            time.sleep(_WITHDRAW_SECONDS)
 
     def wait_for_idle_node(self, scheduler: Scheduler, host: Host) -> None:
         id, next_note = self.instance.id, time.monotonic()

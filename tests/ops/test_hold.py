@@ -116,3 +116,21 @@ def test_a_worker_that_a_pass_ends_meanwhile_is_not_called_held(bare):
     hosts = Hosts(bare.project.file, load(bare.project.file).spec, bare.account, Slow())
     with pytest.raises(FleetError, match="terminated before it could be held"):
         hold_worker(hosts, worker, None, timedelta(hours=1))
+
+
+def test_an_idle_worker_is_told_only_once_github_can_give_it_no_job(bare, monkeypatch):
+    worker, told = ready_worker(bare, "idle", GITHUB, "idle"), []
+    group = bare.group("idle")
+
+    def refuse_since_it_has_a_job(*_):
+        told.append(inbox(bare.cloud.s3, group, worker, keys.EXPIRES))
+        if len(told) == 2:
+            report(bare.cloud.s3, group, worker, "busy")
+        return False
+
+    monkeypatch.setattr("provisioner.ops.hold.withdraw_runner", refuse_since_it_has_a_job)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    hosts = Hosts(bare.project.file, load(bare.project.file).spec, bare.account, Operator(agreed=True))
+    hold_worker(hosts, worker, None, timedelta(hours=1))
+    assert told == [None, None]
+    assert inbox(bare.cloud.s3, group, worker, keys.EXPIRES)
