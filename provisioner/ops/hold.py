@@ -9,7 +9,6 @@ from botocore.exceptions import ClientError
 from provisioner.aws import inventory
 from provisioner.aws.account import cloud_of
 from provisioner.aws.control import drain_worker
-from provisioner.aws.failures import explain
 from provisioner.aws.inventory import Group, Instance
 from provisioner.aws.reports import read_health, read_job, read_report
 from provisioner.ci.registry import ci_system
@@ -171,13 +170,14 @@ class _Hold:
             if job and job.state in ("busy", "done"):
                 return
             try:
-                if withdraw_runner(account, self.hosts.spec, id) is not False:
-                    return
-            except ClientError as error:
-                # Who may hold a worker need not be allowed to read GitHub's token.
+                is_withdrawn = withdraw_runner(account, self.hosts.spec, id)
+            except ClientError:
+                is_withdrawn = None
+            if is_withdrawn is None and not account.sandbox_url:
                 self.hosts.operator.warn(
-                    f"GitHub was not asked, so a job that it assigns just now would be lost. {explain(error).message}"
+                    "These credentials cannot read GitHub's, so a job that it assigns just now would be lost."
                 )
+            if is_withdrawn is not False:
                 return
             time.sleep(_WITHDRAW_SECONDS)
 
