@@ -14,6 +14,7 @@ LONG := \
 	tests/permissions/test_applied.py \
 	tests/e2e/test_faults.py \
 	tests/e2e/test_examples.py \
+	tests/cache_guard/test_real_compilers.py \
 	tests/e2e/test_hosts_and_images.py \
 	tests/ci/jenkins/test_controller.py \
 	tests/e2e/test_review.py \

@@ -79,6 +79,8 @@ def fleet(shared_project, tmp_path_factory):
 
 def alarms(fleet):
     listed = fleet.client("cloudwatch").describe_alarms()["MetricAlarms"]
+    # Each pool has one of these, with or without `alerts`.
+    listed = [each for each in listed if not each["AlarmName"].endswith("-unattended")]
     return {each["AlarmName"].removeprefix(f"{fleet.name}-"): each for each in listed}
 
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.bench import boots, commands, fleet, mirror, trying, usage, wait
+from tests.bench import boots, commands, fleet, guard, mirror, trying, usage, wait
 from tests.support import REPOSITORY
 
 UNPRIVILEGED = {
@@ -11,6 +11,7 @@ UNPRIVILEGED = {
     "terraform": commands.against_terraform,
     "fleet": fleet.measure,
     "usage": usage.measure,
+    "guard": guard.measure,
     "mirror": mirror.measure,
 }
 # They start throwaway machines or containers.
