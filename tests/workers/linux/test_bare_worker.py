@@ -13,6 +13,7 @@ import pytest
 from provisioner.sandbox.conda import install
 from tests.workers.linux import registry
 from tests.workers.linux.aws import ACCOUNT
+from tests.workers.linux.bare import as_step
 from tests.workers.linux.checks import failure_of
 from tests.workers.linux.fleet import Fleet
 from tests.workers.linux.logins import WAYS_IN, allow_ssh, variables_of
@@ -226,6 +227,40 @@ def test_images_own_list_of_the_toolkits_repository_is_set_aside(worker: Worker)
     worker.run("rm /var/lib/fleet/done/docker")
     assert worker.rerun()["state"] == "ready"
     assert worker.path(f"{own}.disabled").exists()
+
+
+def test_images_toolkit_is_replaced_only_if_the_spec_names_a_version(worker: Worker) -> None:
+    def docker_step(*, replace: bool) -> str:
+        worker.run("rm -f /var/lib/fleet/installs-nvidia-ctk; apt-mark unhold nvidia-container-toolkit")
+        with worker.changed_settings() as settings:
+            settings["replace_container_toolkit"] = replace
+        worker.run("rm /var/lib/fleet/done/docker")
+        assert worker.rerun()["state"] == "ready"
+        return worker.run("apt-mark showhold")
+
+    assert "nvidia-container-toolkit" not in docker_step(replace=False).split()
+    assert "nvidia-container-toolkit" in docker_step(replace=True).split()
+
+
+@pytest.mark.parametrize("folder", ["lib", "lib64"])
+def test_a_librarys_archive_is_unpacked_in_either_layout(worker: Worker, folder: str) -> None:
+    script = f"""
+        DOWNLOADS=$(mktemp -d) && cd "$DOWNLOADS" && mkdir -p top/include top/{folder}
+        touch top/include/nccl.h top/{folder}/libnccl_static.a && tar --create --xz --file archive top
+        set -- nccl && source /opt/fleet/bundle/steps/library.sh && apply
+    """
+    worker.run(as_step(script))
+    assert (
+        worker.run("readlink /usr/local/lib/libnccl_static.a")
+        == f"/opt/fleet/nccl/{folder}/libnccl_static.a\n"
+    )
+
+
+def test_jobs_load_tensorrts_archive_by_file_name(worker: Worker) -> None:
+    with worker.changed_settings() as settings:
+        settings["tensorrt"] = {"archive": {"url": "unpacked"}}
+    worker.run("bash /opt/fleet/bundle/run.sh environment")
+    assert worker.job("echo $LD_LIBRARY_PATH") == "/opt/fleet/tensorrt/lib\n"
 
 
 def test_what_a_spec_no_longer_asks_for_is_taken_back(worker: Worker) -> None:

@@ -34,7 +34,19 @@ def test_the_image_has_the_ssh_server_and_no_identity(builder: Machine) -> None:
     assert [path.name for path in (builder.disk / "ProgramData/ssh").iterdir()] == ["sshd_config"]
     assert builder.read("tasks") == {}
     left = {path.name for path in (builder.disk / "fleet").iterdir()}
-    assert left == {"cache", "conda", "envs", "java", "probe", "selftest", "state", "temp", "bin", "tools"}
+    assert left == {
+        "cache",
+        "conda",
+        "envs",
+        "guard",
+        "java",
+        "probe",
+        "selftest",
+        "state",
+        "temp",
+        "bin",
+        "tools",
+    }
     assert not [*builder.disk.glob("fleet/state/worker.json"), *builder.disk.glob("fleet/state/mark-*")]
     assert builder.calls("conda")[-1] == ["conda", "clean", "--all", "--yes", "--quiet"]
     assert builder.read("users")["fleet"]["SID"] in builder.read("machine")["removed_profile"]

@@ -1,5 +1,6 @@
 """Each failure names its step and its last lines, and the worker never becomes ready."""
 
+import json
 import shutil
 from urllib.parse import quote
 
@@ -145,6 +146,9 @@ def test_a_failing_setup_script_stops_the_run(baked: Machine, name: str, script:
 
 def test_the_self_test_notices_a_cache_that_loses_a_define(same_worker: Machine) -> None:
     shutil.copy(same_worker.disk / "fleet/envs/cache/bin/sccache.exe", same_worker.disk / "fleet/bin")
+    environment = same_worker.read("environment")
+    del environment["SCCACHE_RECACHE"]
+    (same_worker.world / "environment.json").write_text(json.dumps(environment))
     # Without its guard, sccache would first fail on the flags of a Debug build.
     same_worker.line_up("sccache", *[None] * 8, "do-nothing", "do-nothing")
     redo(same_worker, "selftest")
