@@ -48,6 +48,7 @@ class Fault:
         )
 
 
+@cache
 def covers(choice: str, value: str) -> bool:
     """Whether a name, a version or a range A..B holds the value. An end covers all that start with it."""
     if not value[0].isdigit():

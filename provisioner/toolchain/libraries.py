@@ -77,7 +77,7 @@ def pick_libraries(pool: Pool, target: Target, cuda: CudaRelease) -> dict[str, L
     for name in reversed(LIBRARIES):
         wanted = getattr(pool, name)
         if isinstance(wanted, OwnBuild):
-            picked[name] = own_build(name, wanted, target, cuda)
+            picked[name] = own_build(name, wanted, target.platform, cuda.series)
         elif wanted and (builds := _matching(name, wanted, pool, target, cuda)):
             picked[name] = max(builds, key=lambda build: _library_rank(build, pool, target, cuda, picked))
     return picked
@@ -86,7 +86,7 @@ def pick_libraries(pool: Pool, target: Target, cuda: CudaRelease) -> dict[str, L
 def _matching(name: str, wanted: str, pool: Pool, target: Target, cuda: CudaRelease) -> list[LibraryBuild]:
     """A build with no row counts only where no row matches, so that an open version gets a confirmed one."""
     listed = [build for build in library_builds(name, pool, target, cuda) if _is(wanted, build)]
-    return listed or unlisted_builds(name, wanted, pool.cuda_source, target, cuda)
+    return listed or list(unlisted_builds(name, wanted, pool.cuda_source, target.platform, cuda.series))
 
 
 def _is(wanted: str, build: LibraryBuild) -> bool:

@@ -1,4 +1,7 @@
-"""Describes the library builds that the catalog has no row for, by what follows from their versions."""
+"""Describes the library builds that the catalog has no row for, by what follows from their versions.
+
+`cuda` is the series of the pool's toolkit throughout.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,13 +10,12 @@ from functools import cache
 from posixpath import basename
 
 from provisioner import catalog
-from provisioner.catalog import CudaRelease, Download, LibraryBuild, version_key
+from provisioner.catalog import Download, LibraryBuild, Platform, version_key
 from provisioner.catalog.libraries import Source, Support, library
 from provisioner.catalog.loader import NVIDIA
 from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain.fits import matches
 from provisioner.toolchain.picks import Toolchain
-from provisioner.toolchain.target import Target
 
 # In a build's `unsure`: nothing confirms that it is published.
 UNCONFIRMED = "platforms"
@@ -21,7 +23,7 @@ UNCONFIRMED = "platforms"
 _ANY_GPU = Support("..", "..", "0", unsure=("min_capability", "max_capability"))
 
 
-def described(name: str, version: str, series: str, target: Target) -> LibraryBuild:
+def described(name: str, version: str, series: str, platform: Platform) -> LibraryBuild:
     """Describe a version as built for a CUDA series, with no way to install it yet."""
     facts = library(name)
     support = facts.support_with(version, series) or next(reversed(facts.support_of(version)), _ANY_GPU)
@@ -30,7 +32,7 @@ def described(name: str, version: str, series: str, target: Target) -> LibraryBu
         library=name,
         version=version,
         cuda=series.partition(".")[0],
-        platforms=frozenset({target.platform}),
+        platforms=frozenset({platform}),
         min_capability=support.min_capability,
         max_capability=support.max_capability,
         needs_cudnn=support.needs_cudnn,
@@ -50,16 +52,17 @@ def _size_gb(name: str, earlier: list[LibraryBuild], series: str) -> float:
     return next(alike, every[0]).size_gb
 
 
-def own_build(name: str, own: OwnBuild, target: Target, cuda: CudaRelease) -> LibraryBuild:
+def own_build(name: str, own: OwnBuild, platform: Platform, cuda: str) -> LibraryBuild:
     """Describe a build that the spec names by its address."""
     named = re.search(r"cuda-?(\d\d?\.\d)", basename(own.url).lower())
-    series = named[1] if named and _same_major(named[1], cuda.series) else cuda.series
-    return replace(described(name, own.version, series, target), archive=Download(own.url, own.sha256))
+    series = named[1] if named and _same_major(named[1], cuda) else cuda
+    return replace(described(name, own.version, series, platform), archive=Download(own.url, own.sha256))
 
 
+@cache
 def unlisted_builds(
-    name: str, typed: str, cuda_source: str, target: Target, cuda: CudaRelease
-) -> list[LibraryBuild]:
+    name: str, typed: str, cuda_source: str, platform: Platform, cuda: str
+) -> tuple[LibraryBuild, ...]:
     """Derive a build for each known release that matches `typed`, or else for that version, if it is a full one."""
     numbers = library(name).numbers
     # conda-forge numbers NCCL 2.18.5 as 2.18.5.1.
@@ -67,7 +70,7 @@ def unlisted_builds(
     versions = [version for version in _releases(name) if typed == NEWEST or matches(typed, version)]
     if not versions and typed.count(".") + 1 == numbers:
         versions = [typed]
-    return [build for version in versions if (build := _derived(name, version, cuda_source, target, cuda))]
+    return tuple(filter(None, (_derived(name, each, cuda_source, platform, cuda) for each in versions)))
 
 
 @cache
@@ -79,30 +82,28 @@ def _releases(name: str) -> dict[str, set[str]]:
     return releases
 
 
-def _derived(
-    name: str, version: str, cuda_source: str, target: Target, cuda: CudaRelease
-) -> LibraryBuild | None:
+def _derived(name: str, version: str, cuda_source: str, platform: Platform, cuda: str) -> LibraryBuild | None:
     facts = library(name)
     sources = (
         source
         for source in facts.sources
-        if source.serves(version, cuda.series, target.system, target.arch)
+        if source.serves(version, cuda, catalog.systems()[platform.os], platform.arch)
         # NVIDIA's packages depend on those of its toolkit.
         and not (source.apt and cuda_source == "conda")
     )
-    if not facts.support_with(version, cuda.series) or not (source := next(sources, None)):
+    if not facts.support_with(version, cuda) or not (source := next(sources, None)):
         return None
-    known = _nearest_series(_releases(name).get(version, ()), cuda.series)
-    build = described(name, version, known[0] if known and not source.conda else cuda.series, target)
+    known = _nearest_series(_releases(name).get(version, ()), cuda)
+    build = described(name, version, known[0] if known and not source.conda else cuda, platform)
     if source.url:
-        return _as_archive(build, source, known or _likely_series(name, version, cuda), target)
+        return _as_archive(build, source, known or _likely_series(name, version, cuda), platform)
     # Where the series is not known, the package manager takes the newest of the major.
     words = _words(version, known[0] if known else f"{build.cuda}.*")
     packages = tuple(
         package if "=" in package else f"{package}={source.pin}".format(**words)
         for package in (*source.apt, *source.conda)
     )
-    is_sure = bool(source.apt and known and version in facts.releases and target.arch == "x86_64")
+    is_sure = bool(source.apt and known and version in facts.releases and platform.arch == "x86_64")
     return replace(
         build,
         apt=packages if source.apt else (),
@@ -112,14 +113,14 @@ def _derived(
     )
 
 
-def _as_archive(build: LibraryBuild, source: Source, series: list[str], target: Target) -> LibraryBuild:
-    arch = source.arch[target.arch]
+def _as_archive(build: LibraryBuild, source: Source, series: list[str], platform: Platform) -> LibraryBuild:
+    arch = source.arch[platform.arch]
     urls = tuple(
         dict.fromkeys(source.url.format(**_words(build.version, each), arch=arch) for each in series)
     )
     if sha256 := library(build.library).checksums.get(basename(urls[0])):
         return replace(build, archive=Download(urls[0], sha256))
-    archive = Download(urls[0], signer=NVIDIA if target.system.windows else None)
+    archive = Download(urls[0], signer=NVIDIA if catalog.systems()[platform.os].windows else None)
     return replace(build, archive=archive, addresses=urls, unsure=build.unsure | {UNCONFIRMED})
 
 
@@ -146,15 +147,15 @@ def _nearest_series(series: Iterable[str], to: str) -> list[str]:
     return sorted(distances, key=lambda each: (distances[each] > 0, abs(distances[each])))
 
 
-def _likely_series(name: str, version: str, cuda: CudaRelease) -> list[str]:
+def _likely_series(name: str, version: str, cuda: str) -> list[str]:
     """List every series of the CUDA major, from that of the nearest earlier release outwards."""
     earlier = (
         series
         for release, built_for in _releases(name).items()
         for series in built_for
-        if version_key(release) <= version_key(version) and _same_major(series, cuda.series)
+        if version_key(release) <= version_key(version) and _same_major(series, cuda)
     )
-    return _nearest_series(catalog.load().cuda, max(earlier, key=version_key, default=cuda.series))
+    return _nearest_series(catalog.load().cuda, max(earlier, key=version_key, default=cuda))
 
 
 def awaits_checksum(build: LibraryBuild) -> bool:

@@ -7,14 +7,12 @@ from provisioner.catalog.libraries import library
 from provisioner.spec.lock import Picks
 from provisioner.spec.models import Pool
 from provisioner.toolchain.judge import judge
-from provisioner.toolchain.target import target
 from provisioner.toolchain.unlisted import unlisted_builds
 from tests.toolchain.test_libraries import LINUX, WINDOWS, check, settings, verdicts
 from tests.toolchain.test_rules import own
 
 JAMMY, DEBIAN = LINUX | {"os": "ubuntu-22.04"}, LINUX | {"os": "debian-12"}
 UNCONFIRMED = {"library-unconfirmed": "warning"}
-TYPES = {"x86_64": "c7i.large", "arm64": "c7g.large"}
 
 
 @pytest.mark.parametrize(
@@ -48,13 +46,12 @@ def test_a_build_with_no_row_is_installed_from_where_its_version_says(pool, name
 def listed_builds():
     for name, builds in catalog.load().libraries.items():
         for build in builds:
-            os, arch = min(build.platforms)
             series = next(
                 each
                 for each in reversed(catalog.load().cuda.values())
                 if f"{each.series}.".startswith(f"{build.cuda}.")
             )
-            yield name, build, target(os, (TYPES[arch],)), series
+            yield name, build, min(build.platforms), series
 
 
 def test_the_addresses_that_follow_from_versions_are_those_of_the_catalogs_rows():
@@ -62,8 +59,8 @@ def test_the_addresses_that_follow_from_versions_are_those_of_the_catalogs_rows(
         return url.partition("/compute/")[2]
 
     compared = 0
-    for name, build, machines, series in listed_builds():
-        derived = unlisted_builds(name, build.version, "conda", machines, series.releases[-1])
+    for name, build, platform, series in listed_builds():
+        derived = unlisted_builds(name, build.version, "conda", platform, series.series)
         if build.archive and derived:
             assert path(build.archive.url) in map(path, derived[0].addresses), build
             compared += 1

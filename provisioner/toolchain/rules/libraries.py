@@ -37,7 +37,7 @@ from provisioner.toolchain.unlisted import awaits_checksum, unlisted_builds
 def _builds(name: str, subject: Subject, cuda: CudaRelease) -> list[LibraryBuild]:
     """List the builds that workers are known to be able to install."""
     pool, target = subject.pool, subject.target
-    unlisted = unlisted_builds(name, NEWEST, pool.cuda_source, target, cuda)
+    unlisted = unlisted_builds(name, NEWEST, pool.cuda_source, target.platform, cuda.series)
     return [*library_builds(name, pool, target, cuda), *filter(build_is_sure, unlisted)]
 
 

@@ -204,7 +204,7 @@ def _with_part(subject: Subject, part: Sideload) -> Iterator[Subject]:
             if fits.matches(version, build.version) and _is_of(build.cuda.partition(".")[0], cuda.series)
         ]
         if not builds and "." in version and library(part.kind).support_of(version):
-            builds = [described(part.kind, version, cuda.series, subject.target)]
+            builds = [described(part.kind, version, cuda.series, subject.target.platform)]
         if builds:
             yield _changed(subject, {}, libraries={**subject.picks.libraries, part.kind: builds[-1]})
 
