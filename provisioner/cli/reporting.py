@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provisioner.cli import output
-from provisioner.cli.options import DEFAULT_FILE, ReportFormat
+from provisioner.cli.options import ReportFormat
 from provisioner.errors import FleetError
 from provisioner.ops.specs import InvalidSpecError
 from provisioner.review import formats
@@ -32,7 +32,7 @@ def pull_request(
     number: int | None,
     api_url: str | None,
     token: str | None,
-    file: Path = DEFAULT_FILE,
+    file: Path,
 ) -> "PullRequest | None":
     from provisioner.ci.github.comment import find_pull_request
 

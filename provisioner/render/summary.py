@@ -20,6 +20,7 @@ from provisioner.render.images import changes_since_bake, image_id, usable_baked
 from provisioner.render.permissions import permissions_summary
 from provisioner.render.variables import alarm_names, fleet_variables, pool_variables
 from provisioner.spec.models import Spec
+from provisioner.spec.pasted import masked
 from provisioner.toolchain.describe import as_text, shown_picks
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.toolchain.target import conda_platform
@@ -57,7 +58,7 @@ def fleet_summary(spec: Spec) -> Summary:
         "region": spec.region,
         "account": spec.account,
         "state": spec.state and f"{spec.state.bucket}/{names.state_key(spec)}",
-        "tags": [f"{key}={value}" for key, value in sorted(spec.tags.items())],
+        "tags": _tags(spec.tags),
         "vpc": network.vpc if network else "own",
         "subnets": network and sorted(network.subnets),
         "security_groups": network and sorted(network.security_groups),
@@ -98,7 +99,7 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
         "image": image_id(fleet, pool),
         "image_source": spec.image_source,
         "subnets": sorted(spec.subnets),
-        "tags": [f"{key}={value}" for key, value in sorted(spec.tags.items())],
+        "tags": _tags(spec.tags),
         "baked": usable_baked(fleet, pool) is not None,
         OUTDATED_IMAGE: _outdated_image(fleet, pool),
         "conda_environment": spec.conda is not None,
@@ -119,6 +120,11 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
         RENDERED: _digest([pool_variables(fleet, pool, bundle), spec.terraform_options()]),
     }
     return _texts(worded) | dict(_other_fields(spec, {*worded, *_WORDED_POOL_FIELDS}))
+
+
+def _tags(tags: Mapping[str, str]) -> list[str]:
+    """A diff also reads a base that is refused for a secret in a tag."""
+    return [f"{key}={masked(value)}" for key, value in sorted(tags.items())]
 
 
 def _waivers(allow: Mapping[str, str]) -> dict[str, str]:

@@ -19,7 +19,7 @@ _SECRET_WORD = (
 _WITHIN_TEXT = (
     # The tokens of AWS, Hugging Face, GitLab, Slack, PyPI, npm, NGC, Docker Hub, Google and OpenAI, and a JWT.
     r"\b((?:AKIA|ASIA)[A-Z0-9]{16}\b|(?:hf|npm)_[A-Za-z0-9]{30,}|(?:glpat|xox[abprs])-[\w-]{20,}"
-    r"|(?:pypi-AgE|nvapi-|dckr_pat_|AIza|sk-)[\w-]{27,}|eyJ[\w-]{8,}\.eyJ[\w.-]{8,})",
+    r"|(?:pypi-AgE|nvapi-|dckr_pat_|AIza|sk-)[\w-]{27,}|(?<!-)eyJ[\w-]{8,}+\.eyJ[\w.-]{8,})",
     # A URL's password, which people leave unescaped; and a token in the place of its user.
     r"://[^\s/:@\[]*+:(?!\d{1,5}[/?#,;])((?:(?!://)\S)+)@(?!sha256:)",
     r"(?i:https?)://([^\s/:@]{20,}+|(?=[^\s/:@]*\d)[^\s/:@]{8,}+)(?::[^\s/@]*+)?@",
@@ -27,8 +27,9 @@ _WITHIN_TEXT = (
     r"(?<![^\s=,'\"])(?!mailto:)[\w.%-]++:([^\s/:@]++)@(?!sha256:)(?:[a-z][\w-]*+[.:]\w|\d+\.\d+\.\d+\.\d)",
     r"(?:/t/(?=[\w-]{16})|hooks\.slack\.com/services/)([\w/-]++)",
     r"(?i:[?&;](?:sig|signature|key|pwd|auth|x-amz-signature|x-goog-signature))=([^\s&;'\"]++)",
-    rf"{_SECRET_WORD}(?:=|['\"]\s?[:=]|: )\s?['\"]?([^\s&;'\"]++)",
-    rf"--[\w-]{{0,30}}{_SECRET_WORD} ++(?!-)(\S++)",
+    # The rule's own name is followed by a reason.
+    rf"(?<!env-){_SECRET_WORD}(?:=|['\"]\s?[:=]|: )\s?['\"]?([^\s&;'\"]++)",
+    rf"(?<![\w-])--[\w-]{{0,30}}{_SECRET_WORD} ++(?!-)(\S++)",
     r"(?i:\bbearer|authorization: ?(?:basic|token)) ++([\w.~+/=-]{8,}+)",
 )
 # What stands in a secret's place and is none: a flag, a count, a variable, a file or a name in AWS.

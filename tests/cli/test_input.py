@@ -183,4 +183,4 @@ def test_a_comments_token_goes_over_plain_http_only_with_a_waiver():
         in fleet("diff", "--base", "main", *flags, expect=1).stderr
     )
     Path("fleet.yaml").write_text(SPEC + "allow: {plain-http: It is behind our VPN.}\n")
-    assert pull_request("a/b.git", 1, "http://git.invalid", "t").repository == "a/b"
+    assert pull_request("a/b.git", 1, "http://git.invalid", "t", Path("fleet.yaml")).repository == "a/b"

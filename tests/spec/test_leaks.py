@@ -111,6 +111,7 @@ def test_a_top_level_leak_is_waived_there_or_by_every_pool(rule, spec):
 @pytest.mark.parametrize(("rule", "spec"), IN_A_POOL)
 def test_a_pools_leak_is_waived_by_that_pool_or_by_the_fleet(rule, spec):
     assert found(spec) == found(waived(spec, rule, "b")) == [("error", rule)]
+    assert f"allow: {{{rule}: REASON}} in the pool" in check_spec(spec).diagnostics[0].hint
     assert found(waived(spec, rule, "a")) == []
     pools = check_spec(spec | {"allow": {rule: "Why not."}}).fleet.pools
     assert (pools["a"].spec.allow, pools["b"].spec.allow) == ({rule: "Why not."}, {})
@@ -222,7 +223,7 @@ def test_a_refused_fleet_can_still_be_found_and_compared(project):
     leaking = pool(
         env={"A_TOKEN": SECRET}, permissions={"ecr": {"push": "public.ecr.aws/a/b"}}, labels="windows"
     )
-    project.commit(leaking | {"mirror": HTTP})
+    project.commit(leaking | {"mirror": HTTP, "tags": {"source": f"https://ada:{SECRET}@git.example"}})
     assert load_top_level(project.file, Operator()).name == "test"
     failed = project.run("diff", "--base", "main", "--format", "markdown", expect=1)
     assert "env-secret" in failed.stdout
@@ -230,6 +231,7 @@ def test_a_refused_fleet_can_still_be_found_and_compared(project):
 
     project.write(pool() | {"mirror": HTTP, "allow": {"plain-http": "It is behind our VPN."}})
     report = project.json("diff", "--base", "main")
+    assert SECRET not in str(report)
     assert (report["notes"], report["pools"]["a"]["changes"]["env"]) == (
         [],
         {"before": "A_TOKEN", "after": None},
