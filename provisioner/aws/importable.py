@@ -80,6 +80,12 @@ def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tup
             "aws_autoscaling_group.this": pool in live and live[pool].name == name and name,
             "aws_autoscaling_group.fallback[0]": fallbacks.get(name),
         }
+        if spec.github:
+            # An alarm can be put twice, but a destroy would leave one that the state lacks.
+            alarms = {f"{name}-unattended": "own", f"{name}-on-demand-unattended": "on-demand"}
+            found = account.client("cloudwatch").describe_alarms(AlarmNames=[*alarms])["MetricAlarms"]
+            for alarm in (each["AlarmName"] for each in found):
+                ids[f'aws_cloudwatch_metric_alarm.unattended["{alarms[alarm]}"]'] = alarm
         yield from ((f"{module}.{resource}", id) for resource, id in ids.items() if id)
 
 

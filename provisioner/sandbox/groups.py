@@ -4,7 +4,7 @@ from typing import Any
 from unittest.mock import patch
 
 from moto.autoscaling.exceptions import ValidationError
-from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup
+from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup, FakeScalingPolicy
 
 from provisioner.sandbox.wrapping import Original, wrap
 
@@ -28,6 +28,9 @@ def patch_groups() -> None:
     group: Any = FakeAutoScalingGroup
     group.active_instances = _counted_instances
     group.suspended_processes = property(_suspensions, group.suspended_processes.fset)
+    # moto does not say so, and the provider would enable each policy again.
+    policy: Any = FakeScalingPolicy
+    policy.enabled = True
 
 
 def is_launch_suspended(group: Any) -> bool:

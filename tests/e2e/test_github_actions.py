@@ -16,11 +16,14 @@ from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.function import function_environment
 from provisioner.aws.inventory import groups
 from provisioner.ci.github.settings import Settings
+from provisioner.ops.roll import Roll
+from provisioner.spec.load import load
 from tests.ci.github.app import APP_ID, pem_of, private_key
 from tests.permissions.evaluator import ACCOUNT, assert_access
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import inbox, report
 from tests.reconciler.deployed import Deployed
+from tests.reconciler.simulated_aws import ALARM_SECONDS
 from tests.support import check_spec, serving, spec_of
 
 pytestmark = pytest.mark.slow
@@ -146,13 +149,58 @@ def test_the_secrets_are_in_no_state_plan_user_data_or_log(fleet, function):
     assert [name for name, data in found.items() if TOKEN.encode() in data or SECRET.encode() in data] == []
 
 
+def test_aws_takes_the_pool_to_its_min_when_the_heartbeat_in_the_functions_log_stops(fleet, function):
+    (alarm,) = fleet.client("cloudwatch").describe_alarms()["MetricAlarms"]
+    name = fleet.groups()["gpu"]["AutoScalingGroupName"]
+    (policy,) = fleet.client("autoscaling").describe_policies(AutoScalingGroupName=name)["ScalingPolicies"]
+    assert (alarm["AlarmActions"], alarm["TreatMissingData"]) == ([policy["PolicyARN"]], "breaching")
+    assert (policy["AdjustmentType"], policy["ScalingAdjustment"]) == ("ExactCapacity", 0)
+    assert alarm["Period"] * alarm["EvaluationPeriods"] < ALARM_SECONDS
+
+    record = json.loads(next(line for line in function.log.splitlines() if line.startswith('{"_aws"')))
+    (metric,) = record["_aws"]["CloudWatchMetrics"]
+    assert (metric["Namespace"], metric["Metrics"]) == (alarm["Namespace"], [{"Name": alarm["MetricName"]}])
+    assert [{"Name": key, "Value": record[key]} for key in metric["Dimensions"][0]] == alarm["Dimensions"]
+    assert record[alarm["MetricName"]] == 1
+
+
+def test_a_roll_tells_no_worker_to_leave_while_github_keeps_its_runner(fleet, actions, function):
+    autoscaling, s3 = fleet.client("autoscaling"), fleet.client("s3")
+    name = fleet.groups()["gpu"]["AutoScalingGroupName"]
+    autoscaling.update_auto_scaling_group(AutoScalingGroupName=name, MinSize=1, MaxSize=1, DesiredCapacity=1)
+    group = groups(autoscaling, "test")["gpu"]
+    (worker,) = group.instances
+    report(s3, group, worker, "waiting")
+    function.invoke({})
+    report(s3, group, worker, "idle")
+    fleet.client("ec2").create_tags(Resources=[worker], Tags=[{"Key": "fleet:bundle", "Value": "old"}])
+    (runner,) = actions.runners.values()
+    spec, account = load(fleet.file).spec, Account("us-east-1", fleet.sandbox.url)
+    roll = Roll(account, spec, "gpu", None, 1, False, print)
+
+    runner["busy"] = True
+    assert (roll.step(), inbox(s3, group, worker, "drain")) == (False, None)
+    runner["busy"] = False
+    assert (roll.step(), actions.runners, inbox(s3, group, worker, "drain")) == (False, {}, b"drain\n")
+    autoscaling.update_auto_scaling_group(AutoScalingGroupName=name, MinSize=0, MaxSize=0, DesiredCapacity=0)
+    report(s3, group, worker, "done")
+    assert roll.step()
+
+
 def test_moving_to_an_app_and_a_long_list_of_repositories_keeps_the_key_out_of_the_state(fleet):
     app = {"id": APP_ID, "key_parameter": "/ci/key"}
     github = {"org": "acme", "repos": REPOS, "app": app, "runner_group": "${GPU}"}
-    fleet.write(written := spec_of(yaml.safe_load(fleet.file.read_text())["pools"], ci={"github": github}))
+    pools = yaml.safe_load(fleet.file.read_text())["pools"]
+    # This apply also serves the next test.
+    pools["gpu"] |= {
+        "spot": "prefer",
+        "size": {"max": 4},
+        "schedule": [{"cron": "0 8 * * *", "min": 3, "max": 4}],
+    }
+    fleet.write(written := spec_of(pools, ci={"github": github}))
     pem = pem_of(private_key())
     fleet.client("ssm").put_parameter(Name="/ci/key", Type="SecureString", Value=pem)
-    ran = fleet.run("apply", "--yes")
+    ran = fleet.run("apply", "--yes", "--allow-destroy")
 
     spec, account = check_spec(written).fleet.spec, Account("us-east-1", fleet.sandbox.url)
     variables = function_environment(account, spec)
@@ -176,3 +224,9 @@ def test_moving_to_an_app_and_a_long_list_of_repositories_keeps_the_key_out_of_t
     stored += [path.read_bytes() for path in fleet.folder.rglob("*") if path.is_file()]
     line = pem.splitlines()[8]
     assert not any(line.encode() in data for data in [*stored, ran.stdout.encode(), ran.stderr.encode()])
+
+
+def test_a_pool_that_prefers_spot_has_an_alarm_for_each_group_and_knows_its_schedules_room(fleet):
+    group = groups(fleet.client("autoscaling"), "test")["gpu"]
+    alarms = {each["AlarmName"] for each in fleet.client("cloudwatch").describe_alarms()["MetricAlarms"]}
+    assert (alarms, group.headroom) == ({f"{each.name}-unattended" for each in group.and_fallback}, 1)

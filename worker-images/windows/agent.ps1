@@ -1,7 +1,7 @@
 # Runs for the life of a machine: acts on its inbox in S3, and keeps its reports there.
 
 . (Join-Path $PSScriptRoot 'lib\load.ps1')
-foreach ($part in 'inbox', 'reports', 'host', 'health', 'hold', 'jenkins', 'job-ending', 'github') { . (Join-Path $PSScriptRoot "agent\$part.ps1") }
+foreach ($part in 'inbox', 'reports', 'host', 'health', 'heartbeat', 'hold', 'jenkins', 'job-ending', 'github') { . (Join-Path $PSScriptRoot "agent\$part.ps1") }
 
 if (-not (Import-Worker)) { exit 0 }
 $Settings = Read-Json (Join-Path $Paths.Bundle 'settings.json')

@@ -296,7 +296,7 @@ class Driver(ABC):
             self.delete(keys.INBOX, name)
         for name in (keys.JOB, keys.HEALTH, keys.HOST_KEY, keys.AUTHORIZED_KEYS):
             self.delete(keys.WORKERS, name)
-        for key in (self.release_key, keys.runner_archive(self.order.sha256)):
+        for key in (self.release_key, keys.HEARTBEAT, keys.runner_archive(self.order.sha256)):
             self.put_object(key, None)
         self.unpacked_runner_record.unlink(missing_ok=True)
         self.clear_ci_folder()

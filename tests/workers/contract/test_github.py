@@ -318,6 +318,31 @@ def test_restart_starts_no_second_runner(worker: Driver, state: str) -> None:
     assert (worker.runner_is_alive(), worker.holders_of_the_secret()) == (False, [])
 
 
+@pytest.mark.parametrize(("state", "patience"), [("waiting", 1800), ("idle", 7200)])
+def test_worker_without_a_job_leaves_once_the_heartbeat_has_long_stayed_the_same(
+    worker: Driver, state: str, patience: int
+) -> None:
+    def skip_to_a_poll(seconds: int) -> None:
+        before = worker.requests_to_s3().count("heartbeat")
+        worker.skip(seconds)
+        worker.wait_for(lambda: worker.requests_to_s3().count("heartbeat") > before)
+
+    worker.put_object(keys.HEARTBEAT, b"1")
+    if state == "idle":
+        worker.send_order()
+    worker.start_agent()
+    worker.reach(state)
+    worker.put_object(keys.HEARTBEAT, b"2")
+    skip_to_a_poll(patience)
+    worker.wait_for_rounds()
+    skip_to_a_poll(patience - 300)
+    worker.wait_for_rounds()
+    assert worker.job().state == state
+    worker.skip(300)
+    assert worker.reach("done").error is None
+    assert not worker.runner_is_alive()
+
+
 def test_worker_that_nobody_terminates_powers_off_five_minutes_after_it_is_done(worker: Driver) -> None:
     worker.send(keys.DRAIN, "any text")
     worker.start_agent()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import health
+import heartbeat
 import hold
 import job_ending
 import reports
@@ -36,6 +37,9 @@ from machine import (
 )
 
 POWER_OFF_DELAY_SECONDS = 300
+# How long a silent reconciler is waited for. A runner that listens can still get a job, and a boot can still end.
+ORDER_PATIENCE_SECONDS = 1800
+PATIENCE_SECONDS = 7200
 IDLE_DRAIN_POLL_SECONDS = 15
 # How long a listener may hold a job without a Runner.Worker, before or after it.
 WEDGED_SECONDS = 300
@@ -111,6 +115,12 @@ def is_draining(ask_inbox: bool = True) -> bool:
     return has_flag("drain") or hold.is_held() or bool(health.fault())
 
 
+def give_up_if_unattended(seconds: int) -> None:
+    if not has_flag("drain") and heartbeat.silent_seconds() >= seconds:
+        log_to_bucket(f"The reconciler has been silent for {seconds // 60} minutes, so this worker leaves.")
+        set_flag("drain")
+
+
 def has_job() -> bool:
     return has_flag("runner") and read_job().get("state") != "done"
 
@@ -153,6 +163,7 @@ def wait_for_order() -> None:
     global _was_ready
     set_state("waiting", renew=not _was_ready)
     _was_ready = True
+    give_up_if_unattended(ORDER_PATIENCE_SECONDS)
     if is_draining():
         set_state("done")
     # Read at every round, also while the runner is being unpacked: a newer order may have replaced it.
@@ -224,6 +235,7 @@ def watch_runner() -> None:
     was_busy = read_job()["state"] == "busy"
     if not was_busy:
         _without_worker.restart()
+        give_up_if_unattended(PATIENCE_SECONDS)
     # S3 can be slow, so ask it first: the runner's state must be fresh when the listener is stopped.
     draining = is_draining(ask_inbox=not was_busy and _drain_poll.take())
     state = run("systemctl", "show", "--value", "-p", "ActiveState", UNIT).strip()
@@ -258,5 +270,7 @@ def update_runner() -> None:
         wait_for_order()
     else:
         _was_ready = False
-        if SYSTEM_STEP_DONE.exists():
+        if heartbeat.silent_seconds() >= PATIENCE_SECONDS:
+            set_state("done")
+        elif SYSTEM_STEP_DONE.exists():
             runner_files.unpack_ahead()

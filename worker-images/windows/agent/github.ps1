@@ -3,6 +3,9 @@
 
 $RunnerTask = 'fleet-runner'
 $RunnerScript = Join-Path $Paths.Bundle 'job\runner.ps1'
+# How long a silent reconciler is waited for. A runner that listens can still get a job, and a boot can still end.
+$OrderPatienceSeconds = 1800
+$PatienceSeconds = 7200
 $IdleDrainPollSeconds = 15
 # How long a listener may hold a job without a Runner.Worker, before or after it.
 $WedgedSeconds = 300
@@ -66,6 +69,13 @@ function Test-Draining([bool]$AskInbox = $true) {
     $true
 }
 
+function Exit-IfUnattended([int]$Seconds) {
+    if ($GitHub.IsDraining -or (Get-SilentSeconds) -lt $Seconds) { return }
+    Write-BucketLog "The reconciler has been silent for $($Seconds / 60) minutes, so this worker leaves."
+    $GitHub.IsDraining = $true
+    Set-Mark 'drain'
+}
+
 function ConvertFrom-Order([string]$Text) {
     try {
         $order = ConvertFrom-Json -InputObject $Text
@@ -104,6 +114,7 @@ function Start-Runner($Order) {
 function Wait-Order {
     Set-JobState 'waiting' -Renew:(-not $GitHub.WasReady)
     $GitHub.WasReady = $true
+    Exit-IfUnattended $OrderPatienceSeconds
     if (Test-Draining) { return Set-JobState 'done' }
     $text = Read-Inbox 'runner.json'
     if ($null -eq $text) {
@@ -166,6 +177,7 @@ function Watch-Job([bool]$HasWorker) {
 
 function Watch-Runner {
     $wasBusy = (Read-Job).state -eq 'busy'
+    if (-not $wasBusy) { Exit-IfUnattended $PatienceSeconds }
     $askInbox = -not $wasBusy -and (Get-Clock) -ge $GitHub.DrainPollAt
     if ($askInbox) { $GitHub.DrainPollAt = (Get-Clock) + $IdleDrainPollSeconds }
     # S3 can be slow, so ask it first: the runner's state must be fresh when the listener is stopped.
@@ -212,6 +224,7 @@ function Update-Runner {
         Wait-Order
     } else {
         $GitHub.WasReady = $false
+        if ((Get-SilentSeconds) -ge $PatienceSeconds) { return Set-JobState 'done' }
         if (Test-Mark (Get-BootMark 'can-unpack')) { Expand-RunnerAhead }
     }
 }

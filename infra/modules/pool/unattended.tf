@@ -1,0 +1,45 @@
+# Only the reconciler lowers the size of a pool with a job queue. Without it, the group would replace each worker that
+# has done its job with one that gets no order. So when its heartbeat stops, AWS itself takes the size down to `min`.
+# Workers are protected from scale-in, so that ends no job, and the next pass sets the size again.
+
+locals {
+  scaled_groups = !contains(keys(var.matching), "fleet:labels") ? {} : merge(
+    { own = aws_autoscaling_group.this.name },
+    { for group in aws_autoscaling_group.fallback : "on-demand" => group.name },
+  )
+}
+
+resource "aws_autoscaling_policy" "unattended" {
+  for_each = local.scaled_groups
+
+  name                   = "${each.value}-unattended"
+  autoscaling_group_name = each.value
+  policy_type            = "SimpleScaling"
+  adjustment_type        = "ExactCapacity"
+  cooldown               = 300
+  # A policy stops at the `min` that is in force, whether `size` or a schedule has set it.
+  scaling_adjustment = 0
+}
+
+# An alarm repeats an Auto Scaling action each minute, so the size also follows a `min` that falls later.
+resource "aws_cloudwatch_metric_alarm" "unattended" {
+  for_each = aws_autoscaling_policy.unattended
+
+  alarm_name        = each.value.name
+  alarm_description = "The reconciler has not scaled the pool ${var.name} for 15 minutes, so the pool is held at its min. Run `fleet status`."
+  tags              = local.portable_tags
+
+  # provisioner/reconciler/metrics.py writes it.
+  namespace   = "Fleet"
+  metric_name = "Heartbeat"
+  dimensions  = { Bucket = var.bucket.name }
+  statistic   = "SampleCount"
+
+  period              = 300
+  evaluation_periods  = 3
+  comparison_operator = "LessThanThreshold"
+  threshold           = 1
+  treat_missing_data  = "breaching"
+
+  alarm_actions = [each.value.arn]
+}
