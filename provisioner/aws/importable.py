@@ -82,7 +82,8 @@ def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tup
         }
         if spec.github:
             # An alarm can be put twice, but a destroy would leave one that the state lacks.
-            alarms = {f"{name}-unattended": "own", f"{name}-on-demand-unattended": "on-demand"}
+            stem = name.replace("fleet_", "fleet-", 1)
+            alarms = {f"{stem}-unattended": "own", f"{stem}-on-demand-unattended": "on-demand"}
             found = account.client("cloudwatch").describe_alarms(AlarmNames=[*alarms])["MetricAlarms"]
             for alarm in (each["AlarmName"] for each in found):
                 ids[f'aws_cloudwatch_metric_alarm.unattended["{alarms[alarm]}"]'] = alarm

@@ -229,4 +229,6 @@ def test_moving_to_an_app_and_a_long_list_of_repositories_keeps_the_key_out_of_t
 def test_a_pool_that_prefers_spot_has_an_alarm_for_each_group_and_knows_its_schedules_room(fleet):
     group = groups(fleet.client("autoscaling"), "test")["gpu"]
     alarms = {each["AlarmName"] for each in fleet.client("cloudwatch").describe_alarms()["MetricAlarms"]}
-    assert (alarms, group.headroom) == ({f"{each.name}-unattended" for each in group.and_fallback}, 1)
+    # The workflows' roles may write only alarms named fleet-*.
+    expected = {f"fleet-{each.name.removeprefix('fleet_')}-unattended" for each in group.and_fallback}
+    assert (alarms, group.headroom) == (expected, 1)

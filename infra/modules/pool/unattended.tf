@@ -25,7 +25,8 @@ resource "aws_autoscaling_policy" "unattended" {
 resource "aws_cloudwatch_metric_alarm" "unattended" {
   for_each = aws_autoscaling_policy.unattended
 
-  alarm_name        = each.value.name
+  # The workflows' roles may write alarms whose names start so.
+  alarm_name        = replace(each.value.name, "/^fleet_/", "fleet-")
   alarm_description = "The reconciler has not scaled the pool ${var.name} for 15 minutes, so the pool is held at its min. Run `fleet status`."
   tags              = local.portable_tags
 
