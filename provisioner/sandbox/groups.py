@@ -25,12 +25,10 @@ def patch_groups() -> None:
     wrap(AutoScalingBackend, "resume_processes", _launching_what_is_missing)
     wrap(AutoScalingBackend, "terminate_instance", _refusing_a_stranger)
     wrap(AutoScalingBackend, "delete_auto_scaling_group", _ending_protected_instances_too)
+    wrap(FakeScalingPolicy, "__init__", _as_aws_describes_a_policy)
     group: Any = FakeAutoScalingGroup
     group.active_instances = _counted_instances
     group.suspended_processes = property(_suspensions, group.suspended_processes.fset)
-    # moto does not say so, and the provider would enable each policy again.
-    policy: Any = FakeScalingPolicy
-    policy.enabled = True
 
 
 def is_launch_suspended(group: Any) -> bool:
@@ -40,6 +38,13 @@ def is_launch_suspended(group: Any) -> bool:
 def on_demand_percent(group: Any) -> int:
     distribution = (group.mixed_instances_policy or {}).get("InstancesDistribution", {})
     return int(distribution.get("OnDemandPercentageAboveBaseCapacity", 100))
+
+
+def _as_aws_describes_a_policy(self: Any, original: Original, *given: Any, **settings: Any) -> None:
+    """moto's is not enabled, and has an empty predictive part. The provider would update it for ever."""
+    original(self, *given, **settings)
+    self.enabled = True
+    self.predictive_scaling_configuration = self.predictive_scaling_configuration or None
 
 
 def _counted_instances(self: Any) -> list[Any]:
