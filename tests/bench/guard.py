@@ -1,6 +1,5 @@
 """What the guard adds to a hit of each compiler cache."""
 
-import statistics
 import tempfile
 import time
 from functools import partial
@@ -18,12 +17,12 @@ def measure(_, scale):
     for compiler in scale.pick(COMMANDS, ["g++"]):
         for tool in scale.pick(rig.TOOLS, ["ccache"]):
             with tempfile.TemporaryDirectory(prefix="fleet-") as folder:
-                times = _hits(Path(folder), tool, COMMANDS[compiler].split(), scale.pick(21, 1))
+                times = _hits(Path(folder), tool, COMMANDS[compiler].split(), scale.pick(9, 1))
             row(f"{tool}, {compiler}", *(f"{seconds * 1000:,.0f} ms" for seconds in times))
 
 
 def _hits(folder, tool, command, rounds):
-    """The three take turns, so that a busy moment falls on all of them."""
+    """The three take turns, and each one's quickest counts, since other work only adds to a time."""
     (folder / "work").mkdir()
     (folder / "work/a.cpp").write_text(SOURCE)
     with (
@@ -48,4 +47,4 @@ def _hits(folder, tool, command, rounds):
             timed(cache)
             assert cache.hits(*command, cwd=folder / "work")
         samples = [[run() for run in runs] for _ in range(rounds)]
-    return map(statistics.median, zip(*samples, strict=True))
+    return map(min, zip(*samples, strict=True))

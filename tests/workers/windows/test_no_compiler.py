@@ -47,7 +47,13 @@ def test_it_gets_ready_without_a_driver_a_compiler_or_a_cache(plain: Machine) ->
 
 
 def test_the_variables_of_the_images_own_compiler_are_left_alone(plain: Machine) -> None:
-    assert plain.environment.keys() == {"Path", "INCLUDE", "CONDA_PREFIX", "CONDA_SHLVL", "CMAKE_PREFIX_PATH"}
+    assert plain.environment.keys() == {
+        "Path",
+        "INCLUDE",
+        "CONDA_PREFIX",
+        "CONDA_SHLVL",
+        "CMAKE_PREFIX_PATH",
+    } | {"AWS_REGION", "AWS_DEFAULT_REGION"}
     assert plain.environment["INCLUDE"] == r"C:\own\include"
 
 
