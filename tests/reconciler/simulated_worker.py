@@ -145,6 +145,8 @@ class Machine:
             else:
                 self.is_deaf = self.is_faulty = self.clock.chance(0.003, "deaf runners")
                 self._set_state("idle")
+                if self.clock.chance(0.003, "lost registrations"):
+                    self.is_faulty = bool(self.github.runners.pop(self.runner["id"]))
                 if self.clock.chance(0.002, "runners that exit"):
                     self.is_deaf = self.is_faulty = True
                     self._later(8, 8, lambda: self._set_state("done", error="its version is deprecated"))

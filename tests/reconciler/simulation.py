@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import json
 from concurrent.futures import Future
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 from cryptography.hazmat.primitives import serialization
@@ -134,9 +134,9 @@ class Simulation:
             at += random.expovariate(a_minute / 60 / 5.6)
             repository = random.choice(names if random.random() < 0.5 else names[:3])
             later = [self._wish()] if self.clock.chance(0.3, "dependent jobs") else []
-            self.clock.after(
-                at, at, self.github.start_run, repository, [self._wish() for _ in range(size)], later
-            )
+            is_limited = size == 20 and self.clock.chance(0.1, "runs with max-parallel")
+            start = partial(self.github.start_run, max_parallel=10) if is_limited else self.github.start_run
+            self.clock.after(at, at, start, repository, [self._wish() for _ in range(size)], later)
             jobs -= size + len(later)
         return at
 

@@ -13,7 +13,8 @@ FAULTS = (
     "lost events, late events, repeated events, pending runs, dependent jobs, failed boots, hung boots, halts, "
     "silent machines, spot losses, reruns, launched on demand in place of spot, wakes, refused tokens, "
     "warm workers that fail to wake, warm workers without capacity, killed passes, slow starts, wrong busy flags, "
-    "late reports, lost reports, broken runners, deaf runners, wedged runners"
+    "late reports, lost reports, broken runners, deaf runners, wedged runners, lost registrations, "
+    "runs with max-parallel"
 )
 HOUR = 3600
 

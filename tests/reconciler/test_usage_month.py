@@ -13,9 +13,9 @@ HOUR = 3600
 POOLS = ("cpu", "gpu", "win")
 TOLERANCES = {
     "jobs": {"abs": 0},
-    # GitHub's times are whole seconds, and the records round a long wait by 1%.
-    "median_wait_seconds": {"rel": 0.015, "abs": 1.5},
-    "p95_wait_seconds": {"rel": 0.015, "abs": 1.5},
+    # GitHub's times are whole seconds, and the records round a long wait by 1% and then to a second.
+    "median_wait_seconds": {"rel": 0.015, "abs": 2},
+    "p95_wait_seconds": {"rel": 0.015, "abs": 2},
     "machine_hours": {"rel": 0.02},
     "stopped_hours": {"rel": 0.02},
     "idle_share": {"abs": 0.02},
