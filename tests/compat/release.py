@@ -68,7 +68,6 @@ class Release:
 
 RELEASES = (Release("a995634"), Release("71ae757"))
 OLDEST, LATEST = RELEASES[0], RELEASES[-1]
-RECORDED, recorded, released_bundle = OLDEST.folder, OLDEST.recorded, OLDEST.bundle
 
 
 def unzipped(data):

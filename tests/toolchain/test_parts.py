@@ -11,7 +11,7 @@ from provisioner.render.bundle import bundle_files
 from provisioner.spec.lock import Picks
 from provisioner.spec.models import Pool
 from provisioner.toolchain.picks import LIBRARIES
-from tests.compat.release import recorded
+from tests.compat.release import OLDEST
 from tests.support import check_spec, spec_of
 
 SCRIPTS = {name: data.decode() for name, data in assets.files("worker-images").items()}
@@ -33,7 +33,7 @@ def steps_of(pool):
 @pytest.mark.parametrize(("pool", "kind"), [(LINUX, "linux"), (WINDOWS, "windows")])
 def test_the_releases_steps_keep_their_names_and_order(pool, kind):
     released = [
-        step["name"] for step in json.loads(recorded(f"reports-{kind}.json")["status-ready"])["steps"]
+        step["name"] for step in json.loads(OLDEST.recorded(f"reports-{kind}.json")["status-ready"])["steps"]
     ]
     assert [name for name in steps_of(pool) if name in released] == released
 

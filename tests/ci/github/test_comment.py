@@ -45,6 +45,7 @@ def test_gitea_keeps_one_updated_comment(project, tmp_path_factory):
         assert (copy, author) == (("other", first), "bot")
         assert "12.6.3 → 12.9.1" in second
 
+        (scratch / "none").mkdir()
         for _ in range(2):
             project.run("proof", "--base", "main", "--results", scratch / "none", "--comment")
         _, with_builds = (comment["body"] for comment in other.items(route))

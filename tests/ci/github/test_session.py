@@ -233,7 +233,7 @@ def test_the_runners_release_is_published_and_copied_only_if_its_checksum_holds(
         for digest in digests:
             write_text(bare.cloud, key, json.dumps({"url": url, "sha256": digest}))
             copy_new_releases(bare.cloud)
-    assert list_keys(bare.cloud, keys.RUNNER) == [keys.runner_archive(digests[1]), key]
+    assert list_keys(bare.cloud, keys.RUNNER) == [keys.runner_archive(digests[1]), keys.HEARTBEAT, key]
     assert bare.project.objects(bare.cloud.bucket, keys.runner_archive(digests[1])).popitem()[1] == archive
     assert "another SHA-256" in caplog.text
 
@@ -263,5 +263,5 @@ def test_a_warm_worker_is_stopped_woken_and_registered_in_the_emulator(bare, act
     assert done() == ["resize warm"]
     # From before it was woken.
     s3.put_object(**place, Body=json.dumps(status))
-    assert done() == [f"configure {id}", f"release {id}"]
+    assert done() == [f"release {id}", f"configure {id}"]
     assert bare.group("warm").held_by_hook == []

@@ -1,8 +1,10 @@
 """A builder seals its disk, and machines start from the image."""
 
+import pytest
+
 from provisioner.check import check
 from provisioner.render.bundle import bundle_files
-from tests.compat.release import RECORDED, released_bundle
+from tests.compat.release import LATEST, RELEASES, Release
 from tests.workers.windows.live import is_off, running, state_of, wait_until, with_purpose
 from tests.workers.windows.machine import INSTALLERS, Machine
 from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, Pool, render
@@ -91,12 +93,13 @@ def test_an_image_of_other_contents_is_not_trusted(from_image: Machine, bare_poo
     assert "== msvc" in from_image.report("log.txt")
 
 
-def test_an_image_that_the_release_baked_takes_todays_bundle_and_keeps_its_toolchain(
-    machine: Machine,
+@pytest.mark.parametrize("release", RELEASES, ids=str)
+def test_an_image_that_a_release_baked_takes_todays_bundle_and_keeps_its_toolchain(
+    machine: Machine, release: Release
 ) -> None:
-    machine.power_on(with_purpose(Pool.unzip(released_bundle("lint")).launch(machine), "builder"))
+    machine.power_on(with_purpose(Pool.unzip(release.bundle("lint")).launch(machine), "builder"))
     assert machine.report("sealed") == ""
-    fleet = check(RECORDED / "fleet.yaml").fleet
+    fleet = check(release.folder / "fleet.yaml").fleet
     worker = machine.new_instance(machine.folder.with_name("worker"))
     with running(worker, Pool(bundle_files(fleet, fleet.pools["lint"])).launch(worker)):
         wait_until(lambda: state_of(worker) in ("ready", "failed"))
@@ -104,7 +107,7 @@ def test_an_image_that_the_release_baked_takes_todays_bundle_and_keeps_its_toolc
     # It gains only what that release did not give to jobs.
     assert set(worker.steps_run) - {"tool-cache"} <= {"system", "job-tools", "environment", "selftest"}
     assert {call[0] for call in worker.calls(*INSTALLERS)} <= {"sevenzip", "conda"}
-    assert len(worker.calls("curl")) == 3
+    assert len(worker.calls("curl")) == (0 if release == LATEST else 3)
 
 
 def test_a_reset_that_does_nothing_fails_with_its_log(from_image: Machine, jenkins_pool: Pool) -> None:
