@@ -17,7 +17,8 @@ from provisioner.ops import diff as compare
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.ops.specs import InvalidSpecError
-from provisioner.ops.status import FleetStatus, fleet_status
+from provisioner.ops.status import fleet_status
+from provisioner.ops.status_model import FleetStatus
 from provisioner.review.report import Report
 from provisioner.spec.diagnostics import Diagnostic
 from provisioner.toolchain.picks import Fleet

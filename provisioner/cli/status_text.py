@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from provisioner.cli.hosts_text import hosts_text
-from provisioner.ops.status import FleetStatus, PoolStatus, WorkerStatus, from_now
+from provisioner.ops.status import from_now
+from provisioner.ops.status_model import FleetStatus, PoolStatus, WorkerStatus
 from provisioner.text import columns, counted
 
 _SHOWN_ERROR_LINES = 5

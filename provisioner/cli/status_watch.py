@@ -14,7 +14,7 @@ from provisioner.cli import output
 from provisioner.cli.options import Format
 from provisioner.cli.status_text import status_text
 from provisioner.errors import FleetError
-from provisioner.ops.status import FleetStatus
+from provisioner.ops.status_model import FleetStatus
 from provisioner.text import counted
 
 Reading = FleetStatus | FleetError

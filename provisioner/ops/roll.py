@@ -14,7 +14,8 @@ from provisioner.ci.scheduler import Scheduler
 from provisioner.errors import FleetError
 from provisioner.ops.reconcile import withdraw_runner
 from provisioner.ops.session import Session
-from provisioner.ops.status import PoolStatus, SchedulerView, WorkerStatus, status
+from provisioner.ops.status import SchedulerView, status
+from provisioner.ops.status_model import PoolStatus, WorkerStatus
 from provisioner.ops.unapplied import warn_if_unapplied
 from provisioner.spec.models import Spec
 from provisioner.text import counted

@@ -21,7 +21,8 @@ from provisioner.ops import status
 from provisioner.ops.deploy import running_jobs
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
-from provisioner.ops.status import FleetStatus, PoolStatus, WorkerStatus, reconciler_silence
+from provisioner.ops.status import reconciler_silence
+from provisioner.ops.status_model import FleetStatus, PoolStatus, WorkerStatus
 from tests.reconciler.bare import BareFleet, report
 from tests.support import FLEET, assert_fits_80_columns, spec_of
 
