@@ -11,9 +11,11 @@ from pydantic import TypeAdapter, ValidationError
 from provisioner.importers.draft import Notes
 from provisioner.spec.diagnostics import Position, closest, quote
 from provisioner.spec.document import Node
+from provisioner.spec.pasted import is_secret_variable
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SHOWN_ITEMS = 8
+_SCRIPTS = ("preinstall", "prerun")
 
 
 class Section:
@@ -38,7 +40,7 @@ class Section:
     def describe(self, key: str) -> str:
         """The setting, as a note names it."""
         name = self._prefix + shown_key(key)
-        value = _shown_value(self.node.entries[key]) if key in self.node.entries else ""
+        value = _shown_value(self.node.entries[key], key) if key in self.node.entries else ""
         return f"{name}: {value}" if value else name
 
     def lose(self, key: str, why: str) -> None:
@@ -144,14 +146,19 @@ def shown_key(key: str) -> str:
     return key if re.fullmatch(r"[\w.-]{1,80}", key, re.ASCII) else quote(key)
 
 
-def _shown_value(node: Node) -> str:
-    """Nothing for a script, which is long and may hold a secret."""
+def _shown_value(node: Node, name: str = "") -> str:
+    """Nothing for a secret, or for a script or what reads like a command, which may hold one."""
+    if name.lower() in _SCRIPTS:
+        return ""
     if isinstance(node.value, str):
-        return "" if "\n" in node.value else shown_key(node.value)
+        is_command = re.search(r"\n|\s--?[A-Za-z]", node.value)
+        return "" if is_command or is_secret_variable(name, node.value) else shown_key(node.value)
     if isinstance(node.value, list):
         items, brackets = [_shown_value(item) or "..." for item in node.value], "[]"
     elif node.value:
-        items = [f"{shown_key(key)}: {_shown_value(child) or '...'}" for key, child in node.entries.items()]
+        items = [
+            f"{shown_key(key)}: {_shown_value(child, key) or '...'}" for key, child in node.entries.items()
+        ]
         brackets = "{}"
     else:
         return ""

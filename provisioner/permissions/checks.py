@@ -192,6 +192,6 @@ def _too_much(permissions: Permissions, node: Node, spec: Spec) -> Iterator[Prob
             yield Problem(ADMINISTRATOR, at, message, "Grant only the actions and resources that jobs need.")
         elif reached:
             what = " and ".join(dict.fromkeys(target.what for target in reached))
-            hint = "Grant only the buckets, prefixes and parameters that jobs need."
+            hint = "Grant only the resources that jobs need, by name."
             severity: Severity = "error" if any(target.is_leak for target in reached) else "warning"
             yield Problem(REACH_FLEET, at, f"{subject} may let every job reach {what}.", hint, severity)

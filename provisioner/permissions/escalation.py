@@ -7,19 +7,37 @@ from provisioner.spec.models import Spec
 _CHANGE_IAM = "change IAM's policies or credentials"
 _TAKE_ROLE = "take any role"
 _TAKE_MACHINE = "run code in any instance or function, with its role"
-# AWS's own policies, by their names in lower case, since IAM ignores letter case there.
+# Those of AWS's own policies that a team may give a machine, by their names in lower case, since IAM ignores letter
+# case there.
 _POLICIES = {
     "administratoraccess": "do anything",
     "administratoraccess-amplify": _CHANGE_IAM,
     "administratoraccess-awselasticbeanstalk": _TAKE_ROLE,
     "iamfullaccess": _CHANGE_IAM,
-    "awsssomasteraccountadministrator": _CHANGE_IAM,
+    "awsssomasteraccountadministrator": "let anyone into the organization's accounts",
     "awsorganizationsfullaccess": "manage the organization's accounts",
-    "poweruseraccess": _TAKE_ROLE,
-    "systemadministrator": _TAKE_MACHINE,
-    "amazonec2fullaccess": _TAKE_MACHINE,
-    "amazonssmfullaccess": _TAKE_MACHINE,
-    "awslambda_fullaccess": _TAKE_MACHINE,
+    **dict.fromkeys(
+        (
+            *("poweruseraccess", "amazondynamodbfullaccesswithdatapipeline", "awselasticbeanstalkservice"),
+            *("amazonelasticmapreducefullaccess", "amazonelasticmapreducerole"),
+        ),
+        _TAKE_ROLE,
+    ),
+    **dict.fromkeys(
+        (
+            *("systemadministrator", "datascientist", "awslambda_fullaccess", "amazonecs_fullaccess"),
+            *(
+                "amazonec2fullaccess",
+                "ec2instanceconnect",
+                "ec2imagebuilderexecutionpolicy",
+                "amazoneksclusterpolicy",
+            ),
+            *("amazonssmfullaccess", "amazonssmautomationrole", "amazonssmmaintenancewindowrole"),
+            *("amazonsagemakerfullaccess", "awsglueconsolefullaccess", "awsglueservicerole"),
+            *("awsbackupfullaccess", "awsbackupoperatoraccess", "awscodestarservicerole"),
+        ),
+        _TAKE_MACHINE,
+    ),
 }
 # By the kind of resource that they act on. One role, user, group or policy is enough to climb from.
 _IAM_CHANGES = {
@@ -54,7 +72,12 @@ def _ways_up(spec: Spec) -> list[Target]:
         region = "" if service == "iam" else spec.region
         return f"arn:{partition_of(spec.region)}:{service}:{region}:{OWN_ACCOUNT}:{resource}"
 
-    on_instance = ("ssm:SendCommand", "ssm:StartSession", "ec2:ModifyInstanceAttribute")
+    on_instance = (
+        "ssm:SendCommand",
+        "ssm:StartSession",
+        "ec2:ModifyInstanceAttribute",
+        "ec2-instance-connect:SendSSHPublicKey",
+    )
     return [
         *(
             Target(_CHANGE_IAM, tuple(f"iam:{action}" for action in actions), arn("iam", f"{kind}/*"))
@@ -64,4 +87,11 @@ def _ways_up(spec: Spec) -> list[Target]:
         Target(_TAKE_MACHINE, on_instance, arn("ec2", f"instance/i-{_ANY}")),
         Target(_TAKE_MACHINE, ("ec2:CreateLaunchTemplateVersion",), arn("ec2", f"launch-template/lt-{_ANY}")),
         Target(_TAKE_MACHINE, ("lambda:UpdateFunctionCode",), arn("lambda", f"function:{_ANY}")),
+        Target(_TAKE_MACHINE, ("ecs:ExecuteCommand",), arn("ecs", f"task/{_ANY}")),
+        Target(_TAKE_MACHINE, ("glue:UpdateDevEndpoint",), arn("glue", f"devEndpoint/{_ANY}")),
+        Target(
+            _TAKE_MACHINE,
+            ("sagemaker:CreatePresignedNotebookInstanceUrl",),
+            arn("sagemaker", f"notebook-instance/{_ANY}"),
+        ),
     ]

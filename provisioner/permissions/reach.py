@@ -1,4 +1,4 @@
-"""Finds the permissions that reach the fleet's own bucket, state or secrets."""
+"""Finds the permissions that reach the fleet's own bucket, state, secrets or reconciler."""
 
 import re
 from collections.abc import Iterator
@@ -12,15 +12,24 @@ from provisioner.permissions.policy import OWN_ACCOUNT, Document, full_arn, part
 from provisioner.spec.models import Spec
 
 _READS, _WRITES = ("s3:GetObject", "s3:GetObjectVersion"), ("s3:PutObject", "s3:DeleteObject")
+_OPENS = ("s3:PutBucketPolicy",)
 _PARAMETER_ACTIONS = ("ssm:GetParameter", "ssm:GetParameters", "ssm:GetParameterHistory", "ssm:PutParameter")
 # The commonest of AWS's managed policies that reach all objects or all parameters of an account, by their names in
 # lower case. Those that make an administrator are in escalation.py.
 _BROAD_POLICIES = {
+    "amazonec2roleforawscodedeploy": ("s3:GetObject",),
+    "amazonec2rolefordatapipelinerole": ("s3:GetObject", "s3:PutObject"),
     "amazonec2roleforssm": ("s3:GetObject", "s3:PutObject", "ssm:GetParameters"),
+    "amazonelasticfilesystemsutils": ("ssm:GetParameter",),
+    "amazonelasticmapreduceforec2role": ("s3:GetObject", "s3:PutObject"),
+    "amazonelasticmapreducereadonlyaccess": ("s3:GetObject",),
     "amazons3fullaccess": ("s3:GetObject", "s3:PutObject"),
     "amazons3readonlyaccess": ("s3:GetObject",),
     "amazonssmmanagedinstancecore": ("ssm:GetParameter",),
     "amazonssmreadonlyaccess": ("ssm:GetParameter",),
+    "awscodedeployroleforecs": ("s3:GetObject",),
+    "awslambdaexecute": ("s3:GetObject", "s3:PutObject"),
+    "databaseadministrator": ("s3:GetObject", "s3:PutObject"),
     "readonlyaccess": ("s3:GetObject", "ssm:GetParameter"),
 }
 
@@ -39,12 +48,21 @@ def targets(spec: Spec) -> list[Target]:
     s3 = f"arn:{partition_of(spec.region)}:s3:::"
     state = f"{names.state_bucket(spec, OWN_ACCOUNT)}/{names.state_key(spec)}"
     bucket = f"{s3}{names.fleet_bucket(spec, OWN_ACCOUNT)}/*"
+    partition, reconciler = partition_of(spec.region), names.reconciler(spec)
+    function = f"arn:{partition}:lambda:{spec.region}:{OWN_ACCOUNT}:function:{reconciler}"
     found = [
         # With GitHub, the inboxes hold the credentials of every pool's runners.
         Target("the fleet's bucket", _READS, bucket, is_leak=spec.github is not None),
         Target("the fleet's bucket", _WRITES, bucket),
         Target("the Terraform state", _READS, s3 + state, is_leak=False),
         Target("the Terraform state", _WRITES, s3 + state),
+        Target("the fleet's bucket", _OPENS, bucket.removesuffix("/*")),
+        Target("the Terraform state", _OPENS, s3 + names.state_bucket(spec, OWN_ACCOUNT)),
+        # A function's configuration has its layers and its environment, and so chooses code too.
+        Target(
+            "the reconciler", ("lambda:UpdateFunctionCode", "lambda:UpdateFunctionConfiguration"), function
+        ),
+        Target("the reconciler", ("iam:PassRole",), f"arn:{partition}:iam::{OWN_ACCOUNT}:role/{reconciler}"),
     ]
     for what, name in _secrets(spec):
         path = PurePosixPath("/", name)

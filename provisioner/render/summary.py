@@ -20,7 +20,7 @@ from provisioner.render.images import changes_since_bake, image_id, usable_baked
 from provisioner.render.permissions import permissions_summary
 from provisioner.render.variables import alarm_names, fleet_variables, pool_variables
 from provisioner.spec.models import Spec
-from provisioner.spec.pasted import masked
+from provisioner.spec.pasted import is_secret_variable, masked, starred
 from provisioner.toolchain.describe import as_text, shown_picks
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.toolchain.target import conda_platform
@@ -62,7 +62,7 @@ def fleet_summary(spec: Spec) -> Summary:
         "vpc": network.vpc if network else "own",
         "subnets": network and sorted(network.subnets),
         "security_groups": network and sorted(network.security_groups),
-        "mirror": spec.mirror,
+        "mirror": spec.mirror and masked(spec.mirror),
         "ci": spec.ci and spec.ci.system,
         **ci.summary(),
         "budget": None if spec.budget is None else f"${spec.budget:,.2f}",
@@ -104,7 +104,7 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
         OUTDATED_IMAGE: _outdated_image(fleet, pool),
         "conda_environment": spec.conda is not None,
         "conda": sorted(spec.conda.packages if spec.conda else ()),
-        "channels": spec.conda and spec.conda.channels,
+        "channels": spec.conda and [masked(channel) for channel in spec.conda.channels],
         "packages": sorted(spec.packages),
         "docker": bool(spec.docker),
         "env": sorted(spec.env),
@@ -124,7 +124,10 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
 
 def _tags(tags: Mapping[str, str]) -> list[str]:
     """A diff also reads a base that is refused for a secret in a tag."""
-    return [f"{key}={masked(value)}" for key, value in sorted(tags.items())]
+    return [
+        f"{key}={starred(value) if is_secret_variable(key, value) else value}"
+        for key, value in sorted(tags.items())
+    ]
 
 
 def _waivers(allow: Mapping[str, str]) -> dict[str, str]:
@@ -150,7 +153,7 @@ def _other_fields(model: BaseModel, worded: Collection[str], prefix: str = "") -
 def _field_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return value if value and isinstance(value, str) else json.dumps(value, sort_keys=True)
+    return masked(value) if value and isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
 def _tools(pool: ResolvedPool) -> list[str]:

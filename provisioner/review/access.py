@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from provisioner.render.permissions import PERMISSION_KEYS
-from provisioner.review.changes import Change
+from provisioner.review.changes import Change, is_covered
 from provisioner.terraform.plan import Plan, ResourceChange
 
 # A sentence, and what it is true of.
@@ -18,7 +18,7 @@ def wider_by_plan(fleet: Change, pools: Mapping[str, Change], plan: Plan) -> Ite
         rule
         for change in plan.changes
         if change.type == "aws_security_group" and change.action == "update"
-        for rule in sorted(inbound_rules(change.after) - inbound_rules(change.before))
+        for rule in _opened(inbound_rules(change.before), inbound_rules(change.after))
     ]
     yield "Widens access: opens inbound traffic", opened
     granted = [
@@ -55,6 +55,13 @@ def inbound_rules(group: Mapping[str, Any]) -> set[str]:
         # A group that is yet to be made has no id.
         if source
     }
+
+
+def _opened(before: set[str], after: set[str]) -> Iterator[str]:
+    for rule in sorted(after):
+        ports, source = rule.split(" from ")
+        if not is_covered(source, [each.removeprefix(f"{ports} from ") for each in before]):
+            yield rule
 
 
 def _grants(policy: str | None) -> set[tuple[str, str]]:

@@ -1,8 +1,10 @@
 """What differs between two states of a fleet."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from ipaddress import IPv4Network, collapse_addresses
 from typing import Literal
 
 from provisioner.cost.alerts import cost_of_alarms
@@ -83,6 +85,15 @@ class Change:
 
 def items_of(summary: Summary, key: str) -> list[str]:
     return [item for item in summary.get(key, "").split(", ") if item]
+
+
+def is_covered(source: str, others: Collection[str]) -> bool:
+    """Whether the traffic of a network or a security group is among that of `others`."""
+    networks = {
+        each: IPv4Network(each, strict=False) for each in (source, *others) if re.fullmatch(r"[\d./]+", each)
+    }
+    joined = collapse_addresses(networks[each] for each in others if each in networks)
+    return source in others or (source in networks and any(map(networks[source].subnet_of, joined)))
 
 
 def some_of(pools: list[str], most: int = 3) -> str:

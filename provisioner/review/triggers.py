@@ -3,17 +3,21 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from provisioner.render.permissions import PREFIX
 from provisioner.render.summary import OUTDATED_IMAGE, RENDERED, WAIVER_PREFIX, Summary
-from provisioner.review.changes import Change, items_of
+from provisioner.review.changes import Change, is_covered, items_of
 from provisioner.spec.bearing import When
+from provisioner.spec.schedule import closed_minutes
 from provisioner.spec.values import is_local
 
 # The item of a field that has no value worth showing, such as a flag.
 BARE = ""
 _STATEMENTS = f"{PREFIX}statements"
 _INCLUDED_IN = {f"{PREFIX}ecr.pull": f"{PREFIX}ecr.push", f"{PREFIX}s3.read": f"{PREFIX}s3.write"}
+# Labels that say nothing of what a pool is for.
+_COMMON_LABELS = {"self-hosted", "linux", "windows", "x64", "arm64"}
 # What changes with a release of fleet, with the lock file or with demand.
 _UNDER_NO_WAIVER = {
     *(RENDERED, "bundle", "scripts", "tools", "cache", "container_toolkit", "driver_version", "disk"),
@@ -79,6 +83,25 @@ def _remote(seen: Seen) -> list[str]:
     return [each for each in _gained(seen) if each != seen.default and not (is_new and is_local(each))]
 
 
+def _source_gained(seen: Seen) -> list[str]:
+    return [each for each in _gained(seen) if not is_covered(each, items_of(seen.change.before, seen.key))]
+
+
+def _source_lost(seen: Seen) -> list[str]:
+    return [each for each in _lost(seen) if not is_covered(each, items_of(seen.change.after, seen.key))]
+
+
+def _way_in_lost(seen: Seen) -> list[str]:
+    fleet = seen.fleet.after
+    depends_on_it = fleet.get("ci") == "jenkins" and not fleet.keys() & {"allow_from", "controller"}
+    return _lost(seen) if depends_on_it and _keeps_its_ci(seen) else []
+
+
+def _reused(seen: Seen) -> list[str]:
+    is_reused = seen.before == "1" != seen.after and seen.fleet.after.get("ci") == "jenkins"
+    return [seen.after or "without a limit"] if is_reused else []
+
+
 def _names_changed(seen: Seen) -> list[str]:
     """Of a list of NAME=VALUE."""
     return sorted({item.partition("=")[0] for item in (*_gained(seen), *_lost(seen))})
@@ -94,7 +117,8 @@ def _image_moved(seen: Seen) -> list[str]:
         is_its_base = "image" in before and before["image"] == after.get(OUTDATED_IMAGE)
         return [] if is_known or is_its_base else [after["image"]]
     if "image_source" not in after:
-        return []
+        was_chosen = "image_source" in before or ("image" in before and "baked" not in before)
+        return ["the OS's latest"] if was_chosen else []
     is_unpinned = "image" in before and "ami" not in after
     return [f"the latest of {after['image_source']}"] if is_unpinned else seen.change.gains("ami")
 
@@ -109,8 +133,19 @@ def _granted(seen: Seen) -> list[str]:
     gained = seen.change.gains(seen.key)
     if seen.key == _STATEMENTS:
         return [each for each in gained if not _denies(each)]
-    had = items_of(seen.change.before, _INCLUDED_IN.get(seen.key, seen.key))
-    return [each for each in gained if each not in had]
+    had = [
+        old
+        for key in {seen.key, _INCLUDED_IN.get(seen.key, seen.key)}
+        for old in items_of(seen.change.before, key)
+    ]
+    # In S3, a bucket or a prefix has all that is below it.
+    had += [f"{old}/*" for old in had if seen.key.startswith(f"{PREFIX}s3.")]
+    return [each for each in gained if not any(_includes(old, each) for old in had)]
+
+
+def _includes(old: str, new: str) -> bool:
+    """A name is of the fleet's account, so no wildcard in it stands for an ARN."""
+    return old.startswith("arn:") == new.startswith("arn:") and fnmatchcase(new, old)
 
 
 def _denial_lifted(seen: Seen) -> list[str]:
@@ -154,8 +189,18 @@ def _label_withdrawn(seen: Seen) -> list[str]:
 
 
 def _name_borrowed(seen: Seen) -> list[str]:
-    offered = _label_offered(seen)
-    return [name for name in seen.granted if name.lower() in offered] if offered else []
+    offered = _labels(seen, seen.change.after) - _labels(seen, seen.change.before)
+    others = {name: pool for name, pool in seen.granted.items() if name != seen.pool} if offered else {}
+    found = [name for name in others if name.lower() in offered]
+    # A pool with grants of its own is named for its labels anyway, and a new fleet takes no job from anyone.
+    if seen.pool not in seen.granted and seen.fleet.before:
+        found += (
+            f"{label} of {name}"
+            for name, pool in others.items()
+            for label in items_of(pool, "labels")
+            if label.lower() in offered - _COMMON_LABELS - {name.lower()}
+        )
+    return found
 
 
 def _keeps_its_ci(seen: Seen) -> bool:
@@ -175,7 +220,15 @@ def _closed(seen: Seen) -> list[str]:
     if not _keeps_its_ci(seen) or all(after.values()):
         return []
     closing = [time for time, most in after.items() if most == 0 and before.get(time) != 0]
+    if before == after or not (BARE in closing or _closed_time(after) & ~_closed_time(before)):
+        return []
     return closing or [f"not raised {time}" for time, most in before.items() if most and time not in after]
+
+
+def _closed_time(maxima: Mapping[str, int]) -> int:
+    entries = [(time.removeprefix("at ").rpartition(" "), most) for time, most in maxima.items() if time]
+    closes = {(cron, zone): most == 0 for (cron, _, zone), most in entries}
+    return closed_minutes(closes, starts_closed=maxima.get(BARE) == 0)
 
 
 def _cut_by_schedule(seen: Seen) -> list[str]:
@@ -230,6 +283,10 @@ TRIGGERS: dict[When, Callable[[Seen], list[str]]] = {
     When.UNSET: _unset,
     When.REPLACED: _replaced,
     When.REMOTE: _remote,
+    When.SOURCE_GAINED: _source_gained,
+    When.SOURCE_LOST: _source_lost,
+    When.WAY_IN_LOST: _way_in_lost,
+    When.REUSED: _reused,
     When.VARIABLE_CHANGED: _names_changed,
     When.IMAGE_MOVED: _image_moved,
     When.TAG_TESTED: _tag_tested,

@@ -29,6 +29,10 @@ class When(Enum):
     UNSET = auto()
     REPLACED = auto()  # it was set, and is set to something else
     REMOTE = auto()  # an address is changed, or a new fleet has one of another machine
+    SOURCE_GAINED = auto()  # a network or a security group that the earlier ones did not cover
+    SOURCE_LOST = auto()  # the reverse
+    WAY_IN_LOST = auto()  # a list loses an item, and the fleet itself opens no port to its Jenkins
+    REUSED = auto()  # Jenkins's workers took one job each, and take more
     VARIABLE_CHANGED = auto()
     IMAGE_MOVED = auto()  # by the spec, the lock file or the image's publisher
     TAG_TESTED = auto()  # a tag changes that a statement's condition reads
@@ -37,7 +41,7 @@ class When(Enum):
     WAIVED = auto()
     LABEL_OFFERED = auto()  # a pool's name, OS and architecture are labels too
     LABEL_WITHDRAWN = auto()
-    NAME_BORROWED = auto()  # a new label is the name of a pool with grants
+    NAME_BORROWED = auto()  # a new label is the name or a label of a pool with grants
     CLOSED = auto()  # there is more time at which max is 0
     CUT_BY_SCHEDULE = auto()  # a schedule lowers max, and no CI system protects busy workers
     MORE_SERVED = auto()

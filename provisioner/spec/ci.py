@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from provisioner.spec import bearing as b
 from provisioner.spec import values as v
 from provisioner.spec.diagnostics import quote
-from provisioner.spec.pasted import holds_secret, masked
+from provisioner.spec.pasted import holds_credential, holds_secret, masked
 
 _KEY_KINDS = r"ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp(?:256|384|521)"
 
@@ -41,7 +41,8 @@ def _connection_source(text: str) -> str:
 def _parameter(text: str) -> str:
     """Validates a Parameter Store name. The message never quotes the text, which may be the secret itself."""
     name = text.strip()
-    is_secret = re.match(r"gh[pousr]_|github_pat_", name) or holds_secret(name)
+    # A webhook's secret is usually a long run of random letters and digits.
+    is_secret = re.match(r"gh[pousr]_|github_pat_|(?=.*\d)[A-Za-z0-9]{32,}$", name) or holds_credential(name)
     if is_secret or not re.fullmatch(r"(/[\w.-]+){1,15}|[\w.-]+", name, re.ASCII):
         raise v.InvalidValueError(
             "This is not a parameter's name.",
@@ -109,8 +110,8 @@ class Jenkins(v.Model):
         Field(max_length=50),
         v.ONE_OR_MORE,
         v.DISTINCT,
-        b.widens(_PORT_22, key="allow_from", if_new=True),
-        b.strands("Jenkins can no longer reach the workers from", b.When.LOST, "allow_from"),
+        b.widens(_PORT_22, b.When.SOURCE_GAINED, "allow_from", if_new=True),
+        b.strands("Jenkins can no longer reach the workers from", b.When.SOURCE_LOST, "allow_from"),
     ] = Field((), description="Networks or security groups that may reach the workers' port 22.")
     controller: Annotated[bool, b.widens(_PORT_22, key="controller", if_new=True)] = Field(
         False, description="Run a Jenkins of the fleet's own."

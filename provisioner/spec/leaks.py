@@ -30,8 +30,8 @@ def fleet_leaks(spec: Spec, root: Node) -> Iterator[Problem]:
     ):
         if address and is_unencrypted(address):
             yield Problem(PLAIN_HTTP, root.locate(path), _travels(secret, address), _USE_HTTPS)
-    if spec.mirror and is_unencrypted(spec.mirror):
-        yield _plain_code(quote(spec.mirror), root.locate(("mirror",)))
+    if spec.mirror:
+        yield from _source_leaks(spec.mirror, root.locate(("mirror",)))
     if jenkins and _public_addresses(jenkins.allow_from) >= _OPEN_FROM:
         at = root.locate(("ci", "jenkins", "allow_from"))
         message = "The internet, or a large part of it, may reach the workers' port 22."
@@ -45,8 +45,8 @@ def pool_leaks(pool: Pool, node: Node) -> Iterator[Problem]:
         *((channel, ("conda", "channels")) for channel in (pool.conda.channels if pool.conda else ())),
         (pool.registry_mirror, ("docker", "registry_mirror")),
     ):
-        if address and is_unencrypted(address):
-            yield _plain_code(quote(address), node.locate(path))
+        if address:
+            yield from _source_leaks(address, node.locate(path))
     for name, value in pool.env.items():
         # The messages never quote the value.
         if is_secret_variable(name, value):
@@ -60,11 +60,12 @@ def pool_leaks(pool: Pool, node: Node) -> Iterator[Problem]:
 
 
 def secret_values(root: Node) -> Iterator[Node]:
-    """The `env` values that no message or excerpt may show, also in pools that are otherwise unreadable."""
+    """The variables and tags that no message or excerpt may show, also in pools that are otherwise unreadable."""
     pools = root.entries["pools"].entries.values() if "pools" in root.entries else ()
+    holders = (root, *root.entries.values(), *pools)
     seen: set[int] = set()
-    for holder in (root, *root.entries.values(), *pools):
-        for name, node in holder.entries["env"].entries.items() if "env" in holder.entries else ():
+    for values in (each.entries[key] for each in holders for key in ("env", "tags") if key in each.entries):
+        for name, node in values.entries.items():
             if id(node) not in seen and isinstance(node.value, str) and is_secret_variable(name, node.value):
                 seen.add(id(node))
                 yield node
@@ -79,11 +80,23 @@ def require_encrypted(address: str, secret: str, allow: Mapping[str, str]) -> No
 
 def _secrets_in_tags(tags: Mapping[str, str], node: Node) -> Iterator[Problem]:
     for key, value in tags.items():
-        if holds_credential(value):
+        if is_secret_variable(key, value):
             message = (
                 f"The tag {quote(key)} looks like it holds a secret, and reviews and the state show tags."
             )
             yield Problem(ENV_SECRET, node.locate(("tags", key)), message, "Revoke it, and remove the tag.")
+
+
+def _source_leaks(address: str, at: Position) -> Iterator[Problem]:
+    if is_unencrypted(address):
+        yield _plain_code(quote(address), at)
+    if holds_credential(address):
+        message = (
+            "This address looks like it holds a token, and every job and every reader of the spec can see it."
+        )
+        yield Problem(
+            ENV_SECRET, at, message, "Revoke it, and let the server admit workers by their network."
+        )
 
 
 def _travels(secret: str, address: str) -> str:

@@ -1,7 +1,6 @@
 """Loads a spec into models, and collects every problem that can be found in one pass."""
 
 import errno
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from provisioner.spec import document, waivers
-from provisioner.spec.diagnostics import START, Diagnostic, Position, Problem, UnreadableError, closest, quote
+from provisioner.spec.diagnostics import START, Diagnostic, Problem, UnreadableError, closest, quote
 from provisioner.spec.document import Node
 from provisioner.spec.find import missing_spec_hint
 from provisioner.spec.leaks import fleet_leaks, secret_values
@@ -18,7 +17,7 @@ from provisioner.spec.lock import Lock, lock_path
 from provisioner.spec.messages import problems_from
 from provisioner.spec.models import FORMAT_VERSION, MAX_POOLS, Pool, Spec
 from provisioner.spec.overrides import idle_nulls, unused_defaults
-from provisioner.spec.pasted import masked, starred, without_keys
+from provisioner.spec.pasted import masked, masked_message, starred, typed_secrets, without_keys
 from provisioner.spec.schedule import schedule_findings
 from provisioner.spec.shapes import shape_of
 from provisioner.spec.syntax import SHOWN_CHARACTERS
@@ -55,28 +54,21 @@ class Loaded:
     problems: list[Problem] = field(default_factory=list)
     # `spec` may name another fleet, state or CI system than the file means.
     identity_in_doubt: bool = False
-    # Values that no message may quote.
+    # Values that no message may quote, and the lines before those were starred.
     secrets: set[str] = field(default_factory=set, repr=False)
+    typed_lines: list[str] = field(default_factory=list, repr=False)
 
     def diagnostics(self, more: Iterable[Problem] = ()) -> list[Diagnostic]:
-        found = sorted([*self.problems, *more], key=lambda problem: problem.at)
-        problems = [replace(p, message=self._masked(p.message), hint=self._masked(p.hint)) for p in found]
-        return [
-            Diagnostic(
-                p.severity, p.rule, self.file, *p.at, p.pool, p.message, p.hint, p.fix, self._line(p.at)
-            )
-            for p in problems
-        ]
+        return [self._diagnostic(p) for p in sorted([*self.problems, *more], key=lambda problem: problem.at)]
 
-    def _line(self, at: Position) -> str:
-        line = self.lines[at.line - 1] if at.line <= len(self.lines) else ""
-        return masked(line[:_LONGEST_SECRET])[:SHOWN_CHARACTERS]
-
-    def _masked(self, message: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            if secret in message:
-                message = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "***", message)
-        return masked(message)
+    def _diagnostic(self, p: Problem) -> Diagnostic:
+        line, typed = (
+            lines[p.at.line - 1][:_LONGEST_SECRET] if p.at.line <= len(lines) else ""
+            for lines in (self.lines, self.typed_lines or self.lines)
+        )
+        message, hint = (masked_message(text, typed, self.secrets) for text in (p.message, p.hint))
+        excerpt = masked(line, typed_secrets(typed))[:SHOWN_CHARACTERS]
+        return Diagnostic(p.severity, p.rule, self.file, *p.at, p.pool, message, hint, p.fix, excerpt)
 
 
 def disk_reader(folder: Path) -> Reader:
@@ -232,7 +224,7 @@ def _hide_secrets(loaded: Loaded, text: str) -> None:
             typed = text[node.start : node.end]
             shown[node.start : node.end] = starred(typed)
             loaded.secrets |= {typed.strip("'\""), str(node.value)}
-        loaded.lines = "".join(shown).split("\n")
+        loaded.typed_lines, loaded.lines = loaded.lines, "".join(shown).split("\n")
 
 
 def _check_top_level_leaks(loaded: Loaded, spec: Spec) -> None:

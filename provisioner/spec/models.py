@@ -68,9 +68,10 @@ class Pool(Model):
         DEFAULT_IDLE_TIMEOUT,
         description="A worker is ended when it has had no job for this long. Default: 10m.",
     )
-    max_jobs: Annotated[Annotated[int, Field(ge=1, le=1_000_000)] | None, b.NO_BEARING] = Field(
-        None, description="A worker is replaced after this many jobs (Jenkins). Default: no limit."
-    )
+    max_jobs: Annotated[
+        Annotated[int, Field(ge=1, le=1_000_000)] | None,
+        b.beside_grants("jobs with grants get an earlier job's worker", b.When.REUSED),
+    ] = Field(None, description="A worker is replaced after this many jobs (Jenkins). Default: no limit.")
     image: Annotated[
         ImageQuery | ImageName | None, map_or_value(ImageQuery, ImageName), b.runs_code(b.When.IMAGE_MOVED)
     ] = Field(
@@ -252,6 +253,7 @@ class Network(Model):
         v.ONE_OR_MORE,
         v.DISTINCT,
         b.widens("workers join more security groups", key="security_groups", if_new=True),
+        b.strands("Jenkins may no longer reach the workers through", b.When.WAY_IN_LOST, "security_groups"),
     ] = Field((), description="Groups that workers get beside the fleet's own.")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from provisioner.spec.diagnostics import quote
+from provisioner.spec.pasted import holds_credential
 from provisioner.spec.values import InvalidValueError, matching
 
 _PARTITION = r"aws[a-z-]*"
@@ -61,7 +62,7 @@ def _secret(text: str) -> str:
     """The message never quotes the text, which may be the secret itself."""
     name = r"[\w/+=.@!*-]{1,512}(?<!/)"
     arn = rf"{_arn_before('secretsmanager', 'secret:')}{name}(-\?{{6}})?"
-    if not re.fullmatch(f"{name}|{arn}", text.strip(), re.ASCII):
+    if holds_credential(text) or not re.fullmatch(f"{name}|{arn}", text.strip(), re.ASCII):
         hint = "Write its name in Secrets Manager, such as ci/hf-token or ci/*, or its ARN."
         raise InvalidValueError("This is not a secret's name.", hint)
     return text.strip()
@@ -76,7 +77,7 @@ def _parameter(text: str) -> str:
     name = name if name.startswith(("/", "arn:")) else f"/{name}"
     # AWS's public parameters have no account.
     arn = _arn_before("ssm", "parameter", account=r"\d{12}|\*|")
-    if not re.fullmatch(rf"({arn})?(/[\w.*-]+){{1,15}}", name, re.ASCII):
+    if holds_credential(text) or not re.fullmatch(rf"({arn})?(/[\w.*-]+){{1,15}}", name, re.ASCII):
         hint = "Write its name in Parameter Store, such as /ci/token or /ci/*, or its ARN."
         raise InvalidValueError("This is not a parameter's name.", hint)
     return name

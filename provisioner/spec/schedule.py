@@ -1,10 +1,10 @@
-"""Finds schedule entries that never fire, or that fire in the same minute.
+"""Finds schedule entries that never fire, or that fire in the same minute, and the time that a schedule closes.
 
 Sets of minutes and of days are held as the bits of an integer, so that comparing two is one operation.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -55,6 +55,30 @@ def schedule_findings(entries: tuple[tuple[str, str], ...]) -> tuple[Finding, ..
         )
         found.append(Finding(pair[1], "schedule-clash", message, "Move one of them by a minute."))
     return tuple(found)
+
+
+def closed_minutes(closes: Mapping[tuple[str, str], bool], *, starts_closed: bool) -> int:
+    """The minutes in which the entry that fired last is one that closes. The keys are cron and time zone."""
+    closing, not_opening = int(starts_closed), (1 << _DAY_COUNT * _DAY_MINUTES) - 1
+    for entry, is_closing in closes.items():
+        if is_closing:
+            closing |= _timeline(*entry)
+        else:
+            not_opening &= ~_timeline(*entry)
+    # The carry of this sum runs from each closing up to the next opening.
+    closed = ((not_opening + closing) ^ not_opening | closing) & not_opening
+    # Without the first year, in which an entry may be yet to fire.
+    return closed >> 366 * _DAY_MINUTES
+
+
+@lru_cache(maxsize=16)
+def _timeline(cron: str, zone: str) -> int:
+    """When a cron expression fires, with a bit for each minute of all the days."""
+    found, size = 0, _DAY_MINUTES // 8
+    for minutes, days in _firings(cron, zone):
+        choices = (bytes(size), minutes.to_bytes(size, "little"))
+        found |= int.from_bytes(b"".join(choices[days >> day & 1] for day in range(_DAY_COUNT)), "little")
+    return found
 
 
 def _describe_entries(entries: tuple[tuple[str, str], ...], *indexes: int) -> str:

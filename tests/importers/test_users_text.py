@@ -31,10 +31,25 @@ def test_text_stays_in_its_value_and_its_comment(text):
     assert all(note.text.isprintable() for note in result.notes)
 
 
-def test_a_script_is_named_but_not_shown():
-    result = runner(preinstall="export TOKEN=hunter2\nmake\n")
-    assert result.notes_with("over: preinstall.")
-    assert "hunter2" not in result.text
+@pytest.mark.parametrize(
+    ("key", "script"),
+    [
+        ("preinstall", "export TOKEN=hunter2\nmake\n"),
+        ("preinstall", "login ada hunter2"),
+        ("postinstall", "docker login -u ada -p hunter2"),
+    ],
+)
+def test_a_script_is_named_but_not_shown(key, script):
+    result = runner(**{key: script})
+    assert result.notes_with(f"over: {key}.")
+    assert "hunter2" not in result.text + str(result.notes)
+
+
+def test_only_the_tag_that_holds_a_secret_is_left_out():
+    result = runner(family="c7a.large", tags=["db_password:hunter2", "team:ml"])
+    assert result.pools["r"]["tags"] == {"team": "ml"}
+    assert result.notes_with("the tag 'db_password'")
+    assert "hunter2" not in result.text + str(result.notes)
 
 
 def test_names_are_kept_where_a_pool_can_have_them():

@@ -1,6 +1,7 @@
 """Every field says how it bears on access, and a review goes by that."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -9,6 +10,7 @@ from provisioner.cost.prices import shipped
 from provisioner.render.images import recipe
 from provisioner.render.recipe import Contents
 from provisioner.review import declared
+from provisioner.review.access import wider_by_plan
 from provisioner.review.by_hand import HandPolicy
 from provisioner.review.diff import snapshot
 from provisioner.review.effects import Live
@@ -26,6 +28,7 @@ MARKS = {
 }
 BEARINGS = [(path, each) for path, marks in MARKS.items() for each in marks if isinstance(each, Bearing)]
 GITHUB = {"github": {"repos": "acme/one", "token_parameter": "/token"}}
+JENKINS = {"ssh_public_key": f"{KEY}f", "allow_from": "10.0.0.0/8"}
 SECRET = {"secrets": "release/pypi"}
 NIGHT, DAY = {"cron": "0 20 * * *", "max": 0}, {"cron": "0 8 * * *", "max": 4}
 DENY = {"Effect": "Deny", "Action": "sqs:*", "Resource": "*"}
@@ -40,6 +43,11 @@ def fleet(ci=GITHUB, **pool):
 
 def serving(**github):
     return fleet({"github": {"token_parameter": "/token", **github}})
+
+
+def jenkins(groups=None, **fields):
+    network = {"vpc": "vpc-00000001", "subnets": "subnet-00000001", "security_groups": groups}
+    return fleet({"jenkins": JENKINS | fields}) | {"network": network}
 
 
 def with_grants(spec):
@@ -69,6 +77,7 @@ CHANGES = {
     "ci": [(fleet(), fleet(None))],
     "ci.github.repos": both_ways(serving(repos="acme/one"), serving(repos="acme/two")),
     "ci.github.org": [(serving(org="acme"), serving(org="other"))],
+    "network.security_groups": [(jenkins("sg-00000001", allow_from=None), jenkins(allow_from=None))],
     "tags": tagged("tags"),
     "pools.a.tags": tagged("pools.a.tags"),
     "pools.a.os": [(fleet(), fleet(os="windows-2022"))],
@@ -160,7 +169,6 @@ def named(report):
 
 
 FOREIGN = {"owner": "999999999999", "name": "ci-*"}
-JENKINS = {"ssh_public_key": f"{KEY}f", "allow_from": "10.0.0.0/8"}
 
 
 @pytest.mark.parametrize(
@@ -180,6 +188,10 @@ JENKINS = {"ssh_public_key": f"{KEY}f", "allow_from": "10.0.0.0/8"}
         ({"schedule": [NIGHT, DAY]}, {"schedule": [NIGHT, DAY | {"max": 2}]}, []),
         ({"schedule": [NIGHT, DAY]}, {"schedule": [NIGHT]}, [("strand", "a: not raised at 0 8 * * * UTC")]),
         ({"schedule": [NIGHT, DAY]}, {}, []),
+        *(
+            ({"image": image}, {}, [("access", "a: image the OS's latest")])
+            for image in (FOREIGN, "ami-00000001")
+        ),
     ],
 )
 def test_what_is_named_on_a_pool_with_grants(before, after, expected):
@@ -227,6 +239,96 @@ def test_what_is_named_of_repositories_secrets_and_schedules(before, after, expe
     report = diff(before, after)
     assert named(report) == expected
     assert report.destroys == ("loss" in dict(expected))
+
+
+@pytest.mark.parametrize(
+    ("closes", "opens", "expected"),
+    [
+        ("0 20 * * *", "0 8 * * *", None),
+        ("0 22 * * *", "0 7 * * 1-5", None),
+        ("0 20 * * FRI", "0 8 * * MON", None),
+        ("0 20,23 * * *", "0 8 * * MON-FRI", None),
+        ("59 19 * * *", "0 8 * * MON-FRI", "at 59 19 * * *"),
+        ("0 20 * * *", "1 8 * * MON-FRI", "not raised at 0 8 * * MON-FRI"),
+        ("0 20 * * *", "0 8 * JAN-NOV MON-FRI", "not raised at 0 8 * * MON-FRI"),
+    ],
+)
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York"])
+def test_a_schedule_strands_jobs_only_if_it_closes_a_time_that_was_open(closes, opens, expected, zone):
+    before, after = (
+        fleet(schedule=[NIGHT | {"cron": night, "timezone": zone}, DAY | {"cron": day, "timezone": zone}])
+        for night, day in (("0 20 * * *", "0 8 * * MON-FRI"), (closes, opens))
+    )
+    assert named(diff(before, after)) == ([("strand", f"a: {expected} {zone}")] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("field", "old", "new", "is_wider"),
+    [
+        ("s3.read", "data", "data/x", False),
+        ("s3.read", "data/x", "data/x/y/", False),
+        ("s3.write", "ci-*", "ci-a/x", False),
+        ("secrets", "ci/*", "ci/hf-*", False),
+        ("s3.read", "data/x", "data", True),
+        ("s3.read", "data/x", "data/xy", True),
+        ("s3.read", "data", "data-2", True),
+        ("ecr.pull", "ci", "ci/base", True),
+        ("ecr.pull", "*", "arn:aws:ecr:us-east-1:999999999999:repository/a", True),
+    ],
+)
+def test_a_grant_within_an_earlier_one_widens_nothing(field, old, new, is_wider):
+    sides = (with_value(fleet(), f"pools.a.permissions.{field}", each) for each in (old, new))
+    assert named(diff(*sides)) == [("access", f"a: {new}")] * is_wider
+
+
+def test_a_network_within_an_earlier_one_widens_nothing():
+    wide, narrow = "10.0.0.0/8", "10.1.0.0/16"
+    assert named(diff(jenkins(allow_from=wide), jenkins(allow_from=narrow))) == [("strand", wide)]
+    assert named(diff(jenkins(allow_from=narrow), jenkins(allow_from=wide))) == [("access", wide)]
+
+    def opened(*sides):
+        before, after = (
+            {"ingress": [{"protocol": "tcp", "from_port": port, "to_port": port, "cidr_blocks": [source]}]}
+            for port, source in sides
+        )
+        change = SimpleNamespace(type="aws_security_group", action="update", before=before, after=after)
+        return next(wider_by_plan(None, {}, SimpleNamespace(changes=[change])))[1]
+
+    assert opened((22, wide), (22, narrow)) == []
+    assert opened((22, wide), (80, narrow)) == [f"tcp 80-80 from {narrow}"]
+
+
+@pytest.mark.parametrize(
+    ("way_in", "expected"),
+    [
+        ({"allow_from": None}, [("strand", "sg-00000001")]),
+        ({}, []),
+        ({"allow_from": None, "controller": True}, []),
+    ],
+)
+def test_a_dropped_group_is_named_if_jenkins_has_no_other_way_in(way_in, expected):
+    assert named(diff(jenkins("sg-00000001", **way_in), jenkins(**way_in))) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "subject"), [(1, None, "without a limit"), (1, 5, "5"), (5, 9, None), (None, 1, None)]
+)
+def test_jobs_with_grants_that_start_to_share_a_worker_are_named(old, new, subject):
+    sides = (with_grants(fleet({"jenkins": JENKINS}, max_jobs=each)) for each in (old, new))
+    assert named(diff(*sides)) == ([("access", f"a: max_jobs {subject}")] if subject else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "expected"),
+    [
+        ("b", "Release", [("access", "b: release of a")]),
+        ("release", None, [("access", "release: release of a")]),
+        ("b", ["linux", "tests"], []),
+    ],
+)
+def test_a_pool_that_takes_a_label_of_one_with_grants_is_named(name, labels, expected):
+    before = with_value(with_grants(fleet(labels=["release", "linux"])), "pools.b", LINUX)
+    assert named(diff(before, with_value(before, f"pools.{name}", LINUX | {"labels": labels}))) == expected
 
 
 @pytest.mark.parametrize(("change", "is_named"), [({"size": 3}, False), ({"env": {"A_TOKEN": "hush"}}, True)])

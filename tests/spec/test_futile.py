@@ -34,7 +34,14 @@ def grant(kind, access, item):
         ),
         (top(alerts={"topic": "arn:aws-cn:sns:us-east-1:123456789012:a"}), "partition aws-cn"),
         *((pool(labels=label), "would run on debian-12") for label in ("Windows", "macOS", "windows-latest")),
-        (pool(labels="ubuntu-24.04"), "would run on debian-12"),
+        *(
+            (pool(labels=label), "would run on debian-12")
+            for label in ("ubuntu-24.04", "debian-10", "win-64", "Windows-X64", "macos-14-large", "osx-arm64")
+        ),
+        (pool(labels="ubuntu-20.04", os="ubuntu-24.04"), "would run on ubuntu-24.04"),
+        (pool(labels="windows-2016", **WINDOWS), "would run on windows-2022"),
+        *((pool(labels=label), "would run on x86_64") for label in ("linux-arm64", "linux_aarch64")),
+        *((pool(labels=label, **ARM), "would run on arm64") for label in ("linux-64", "linux-x86_64")),
         *((pool(labels=label, **WINDOWS), "would run on windows") for label in ("linux", "ubuntu-latest")),
         *((pool(labels=label), "would run on x86_64") for label in ("ARM64", "aarch64")),
         (pool(labels=["gpu", "X64"], **ARM), "would run on arm64"),
@@ -73,6 +80,12 @@ def test_what_could_never_work_is_an_error(spec, words):
         pool(labels=["Linux", "x64", "debian-12", "ubuntu-latest", "cross-windows", "for-arm64"]),
         pool(labels="arm64", allow={"label-contradicts": "It cross-compiles."}),
         spec_of({"windows": POOL}),
+        spec_of({"win-64": POOL, "linux-aarch64": POOL}, ci={"github": GITHUB}),
+        pool(
+            labels=["linux-64", "linux-x86_64", "debian12", "debian-12.5", "debian-64", "linux-arm64-cross"]
+        ),
+        pool(labels=["win-64", "windows-64", "windows-x64", "windows-2022-x64"], **WINDOWS),
+        pool(labels=["ubuntu-24.04-arm", "ubuntu-24", "linux-arm64"], os="ubuntu-24.04", **ARM),
         pool(warm=4, schedule=[{"cron": "0 8 * * *", "max": 4}]),
         pool(conda={"python": "3.12", "packages": ["python=3.12.4", "cmake>=3", "cmake=4"]}),
     ],

@@ -76,13 +76,26 @@ IN_A_POOL = [
     ("plain-http", pool(env={"PIP_EXTRA_INDEX_URL": f"https://one.example {HTTP.upper()}/simple"})),
     ("env-secret", pool(tags={"source": f"https://ada:{SECRET}@git.example"})),
     ("env-secret", pool(env={"DB_PASSWORD": SECRET})),
+    ("env-secret", pool(tags={"db_password": SECRET})),
+    *(
+        ("permissions-reach-fleet", spec)
+        for spec in (
+            statement(Action="lambda:UpdateFunctionCode", Resource="arn:aws:lambda:*:*:function:fleet-*"),
+            statement(Action="lambda:UpdateFunctionConfiguration"),
+            statement(Action="s3:PutBucketPolicy"),
+            statement(Action="s3:PutBucketPolicy", Resource="arn:aws:s3:::fleet-state-*"),
+            statement(Action="iam:PassRole", Resource=f"{ROLES}fleet-*"),
+            policy("AWSLambdaExecute"),
+        )
+    ),
     ("permissions-reach-fleet", pool(permissions={"parameters": "/ci/*"})),
     ("permissions-reach-fleet", pool(permissions={"s3": {"write": "fleet-state-*"}})),
     *(
         ("permissions-administrator", spec)
         for spec in (
             *map(policy, ("AdministratorAccess", "administratoraccess", "IAMFullAccess", "PowerUserAccess")),
-            policy("job-function/SystemAdministrator"),
+            *map(policy, ("job-function/SystemAdministrator", "service-role/AmazonSSMAutomationRole")),
+            *(statement(Action=each) for each in ("ec2-instance-connect:*", "ecs:ExecuteCommand")),
             *(
                 statement(Action=each)
                 for each in ("*", "iam:*", "IAM:*", "iam:Put*", "iam:PassRole", "sts:*")
@@ -149,6 +162,9 @@ def test_a_waiver_needs_a_reason_and_a_rule(allow, rule):
         statement(Action="*", Resource="arn:aws:s3:::data/*"),
         statement(Action=["sts:AssumeRole", "iam:PassRole"], Resource=f"{ROLES}deploy-*"),
         statement(Effect="Deny", Action="*"),
+        statement(Action="lambda:*", Resource="arn:aws:lambda:*:*:function:app-*"),
+        statement(Action="s3:*", Resource="arn:aws:s3:::data"),
+        pool(permissions={"secrets": "github_pat_for_release_builds", "parameters": "/team/hf_token"}),
         pool(
             env={
                 "HTTP_PROXY": "http://proxy.internal:3128",

@@ -11,6 +11,7 @@ from provisioner.importers.systems import arch_named_in
 from provisioner.spec.capacity import PREFER_SPOT
 from provisioner.spec.diagnostics import Position, quote
 from provisioner.spec.document import Node
+from provisioner.spec.pasted import is_secret_variable
 from provisioner.spec.tags import Tags
 
 _DEFAULT_FAMILIES, _DEFAULT_GPU_FAMILIES = ("m7", "c7"), ("g4dn", "g5", "g6")
@@ -126,7 +127,9 @@ def _tags(runner: Section) -> dict[str, str]:
     for text in texts:
         key, value = (part.strip() for part in [*re.split(r"[:=]", text, maxsplit=1), ""][:2])
         repeated = f"{quote(key)} already has a value." if tags.get(key, value) != value else None
-        if why_not := repeated or refusal(Tags, tags | {key: value}):
+        if is_secret_variable(key, value):
+            runner.notes.lost(runner.at("tags"), f"the tag {quote(key)}", "It looks like it holds a secret.")
+        elif why_not := repeated or refusal(Tags, tags | {key: value}):
             runner.notes.lost(runner.at("tags"), f"the tag {quote(text)}", why_not)
         else:
             tags[key] = value
