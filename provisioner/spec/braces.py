@@ -158,6 +158,7 @@ def _misread_value_typo(group: _EntryGroup, shape: Shape, text: str) -> Typo:
         value = value or _unquoted(typed)
         written = in_braces(value)
     node = Node(value, at, key_positions=dict.fromkeys(value, at) if isinstance(value, dict) else {})
+    node.start, node.end = group.value_start, end
 
     if group.fault:
         what = "space after the colon" if group.fault == "space" else "colon"

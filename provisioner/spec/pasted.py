@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from urllib.parse import unquote
 
 _TOKEN = r"\b(?:gh[pousr]_|github_pat_(?![a-z]+[_-]))[\w.-]{16,}"
 _KEY_START = r"-----BEGIN [A-Z ]*PRIVATE KEY-----"
@@ -18,7 +20,7 @@ _SECRET_WORD = (
 # A name that says so, perhaps before the stage that the secret is for.
 _SECRET_NAME = rf"(?i:{_SECRET_WORD}|^pass|__auth)(?i:[_-](?:prod|production|staging|dev|test|ci|ro|rw|\d))?$"
 # One that only hints at it, and so needs a value that looks random.
-_HINTING_NAME = r"(?i)(?<![a-z])(token|secret|password|passwd|auth|key)(?![a-z])"
+_HINTING_NAME = r"(?i:(?<![a-z])(token|secret|password|passwd|auth|key)(?![a-z]))"
 _PUBLIC_NAME = r"(?i)(?<![a-z])(s?c?cache|public|pub|gpg|kms)(?![a-z])|[_-](id|name|file|path|sha\d*|hash)$"
 _RANDOM = (
     r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{20})[\w+/=-]{32,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -51,7 +53,7 @@ _BY_NAME = (
 )
 # An entry as it was typed, whatever YAML makes of it: its value runs to the next key, a closing brace or a comment.
 _ENTRY_START = r"(?<![^\s{\[,'\"])(?!env-secret)([\w.-]++)['\"]? ?[:=]\s*+(?!\{[\w.-]+:)"
-_ENTRY_VALUE = r"'[^']*+'|\"[^\"]*+\"|.*?(?=,\s*+[\w.-]++: |\}(?![^\s,}\]])|\s#|$)"
+_ENTRY_VALUE = r"(?:'[^']*+'|\"[^\"]*+\")?+.*?(?=,\s*+[\w.-]++: |\}(?![^\s,}\]])|\s#|$)"
 # What stands in a secret's place and is none: a flag, a count, a variable, a file or a name in AWS.
 _STAND_IN = (
     r"(?i:true|false|yes|no|on|off|none|null|)|\d{1,3}|\$[A-Z_][A-Z0-9_]*|\$[{(].*|%\w+%|<.*>|\*+"
@@ -103,13 +105,17 @@ def _secrets_within(text: str) -> Iterator[tuple[int, int]]:
         )
 
 
-def typed_secrets(line: str) -> Iterator[tuple[int, int]]:
+# A line can have thousands of problems.
+@lru_cache(maxsize=1)
+def typed_secrets(line: str) -> tuple[tuple[int, int], ...]:
     """Where a line gives a secret's name a value, also one that YAML takes for a tag, an alias or two entries."""
+    spans = [(0, 0)]
     for entry in re.finditer(_ENTRY_START, line):
-        if re.search(_SECRET_NAME, entry[1]) or re.search(_HINTING_NAME, entry[1]):
+        if entry.start() >= spans[-1][1] and re.search(f"{_SECRET_NAME}|{_HINTING_NAME}", entry[1]):
             value = re.compile(_ENTRY_VALUE).match(line, entry.end())
             if value and _is_secret_by_name(entry[1], value[0].strip("'\" ")):
-                yield value.span()
+                spans.append(value.span())
+    return tuple(spans[1:])
 
 
 def starred(text: str) -> str:
@@ -122,7 +128,8 @@ def without_keys(text: str) -> str:
     return _SECRET.sub(lambda found: starred(found[0]), text)
 
 
-def masked(text: str, known: Iterable[tuple[int, int]] = ()) -> str:
+@lru_cache(maxsize=8)
+def masked(text: str, known: tuple[tuple[int, int], ...] = ()) -> str:
     """A line or a message, with the `known` spans and all that looks like a secret starred."""
     characters = list(without_keys(text))
     for start, end in (*known, *_secrets_within(text)):
@@ -136,14 +143,16 @@ def masked_message(message: str, line: str, secrets: Iterable[str]) -> str:
     A password may be a common word. Such a one is hidden only where the message quotes it from that line.
     """
     typed = [line[start:end].strip("'\" ") for start, end in typed_secrets(line)]
-    # YAML cuts a value at a comma or a symbol, and a message may quote any piece.
-    pieces = [piece for each in typed for piece in (*each.split(","), *re.findall(r"[\w-]+", each))]
+    # YAML cuts a value at a comma or a symbol, decodes a tag as a URL, and a message may quote any piece.
+    pieces = [
+        piece for each in typed for piece in (unquote(each), *each.split(","), *re.findall(r"[\w-]+", each))
+    ]
     for secret in sorted({*secrets, *typed, *pieces}, key=lambda each: (-len(each), each)):
         if not secret or secret not in message:
             continue
         if len(secret) >= 8 and not re.fullmatch(r"[a-z_-]+", secret):
             message = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "***", message)
         elif secret in line:
-            quoted = rf"(?:(?<=['\",=!&*])|(?<=[:,] )|(?<=\w:)){re.escape(secret)}(?=['\",}}]|$)"
+            quoted = rf"(?:(?<=['\",=!&*])|(?<=[:,] )|(?<=\w:)|(?<=\w )(?=\S+', )){re.escape(secret)}(?=['\",}}]|$)"
             message = re.sub(quoted, "***", message)
     return masked(message)

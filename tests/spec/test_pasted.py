@@ -61,6 +61,7 @@ def shown(checked):
     [
         *(f"\n      DB_PASSWORD: {start}SECRET" for start in ("!", "!!", "*", "&", "&a ", "@", "!a,", "&a-")),
         *("{DB_PASSWORD: ab,SECRET}", "{DB_PASSWORD: SECRET,ab, A: b}", "{DB_PASSWORD: *SECRET}"),
+        *("{DB_PASSWORD SECRET}", "{DB_PASSWORD: 'a'SECRET}"),
         *("{DB_PASSWORD:SECRET}", "{A: b, DB_PASSWORD=SECRET}", '{DB_PASSWORD: "SECRET\\tq"}'),
     ],
 )
