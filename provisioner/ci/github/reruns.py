@@ -13,6 +13,7 @@ _REMEMBER_SECONDS = 35 * _DAY
 _CHECKS_A_PASS = 3
 # `fail-fast` cancels the rest of a matrix at once, and GitHub gives a cancelled job five minutes to end.
 _FAIL_FAST_SECONDS = 6 * 60
+_CREATED_WITHIN_SECONDS = 30
 
 
 def start_reruns(github: GitHub, tracker: Tracker, prefix: str, now: float) -> None:
@@ -94,4 +95,16 @@ def _judge(jobs: list[TrackedJob], rerun: Rerun) -> tuple[list[TrackedJob], bool
         delays = (job.ended - each.ended for each in lost)
         return job.conclusion == "cancelled" and any(0 <= delay <= _FAIL_FAST_SECONDS for delay in delays)
 
-    return lost, any(job not in lost and not fell_with_them(job) for job in failed)
+    fallen = [job for job in failed if job in lost or fell_with_them(job)]
+    last = max((job.ended for job in fallen), default=0)
+
+    def reports_their_end(job: TrackedJob) -> bool:
+        """As a job with `if: always()` does. GitHub creates it when the last job that it needs has ended."""
+        could_follow_another = any(
+            last <= each.ended <= job.created for each in jobs if each not in (*fallen, job)
+        )
+        return 0 <= job.created - last <= _CREATED_WITHIN_SECONDS and not could_follow_another
+
+    # With nothing cancelled there is no need to guess: a lost job is run again with those that depend on it.
+    has_cancelled = len(fallen) > len(lost)
+    return lost, any(job not in fallen and not (has_cancelled and reports_their_end(job)) for job in failed)

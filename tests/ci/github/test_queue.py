@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 from provisioner.aws.storage import list_keys, read_ledger
+from provisioner.ci.github.reruns import _judge
 from provisioner.ci.github.session import GitHubSession
+from provisioner.ci.github.tracker import Rerun, TrackedJob
 from provisioner.contract import keys
 from tests.reconciler.simulation import Simulation, group
 
@@ -207,6 +209,19 @@ def test_lost_jobs_and_those_that_fail_fast_cancelled_run_again_together(world):
         done.github.end(job, "cancelled" if job["status"] == "queued" else "failure")
     done.run(HOUR)
     assert (conclusions(run), run.attempt) == (["success"] * 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("created", "other_ended", "is_real"),
+    [(621, 500, False), (0, 500, True), (700, 500, True), (623, 622, True)],
+)
+def test_a_job_that_fails_for_the_cancelled_ones_is_no_real_failure(created, other_ended, is_real):
+    def job(id, conclusion, ended, created=0, instance=None):
+        return TrackedJob(id, "", 1, 1, "completed", conclusion, [], created, "", instance, ended=ended)
+
+    jobs = [job(1, "failure", 600, instance="i-1"), job(2, "cancelled", 620), job(3, "success", other_ended)]
+    jobs.append(job(4, "failure", 720, created))
+    assert _judge(jobs, Rerun("", 1, 0, instances=["i-1"])) == (jobs[:1], is_real)
 
 
 # Damaged objects
