@@ -140,10 +140,13 @@ def read_worker(cloud: Cloud, group: Group, worker: Worker, *, reread_ready: boo
 
 def _remembered(group: Group, instance: Instance, ledger: Ledger, was_ready: bool) -> Worker:
     runner, reported = ledger.runner(instance.id), ledger.runners.get(instance.id)
+    bundle = instance.tags.get(tags.BUNDLE, "")
+    # The same scripts on another image make another toolchain.
+    is_on_other_image = group.tags.get(tags.IMAGE, instance.image) != instance.image
     return Worker(
         id=instance.id,
         launched=instance.launched.timestamp(),
-        bundle=instance.tags.get(tags.BUNDLE, ""),
+        bundle=f"{bundle} on {instance.image}" if is_on_other_image else bundle,
         boot="ready" if was_ready else "booting",
         job=reported.state if reported else None,
         draining=bool(runner and runner.leaving),

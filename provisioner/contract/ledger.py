@@ -62,7 +62,7 @@ class PoolHistory:
     droughts: int = 0  # how often in a row it has fallen back on demand
     pauses_spot: bool = False  # a suspension of its spot group alone is the reconciler's
     unlaunched_since: float | None = None  # since when it has lacked workers and got none
-    version: str = ""  # its bundle and labels
+    version: str = ""  # its bundle, image and labels
     stale: list[str] = field(default_factory=list)  # the workers of other versions that are to be replaced
     stale_at: float = 0  # when those were listed
     stale_rounds: int = 0  # how often new ones have turned up since the version changed

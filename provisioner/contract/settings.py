@@ -184,6 +184,7 @@ class SystemSettings(TypedDict):
 class ImageSettings(TypedDict):
     contents: str | None  # the digest that a builder leaves on its disk
     steps: Sequence[str]  # the steps that count as done on an image with that digest
+    own: NotRequired[str]  # the pool's own base image. No script reads it.
 
 
 class BootstrapSettings(TypedDict):

@@ -21,11 +21,14 @@ HOURLY = "fleet:hourly"  # a worker's price on demand, so that the cheapest pool
 SPARE = "fleet:spare"
 IDLE_SECONDS = "fleet:idle-seconds"
 JOB_SECONDS = "fleet:job-seconds"
+IMAGE = (
+    "fleet:image"  # where there is room for it: without a lock file, only Terraform knows which image it is
+)
 BAKED = "fleet:baked"  # its workers install nothing, so they can be registered as they are launched
 
 # On the on-demand group of a pool with `spot: prefer`, in place of REPORTS: the name of the pool's own group.
 FALLBACK_FOR = "fleet:fallback-for"
-# There too: the least that `max` exceeds a `min` above 0 by, in the pool's schedule.
+# There too: the least that `max` exceeds a `min` above 0 by, in `size` and in the schedule.
 HEADROOM = "fleet:headroom"
 
 # On throwaway hosts and builders.

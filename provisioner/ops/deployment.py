@@ -11,6 +11,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.account import Account
 from provisioner.aws.evacuation import all_groups, evacuate, resume_launches
+from provisioner.aws.headroom import make_room_for_min
 from provisioner.aws.importable import import_ids
 from provisioner.aws.inventory import groups
 from provisioner.aws.launch import Launcher
@@ -184,6 +185,7 @@ class Deployment:
             )
         with self._machines_ended(situation), self.store.applying():
             self._leave_warm_pools(situation)
+            self._make_room_for_mins(situation)
             try:
                 self.workdir.apply()
             except FleetError:
@@ -197,6 +199,16 @@ class Deployment:
             if running[name].warm and "spot" in situation.pools[name].after:
                 delete_warm_pool(self.account, running[name])
             release_held_workers(self.account, running[name])
+
+    def _make_room_for_mins(self, situation: Situation) -> None:
+        sizes = {
+            name: change.after["size"]
+            for name, change in situation.pools.items()
+            if change.changes("size") and change.after.get("spot") == "prefer"
+        }
+        running = groups(self.account.autoscaling, self.spec.name) if sizes else {}
+        for name in running.keys() & sizes.keys():
+            make_room_for_min(self.account.autoscaling, running[name], *map(int, sizes[name].split("-")))
 
     def _require_current(self, proposal: Proposal) -> None:
         """Terraform checks the same, but only after machines have been ended for its sake."""

@@ -23,7 +23,9 @@ def expected_hourly(pool: Pool, history: PoolHistory, now: float) -> float:
 def watch_spot(pool: Pool, history: PoolHistory, now: float) -> PoolHistory:
     """Notices that a pool which prefers spot gets none."""
     if not (markets := pool.markets):
-        return replace(history, spot_short_since=None, on_demand_until=0, droughts=0, pauses_spot=False)
+        # A pause outlives `spot: prefer`, since Terraform leaves suspensions alone.
+        is_paused = history.pauses_spot and not pool.launching
+        return replace(history, spot_short_since=None, on_demand_until=0, droughts=0, pauses_spot=is_paused)
     launches, since = [w.launched for w in pool.workers if not w.is_fallback], history.spot_short_since
     if any(launched > history.on_demand_until for launched in launches):
         history = replace(history, droughts=0)

@@ -51,6 +51,7 @@ class Pool:
     spare: int = 0
     idle_seconds: float = IDLE_SECONDS
     job_seconds: float = math.inf
+    image: str = ""  # that it launches, if its group tells
     is_baked: bool = False
     is_suspended_by_aws: bool = False
     warm: Sequence[Worker] = ()  # not among `workers`

@@ -26,7 +26,10 @@ def read_world(
     workers = observe_workers(cloud, groups, instances, ledger, rechecks=rechecks, now=now)
     pools = []
     for name, listed in groups.items():
-        group = inventory.with_spot_pause(listed) if ledger.history(name).pauses_spot else listed
+        # With its history lost, a pool that could have been paused is taken to be.
+        history = ledger.supplement.pools.get(name)
+        is_ours = history.pauses_spot if history else listed.headroom < listed.max
+        group = inventory.with_spot_pause(listed) if is_ours else listed
         states = inventory.warm_states(cloud.autoscaling, group)
         pool = _pool(
             name, group, workers[name], observe_warm_workers(cloud, group, instances, rechecks, states)
@@ -63,6 +66,7 @@ def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Wor
         is_baked=tags.BAKED in group.tags,
         is_suspended_by_aws=any(each.suspended_by_aws for each in group.and_fallback),
         warm=warm,
+        image=group.tags.get(tags.IMAGE, ""),
     )
 
 

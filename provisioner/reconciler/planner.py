@@ -137,6 +137,8 @@ class PoolPlanner:
         # Workers are protected from scale-in, so a smaller size ends none of them.
         pool, size = self.pool, max(self.pool.min, min(self.pool.max, self.size))
         why = f"{self.queued} queued, {sum(runner.state == 'busy' for runner in self.runners.values())} busy"
+        if self.history.pauses_spot and not pool.markets and self.history.retry_at is None:
+            yield Action("resume-spot", pool.name, pool.name, "it has stopped preferring spot")
         if markets := pool.markets:
             on_demand = self._on_demand(size)
             if pool.launching:

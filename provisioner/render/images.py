@@ -57,7 +57,14 @@ def image_settings(fleet: Fleet, pool: ResolvedPool) -> ImageSettings:
     """
     contents, baked = Contents.of(fleet, pool), usable_baked(fleet, pool)
     is_first_release = baked and baked.recipe != contents.recipe(base_id(fleet, pool) or "")
-    return {"contents": None if is_first_release else contents.digest, "steps": contents.steps}
+    settings: ImageSettings = {
+        "contents": None if is_first_release else contents.digest,
+        "steps": contents.steps,
+    }
+    # Your own image can hold the toolchain. Named here, another one changes the bundle, and so makes workers stale.
+    if own := pool.spec.image and (base_id(fleet, pool) or pool.spec.image_source):
+        settings["own"] = own
+    return settings
 
 
 def image_id(fleet: Fleet, pool: ResolvedPool) -> str | None:

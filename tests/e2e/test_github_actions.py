@@ -105,6 +105,7 @@ def test_a_job_goes_from_queued_to_a_worker_to_done_and_the_pool_back_to_zero(fl
     )
     function.invoke(*function.started)
     (worker,) = group().instances
+    assert group().tags["fleet:image"] == fleet.template("gpu")["ImageId"]
     assert [each["ProtectedFromScaleIn"] for each in fleet.groups()["gpu"]["Instances"]] == [True]
     assert function.invoke({}) == {"actions": 0}
     status = fleet.json("status")
@@ -154,8 +155,12 @@ def test_aws_takes_the_pool_to_its_min_when_the_heartbeat_in_the_functions_log_s
     name = fleet.groups()["gpu"]["AutoScalingGroupName"]
     (policy,) = fleet.client("autoscaling").describe_policies(AutoScalingGroupName=name)["ScalingPolicies"]
     assert (alarm["AlarmActions"], alarm["TreatMissingData"]) == ([policy["PolicyARN"]], "breaching")
-    assert (policy["AdjustmentType"], policy["ScalingAdjustment"]) == ("ExactCapacity", 0)
-    assert alarm["Period"] * alarm["EvaluationPeriods"] < ALARM_SECONDS
+    assert (policy["PolicyType"], policy["AdjustmentType"]) == ("StepScaling", "ExactCapacity")
+    assert policy["StepAdjustments"] == [{"MetricIntervalUpperBound": 0, "ScalingAdjustment": 0}]
+    filled, beats = sorted(alarm["Metrics"], key=lambda each: "MetricStat" in each)
+    assert (filled["Expression"], filled["ReturnData"]) == (f"FILL({beats['Id']}, 0)", True)
+    alarm |= beats["MetricStat"]["Metric"]
+    assert beats["MetricStat"]["Period"] * alarm["EvaluationPeriods"] < ALARM_SECONDS
 
     record = json.loads(next(line for line in function.log.splitlines() if line.startswith('{"_aws"')))
     (metric,) = record["_aws"]["CloudWatchMetrics"]
@@ -232,3 +237,16 @@ def test_a_pool_that_prefers_spot_has_an_alarm_for_each_group_and_knows_its_sche
     # The workflows' roles may write only alarms named fleet-*.
     expected = {f"fleet-{each.name.removeprefix('fleet_')}-unattended" for each in group.and_fallback}
     assert (alarms, group.headroom) == (expected, 1)
+
+
+def test_an_apply_that_raises_min_pauses_spot_beside_on_demand_workers_and_then_plans_empty(fleet):
+    autoscaling = fleet.client("autoscaling")
+    fallback = groups(autoscaling, "test")["gpu"].fallback
+    autoscaling.set_desired_capacity(AutoScalingGroupName=fallback.name, DesiredCapacity=1)
+    spec = yaml.safe_load(fleet.file.read_text())
+    spec["pools"]["gpu"]["size"] = 4
+    fleet.write(spec)
+    fleet.run("apply", "--yes")
+    group = groups(autoscaling, "test")["gpu"]
+    assert (group.spot.instances, group.headroom, group.launching) == ([], 0, True)
+    fleet.run("plan", "--check")

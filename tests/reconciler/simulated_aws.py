@@ -232,7 +232,7 @@ class Compute:
             "State": {"Name": "stopped" if machine.is_stopped else "running"},
             "InstanceType": "g6.xlarge",
             "Placement": {"AvailabilityZone": "a"},
-            "ImageId": "ami-1",
+            "ImageId": machine.image,
             "LaunchTime": datetime.fromtimestamp(int(machine.launched), UTC),
             "Tags": _listed(machine.tags),
             **({"InstanceLifecycle": "spot"} if machine.group.is_spot else {}),
@@ -264,6 +264,10 @@ class Compute:
     def suspend_processes(self, AutoScalingGroupName, **_):
         self._group(AutoScalingGroupName).suspension = f"User suspended at {self.clock.text()}"
         self.clock.counts["halts"] += 1
+
+    def create_or_update_tags(self, Tags):
+        for tag in Tags:
+            self._group(tag["ResourceId"]).tags[tag["Key"]] = tag["Value"]
 
     def resume_processes(self, AutoScalingGroupName, **_):
         self._group(AutoScalingGroupName).suspension = None

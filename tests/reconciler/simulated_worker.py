@@ -18,6 +18,7 @@ class Machine:
         self.tags = {key: group.tags[key] for key in ("fleet:pool", "fleet:bundle", "fleet:labels")}
         self.tags["fleet:bundle"] = group.launched_bundle or self.tags["fleet:bundle"]
         self._simulation, self.is_faulty = simulation, False  # the latter: a fault of its own has been staged
+        self.image = group.tags.get("fleet:image", "ami-1")
         self.state = self.runner = self.job = self.fault = None
         self.is_ready = self.is_deaf = self.is_stopped = False
         # EC2's list is eventually consistent.

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from tests.reconciler.scenarios import HOUR, MINUTE, cpu, notes, queue, reasons, sizes
+from provisioner.render.bundle import build_bundle
+from tests.reconciler.scenarios import HOUR, MINUTE, cpu, notes, queue, reasons, shown, sizes
+from tests.support import check_spec, spec_of
 
 
 def bundles_of_jobs(done):
@@ -28,6 +30,25 @@ def test_free_workers_of_an_old_toolchain_are_replaced_once_and_a_busy_one_finis
     assert done.run(20 * MINUTE).clock.counts["launched"] == before + free
     queue(done, 2)
     assert sorted(bundles_of_jobs(done.run(10 * MINUTE))) == ["b", "new", "new"]
+
+
+def test_free_workers_follow_each_change_of_image_though_the_bundle_stays(world):
+    pool = cpu(spare=1, warm_size=1)
+    done = world(pool).run(3 * MINUTE)
+    for image in ("ami-2", "ami-3", "ami-4"):
+        pool.tags["fleet:image"] = image
+        assert [each.stale for each in shown(done).pools["cpu"].workers] == [True]
+        assert [each.image for each in done.run(4 * MINUTE).compute.machines.values()] == [image] * 2
+
+
+def test_another_image_of_your_own_is_another_bundle():
+    def digest(image):
+        fleet = check_spec(
+            spec_of({"cpu": {"os": "debian-12", "instance": "c5.large", "image": image}})
+        ).fleet
+        return build_bundle(fleet, fleet.pools["cpu"]).sha256
+
+    assert len({digest(each) for each in (f"ami-{'1' * 17}", f"ami-{'2' * 17}", "ssm:/a", "ssm:/b")}) == 4
 
 
 def test_a_job_that_comes_with_the_change_gets_no_worker_that_was_booting_or_warm(world):

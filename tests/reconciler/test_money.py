@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+from provisioner.aws.headroom import make_room_for_min
+from provisioner.aws.inventory import groups
 from provisioner.reconciler import markets, parallel
 from tests.reconciler import simulated_aws
 from tests.reconciler.scenarios import HOUR, MINUTE, cpu, queue, shown, sizes
@@ -106,6 +108,34 @@ def test_a_schedule_that_raises_min_finds_room_left_for_it(world):
     done.run(15 * MINUTE)
     spot.has_capacity, spot.min, spot.desired = True, 4, 4
     assert (sizes(done.run(5 * MINUTE)), sizes(done.run(20 * MINUTE))) == ([0, 4], [4, 0])
+
+
+def test_an_apply_that_raises_min_makes_room_for_it_first(world):
+    spot, done = preferring_spot(world, 0, 4)
+    done.job_seconds = 30 * MINUTE, 30 * MINUTE
+    queue(done, 4)
+    done.run(15 * MINUTE)
+    make_room_for_min(done.compute, groups(done.compute, "test")["cpu"], 2, 4)
+    done.run(2 * MINUTE)
+    spot.has_capacity, spot.min, spot.desired = True, 2, 2
+    assert (sizes(done.run(5 * MINUTE)), sizes(done.run(20 * MINUTE))) == ([0, 4], [2, 0])
+
+
+def test_a_pool_that_stops_preferring_spot_in_a_drought_launches_again(world):
+    spot, done = preferring_spot(world, 2, 2)
+    on_demand = done.run(4 * MINUTE).compute.groups.pop("cpu-on-demand")
+    for machine in list(on_demand.machines.values()):
+        done.compute.remove(machine)
+    spot.is_spot, spot.has_capacity = False, True
+    assert (sizes(done.run(3 * MINUTE)), spot.suspension) == ([2], None)
+
+
+def test_spot_resumes_after_an_outage_though_the_supplement_is_lost(world):
+    spot, done = preferring_spot(world, 2, 2)
+    done.run(4 * MINUTE).is_reconciler_down = True
+    done.run(25 * MINUTE).is_reconciler_down, spot.has_capacity = False, True
+    done.s3.write("reconciler/supplement.json", "")
+    assert (sizes(done.run(5 * MINUTE)), spot.suspension) == ([2, 0], None)
 
 
 def test_a_pool_whose_boots_fail_in_a_drought_resumes_within_its_max(world):

@@ -54,8 +54,8 @@ resource "aws_autoscaling_group" "fallback" {
   }
 }
 
-# A schedule that raises `min` has the spot group launch at once, so the reconciler must leave room beforehand.
+# A schedule or an apply that raises `min` has the spot group launch at once, so the reconciler must leave room beforehand.
 locals {
-  headrooms    = [for entry in var.schedule : entry.max - entry.min if entry.min > 0]
+  headrooms    = [for size in concat([var.size], values(var.schedule)) : size.max - size.min if size.min > 0]
   headroom_tag = length(local.headrooms) > 0 ? { "fleet:headroom" = min(local.headrooms...) } : {}
 }

@@ -10,8 +10,15 @@ locals {
   spot         = coalesce(var.options.spot, tostring(var.spot))
   spot_percent = tonumber(lookup({ "true" = "100", "prefer" = "100", "false" = "0" }, local.spot, trimsuffix(local.spot, "%")))
 
+  has_job_queue = contains(keys(var.matching), "fleet:labels")
+
+  # A group takes 50 tags.
+  group_tags = merge(local.base_group_tags, {
+    for key in ["fleet:image"] : key => var.image.id if local.has_job_queue && length(keys(local.base_group_tags)) < 50
+  })
+
   # `fleet` and the reconciler read these from the group, and so need no Terraform.
-  group_tags = merge(local.worker_tags, var.matching, {
+  base_group_tags = merge(local.worker_tags, var.matching, {
     "fleet:boot-minutes" = var.boot_minutes
     "fleet:reports"      = "${var.bucket.name}/workers/${aws_iam_role.worker.unique_id}"
     "fleet:size"         = local.declared_size

@@ -3,22 +3,29 @@
 # Workers are protected from scale-in, so that ends no job, and the next pass sets the size again.
 
 locals {
-  scaled_groups = !contains(keys(var.matching), "fleet:labels") ? {} : merge(
+  scaled_groups = !local.has_job_queue ? {} : merge(
     { own = aws_autoscaling_group.this.name },
     { for group in aws_autoscaling_group.fallback : "on-demand" => group.name },
   )
 }
 
+# Not a simple policy, which waits while a lifecycle hook holds any instance, as that of `warm` then always does.
 resource "aws_autoscaling_policy" "unattended" {
   for_each = local.scaled_groups
 
-  name                   = "${each.value}-unattended"
-  autoscaling_group_name = each.value
-  policy_type            = "SimpleScaling"
-  adjustment_type        = "ExactCapacity"
-  cooldown               = 300
+  name                    = "${each.value}-unattended"
+  autoscaling_group_name  = each.value
+  policy_type             = "StepScaling"
+  adjustment_type         = "ExactCapacity"
+  metric_aggregation_type = "Average"
+  # A group does not scale in while an instance warms up.
+  estimated_instance_warmup = 0
+
   # A policy stops at the `min` that is in force, whether `size` or a schedule has set it.
-  scaling_adjustment = 0
+  step_adjustment {
+    metric_interval_upper_bound = 0
+    scaling_adjustment          = 0
+  }
 }
 
 # An alarm repeats an Auto Scaling action each minute, so the size also follows a `min` that falls later.
@@ -30,13 +37,26 @@ resource "aws_cloudwatch_metric_alarm" "unattended" {
   alarm_description = "The reconciler has not scaled the pool ${var.name} for 15 minutes, so the pool is held at its min. Run `fleet status`."
   tags              = local.portable_tags
 
-  # provisioner/reconciler/metrics.py writes it.
-  namespace   = "Fleet"
-  metric_name = "Heartbeat"
-  dimensions  = { Bucket = var.bucket.name }
-  statistic   = "SampleCount"
+  # A step policy needs a value, and does nothing for one that is missing.
+  metric_query {
+    id          = "filled"
+    expression  = "FILL(beats, 0)"
+    return_data = true
+  }
 
-  period              = 300
+  metric_query {
+    id = "beats"
+
+    # provisioner/reconciler/metrics.py writes it.
+    metric {
+      namespace   = "Fleet"
+      metric_name = "Heartbeat"
+      dimensions  = { Bucket = var.bucket.name }
+      stat        = "Sum"
+      period      = 300
+    }
+  }
+
   evaluation_periods  = 3
   comparison_operator = "LessThanThreshold"
   threshold           = 1
