@@ -10,7 +10,9 @@ demo: .venv/.product
 # Files that take a minute or more, the longest first. One fleet's whole life stays in `make test`.
 LONG := \
 	tests/e2e/test_manual.py \
+	tests/compat/test_upgrade.py \
 	tests/reconciler/test_simulation.py \
+	tests/e2e/test_live_upgrade.py \
 	tests/permissions/test_applied.py \
 	tests/e2e/test_faults.py \
 	tests/e2e/test_examples.py \
@@ -22,8 +24,6 @@ LONG := \
 	tests/e2e/test_installed.py \
 	tests/alerts/test_applied.py \
 	tests/reconciler/test_usage_month.py \
-	tests/e2e/test_live_upgrade.py \
-	tests/compat/test_upgrade.py \
 	tests/infra/test_roles.py \
 	tests/e2e/test_github_actions.py \
 	tests/e2e/test_rehearsal.py \

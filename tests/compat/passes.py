@@ -19,7 +19,9 @@ getattr(importlib.import_module(module), entry)({}, None)
 
 
 def run_pass(project, package, actions):
-    """With the deployed function's settings, but for GitHub's address. Gives the actions that it printed."""
+    """With the deployed function's settings, but for GitHub's address. Gives the actions that it printed,
+    without its metrics.
+    """
     (function,) = project.client("lambda").list_functions()["Functions"]
     variables = function["Environment"]["Variables"]
     variables["FLEET_GITHUB"] = json.dumps(json.loads(variables["FLEET_GITHUB"]) | {"api_url": actions.url})
@@ -33,7 +35,7 @@ def run_pass(project, package, actions):
             text=True,
         )
     assert done.returncode == 0, done.stderr
-    return [line.partition(":")[0] for line in done.stdout.splitlines()]
+    return [line.partition(":")[0] for line in done.stdout.splitlines() if not line.startswith('{"_aws"')]
 
 
 def group_of(project, pool):

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from provisioner.check import check
-from provisioner.contract import tags
 from provisioner.render.root import render
 from tests.compat.passes import group_of, inbox, report, run_pass
 from tests.compat.release import LATEST, RELEASES
@@ -81,9 +80,10 @@ def test_the_two_reconcilers_take_turns_over_the_releases_workers(release, fleet
         assert run_pass(fleet, old, actions) == [f"configure {windows}"]
         report(release, fleet, "windows", windows, "job-busy")
         report(release, fleet, "linux", linux, "status-ready", "job-waiting")
-        # A free worker with the old scripts would be replaced.
-        current = {"Key": tags.BUNDLE, "Value": group_of(fleet, "linux").bundle}
-        fleet.client("ec2").create_tags(Resources=[linux], Tags=[current])
+        # It is free and has the old scripts, so it is replaced. The busy one is left alone.
+        assert run_pass(fleet, new, actions) == [f"end {linux}"]
+        (linux,) = group_of(fleet, "linux").instances
+        report(release, fleet, "linux", linux, "status-ready", "job-waiting")
         assert run_pass(fleet, new, actions) == [f"configure {linux}"]
 
         order, released = json.loads(inbox(fleet, linux)["runner.json"]), release.recorded("order.json")
