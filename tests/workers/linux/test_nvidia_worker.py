@@ -139,9 +139,8 @@ def test_each_toolkit_is_self_tested_and_the_first_is_the_default(worker: Worker
 def test_job_picks_another_toolkit_with_one_line(worker: Worker) -> None:
     pick = "source /etc/fleet/cuda-12.6.sh"
     assert worker.job(f"{pick}; {SHOW_TOOLKIT}") == "release 12.6\n/usr/local/cuda-12.6\n"
-    assert (
-        worker.job(f"{pick}; gcc -dumpversion; echo $LD_LIBRARY_PATH") == "11\n/usr/local/cuda-12.6/lib64\n"
-    )
+    said = worker.job(f"{pick}; gcc -dumpversion; echo $LD_LIBRARY_PATH")
+    assert said == "11\n/usr/local/cuda-12.6/lib64:/opt/fleet/tensorrt/lib\n"
     assert "release 12.8" in worker.job(f"{pick}; source /etc/fleet/cuda-12.8.sh; {SHOW_TOOLKIT}")
 
 
@@ -153,7 +152,7 @@ def test_pick_sets_that_toolkits_build_variables_and_no_others(worker: Worker) -
             "cuda-12-6": {"env": {"TORCH_CUDA_ARCH_LIST": "8.6"}},
         }
     worker.run(
-        "mkdir /opt/picks; python3 /opt/fleet/bundle/lib/job_environment.py fleet /none /none /opt/picks"
+        "mkdir /opt/picks; python3 /opt/fleet/bundle/lib/job_environment.py fleet /none /none /opt/picks ''"
     )
     with worker.changed_settings() as settings:
         settings["cuda_builds"] = builds
