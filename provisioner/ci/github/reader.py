@@ -26,10 +26,13 @@ _READING_SECONDS = 25
 @dataclass
 class Page:
     items: list[Any]
-    etag: str | None
+    etag: str | None  # empty if GitHub refused the request
     next_query: str | None
     read: float
-    is_refused: bool = False
+
+    @property
+    def is_refused(self) -> bool:
+        return self.etag == ""
 
 
 @dataclass
@@ -119,7 +122,7 @@ class ListReader:
         except GitHubError as error:
             if not error.is_outage and error.status != 401:
                 # Or it would be first in line in every pass, and go on showing what it last held.
-                self._cache.pages[path] = Page([], None, None, self._now, is_refused=True)
+                self._cache.pages[path] = Page([], "", None, self._now)
             raise
         cost = max(1, answer.seconds / SECONDS_OF_A_READ)
         if known and answer.is_unchanged:
