@@ -12,8 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from provisioner.check import check
 from provisioner.errors import FleetError
-from provisioner.ops import deploy, specs
+from provisioner.ops import apply as operations
 from provisioner.ops import diff as compare
+from provisioner.ops import specs
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.ops.specs import InvalidSpecError
@@ -58,7 +59,7 @@ def diff(file: _Path, base: str, *, head: str | None = None) -> Report:
 
 def plan(file: _Path, *, sandbox: bool | None = None, out: _Path | None = None) -> Report:
     """Finds what an apply would change, risk and cost. `out` saves the plan for `apply`."""
-    return deploy.plan(_session(file, sandbox, Operator()), Path(out) if out else None)
+    return operations.plan(_session(file, sandbox, Operator()), Path(out) if out else None)
 
 
 def apply(
@@ -75,7 +76,7 @@ def apply(
     also needs `allow_destroy`. Without either, it raises FleetError and has changed nothing.
     """
     session = _session(file, sandbox, _Approver(approve))
-    return deploy.apply(session, Path(saved_plan) if saved_plan else None, allow_destroy=allow_destroy)
+    return operations.apply(session, Path(saved_plan) if saved_plan else None, allow_destroy=allow_destroy)
 
 
 def status(file: _Path, *, sandbox: bool | None = None) -> FleetStatus:

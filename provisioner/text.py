@@ -22,7 +22,7 @@ def listed_briefly(items: Sequence[str], most: int = 20, separator: str = ", ") 
     return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def harmless(text: str) -> str:
+def strip_control_codes(text: str) -> str:
     """Text from a spec or a worker, which must not steer the terminal."""
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n").replace("\r", "\n"))
 

@@ -1,1 +1,1 @@
-"""AWS: the connection, what is running, and starting and ending machines."""
+"""AWS's services, one module for each, and the connection to them."""

@@ -12,7 +12,7 @@ from botocore.config import Config
 from botocore.exceptions import CredentialRetrievalError
 
 from provisioner import names
-from provisioner.aws.connection import CLIENT_CONFIG, Cloud
+from provisioner.aws.connection import CLIENT_CONFIG, FleetClients
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec
 
@@ -111,7 +111,7 @@ def connect(spec: Spec, sandbox_url: str | None) -> Account:
     return account
 
 
-def cloud_of(account: Account, spec: Spec) -> Cloud:
-    return Cloud(
+def cloud_of(account: Account, spec: Spec) -> FleetClients:
+    return FleetClients(
         spec.name, names.fleet_bucket(spec, account.id), account.autoscaling, account.ec2, account.s3
     )

@@ -14,7 +14,7 @@ CLIENT_CONFIG = Config(
 
 
 @dataclass(frozen=True)
-class Cloud:
+class FleetClients:
     """One fleet in AWS: its name, its bucket, and the clients that reach its workers."""
 
     fleet: str

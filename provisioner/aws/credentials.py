@@ -17,7 +17,7 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
 
 # The S3 backend does not know `aws login` or boto's own files. A process may ask questions, like an MFA
@@ -122,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             current = self.server.credentials.get_frozen_credentials()
         except (BotoCoreError, ClientError) as error:
-            self._answer(400, code="ExpiredToken", message=failures.explain(error).message)
+            self._answer(400, code="ExpiredToken", message=errors.explain(error).message)
         except RuntimeError:
             # botocore's word for credentials that are still expired after a refresh.
             self._answer(400, code="ExpiredToken", message="The credentials could not be renewed.")

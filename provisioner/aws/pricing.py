@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.aws.price_list import API_REGION
 from provisioner.aws.price_list import from_api as from_api
@@ -31,4 +31,4 @@ def _regional_prices(account: Callable[[], Account], region: str, types: Collect
     try:
         return from_api(account().client("pricing", API_REGION), region, types)
     except (BotoCoreError, ClientError) as error:
-        return shipped(region, failures.explain(error).message.partition(":")[0].rstrip("."))
+        return shipped(region, errors.explain(error).message.partition(":")[0].rstrip("."))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from provisioner.aws.connection import Cloud
+from provisioner.aws.connection import FleetClients
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys, of_known_format
 from provisioner.contract.ledger import Ledger, Supplement
@@ -35,11 +35,11 @@ def read_tail(s3: Any, place: Mapping[str, Any], limit: int = 256 * 1024) -> byt
     return data
 
 
-def read_json(cloud: Cloud, key: str) -> tuple[dict[str, Any], str | None]:
+def read_json(clients: FleetClients, key: str) -> tuple[dict[str, Any], str | None]:
     """An object's fields and its ETag."""
     try:
-        stored = cloud.s3.get_object(Bucket=cloud.bucket, Key=key)
-    except (cloud.s3.exceptions.NoSuchKey, cloud.s3.exceptions.NoSuchBucket):
+        stored = clients.s3.get_object(Bucket=clients.bucket, Key=key)
+    except (clients.s3.exceptions.NoSuchKey, clients.s3.exceptions.NoSuchBucket):
         return {}, None
     return json.load(stored["Body"]), stored["ETag"]
 
@@ -52,30 +52,32 @@ class Stored(Generic[_Record]):
     damage: bytes | None = None  # what a damaged object holds
 
 
-def read_record(cloud: Cloud, key: str, parse: Callable[[dict[str, Any]], _Record]) -> Stored[_Record]:
+def read_record(
+    clients: FleetClients, key: str, parse: Callable[[dict[str, Any]], _Record]
+) -> Stored[_Record]:
     """Reads a JSON object that can be rebuilt, and tells if it is empty, cut short or of the wrong shape.
 
     One of a newer format is no damage, and must not be written over: it raises UnreadableMessageError.
     """
     try:
-        stored = cloud.s3.get_object(Bucket=cloud.bucket, Key=key)
-    except (cloud.s3.exceptions.NoSuchKey, cloud.s3.exceptions.NoSuchBucket):
+        stored = clients.s3.get_object(Bucket=clients.bucket, Key=key)
+    except (clients.s3.exceptions.NoSuchKey, clients.s3.exceptions.NoSuchBucket):
         return Stored(key)
     data, etag = stored["Body"].read(), stored["ETag"]
     try:
         of_known_format(fields := json.loads(data))
         return Stored(key, parse(fields), etag)
     except UnreadableMessageError as error:
-        raise UnreadableMessageError(f"s3://{cloud.bucket}/{key} cannot be read. {error}") from None
+        raise UnreadableMessageError(f"s3://{clients.bucket}/{key} cannot be read. {error}") from None
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         return Stored(key, None, etag, data)
 
 
-def set_aside(cloud: Cloud, stored: Stored[Any]) -> None:
+def set_aside(clients: FleetClients, stored: Stored[Any]) -> None:
     """Keeps a copy of the object if it is damaged. The caller then writes over it, or deletes it."""
     if stored.damage is not None:
         copy = _DAMAGED + stored.key.removeprefix("reconciler/")
-        cloud.s3.put_object(Bucket=cloud.bucket, Key=copy, Body=stored.damage)
+        clients.s3.put_object(Bucket=clients.bucket, Key=copy, Body=stored.damage)
         _log.warning("%s was damaged, and is set aside as %s.", stored.key, copy)
 
 
@@ -90,13 +92,13 @@ def put_unless_changed(s3: Any, place: dict[str, Any], body: str, etag: str | No
     return True
 
 
-def read_ledger(cloud: Cloud, *, repair: bool = False) -> tuple[Ledger, str | None]:
+def read_ledger(clients: FleetClients, *, repair: bool = False) -> tuple[Ledger, str | None]:
     """The ledger, and the ETag with which to write it back. A part that is damaged starts anew.
 
     With `repair` that part is set aside and emptied. Only the lease's holder may ask for it.
     """
-    own = read_record(cloud, keys.LEDGER, Ledger.from_json)
-    more = read_record(cloud, keys.SUPPLEMENT, partial(from_known_keys, Supplement))
+    own = read_record(clients, keys.LEDGER, Ledger.from_json)
+    more = read_record(clients, keys.SUPPLEMENT, partial(from_known_keys, Supplement))
     ledger = replace(own.record or Ledger(), supplement=more.record or Supplement())
     if damaged := [each for each in (own, more) if each.damage is not None]:
         found = {_DAMAGE_NOTICE.format(each.key, _DAMAGED): time.time() for each in damaged}
@@ -104,28 +106,28 @@ def read_ledger(cloud: Cloud, *, repair: bool = False) -> tuple[Ledger, str | No
         ledger = ledger.supplemented(damaged=before.damaged | found, notices=[*before.notices, *found])
         if repair:
             for each in damaged:
-                set_aside(cloud, each)
-            write_ledger(cloud, ledger, own.etag)
-            return read_ledger(cloud)
+                set_aside(clients, each)
+            write_ledger(clients, ledger, own.etag)
+            return read_ledger(clients)
     return ledger, own.etag
 
 
-def write_ledger(cloud: Cloud, ledger: Ledger, etag: str | None) -> bool:
+def write_ledger(clients: FleetClients, ledger: Ledger, etag: str | None) -> bool:
     """Writes the ledger unless another pass has done so since it was read. Says whether it did."""
-    place = {"Bucket": cloud.bucket, "Key": keys.LEDGER}
-    if not put_unless_changed(cloud.s3, place, ledger.as_json(), etag):
+    place = {"Bucket": clients.bucket, "Key": keys.LEDGER}
+    if not put_unless_changed(clients.s3, place, ledger.as_json(), etag):
         return False
-    write_text(cloud, keys.SUPPLEMENT, ledger.supplement.as_json())
+    write_text(clients, keys.SUPPLEMENT, ledger.supplement.as_json())
     return True
 
 
-def write_text(cloud: Cloud, key: str, text: str) -> None:
-    cloud.s3.put_object(Bucket=cloud.bucket, Key=key, Body=text)
+def write_text(clients: FleetClients, key: str, text: str) -> None:
+    clients.s3.put_object(Bucket=clients.bucket, Key=key, Body=text)
 
 
-def list_keys(cloud: Cloud, prefix: str) -> list[str]:
+def list_keys(clients: FleetClients, prefix: str) -> list[str]:
     """The first 1,000."""
-    listed = cloud.s3.list_objects_v2(Bucket=cloud.bucket, Prefix=prefix)
+    listed = clients.s3.list_objects_v2(Bucket=clients.bucket, Prefix=prefix)
     return [each["Key"] for each in listed.get("Contents", [])]
 
 

@@ -30,7 +30,7 @@ class CiSystem:
     # Whether a worker takes one job after another.
     reuses_workers = False
     # The fields of its block in the spec that `summary` words. Reviews show the others under their own names.
-    worded_fields: tuple[str, ...] = ()
+    summarized_fields: tuple[str, ...] = ()
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec

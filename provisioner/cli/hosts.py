@@ -189,7 +189,7 @@ def run(
 def tunnel(instance: str, region: str) -> None:
     """The ProxyCommand of `fleet ssh`."""
     from provisioner.aws.account import Account
-    from provisioner.aws.failures import explained
+    from provisioner.aws.errors import explained
     from provisioner.hosts import ssh
 
     with explained():

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from provisioner.cli import (
-    deploy,
+    apply,
     github,
     hosts,
     images,
@@ -68,7 +68,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (specs, trying, importing, review, deploy, upkeep, workers, usage, hosts, images):
+for module in (specs, trying, importing, review, apply, upkeep, workers, usage, hosts, images):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Fleet")
 app.add_typer(github.app, name="github", rich_help_panel="Fleet")

@@ -11,7 +11,7 @@ import typer
 
 from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import Diagnostic
-from provisioner.text import harmless, wrapped
+from provisioner.text import strip_control_codes, wrapped
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _NARROWEST = 40
@@ -23,7 +23,7 @@ def width() -> int:
 
 
 def fitted(text: str) -> str:
-    return wrapped(harmless(text), width())
+    return wrapped(strip_control_codes(text), width())
 
 
 def result(text: str) -> None:
@@ -32,7 +32,7 @@ def result(text: str) -> None:
 
 def verbatim(text: str) -> None:
     """A result whose lines must stay as they are: a file's contents, a log, or input for another program."""
-    typer.echo(harmless(text))
+    typer.echo(strip_control_codes(text))
 
 
 def result_json(value: object) -> None:
@@ -89,7 +89,7 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
 
 def _source_lines(diagnostic: Diagnostic) -> Iterator[str]:
     """The spec's line, in as many pieces as the width needs, with a caret under the fault."""
-    text, margin = harmless(diagnostic.text), f"  {diagnostic.line:>4} | "
+    text, margin = strip_control_codes(diagnostic.text), f"  {diagnostic.line:>4} | "
     blank = f"{'| ':>{len(margin)}}"
     # A fault can lie just past the line's end.
     pieces = textwrap.wrap(

@@ -23,8 +23,8 @@ from provisioner.spec.values import is_unencrypted
 
 # GitHub's client brings ssl and urllib, which only a run that comments should wait for.
 if TYPE_CHECKING:
-    from provisioner.ci.github.comment import PullRequest
-    from provisioner.review.proof import Trial
+    from provisioner.pull_requests.comment import PullRequest
+    from provisioner.review.pr_builds import Trial
 
 
 def pull_request(
@@ -34,7 +34,7 @@ def pull_request(
     token: str | None,
     file: Path,
 ) -> "PullRequest | None":
-    from provisioner.ci.github.comment import find_pull_request
+    from provisioner.pull_requests.comment import find_pull_request
 
     # As a clone's address has it. No repository's name ends so.
     repository = repository and re.sub(r"(?i)\.git$", "", repository.strip())
@@ -66,17 +66,17 @@ class Audience:
             self._comment(as_markdown(report), create=not (self.quiet and report.is_empty))
 
     def show_trials(self, trials: "Sequence[Trial]", commit: str | None) -> None:
-        from provisioner.review import proof_formats
+        from provisioner.review import pr_builds_formats
 
-        markdown = partial(proof_formats.as_markdown, trials, commit)
+        markdown = partial(pr_builds_formats.as_markdown, trials, commit)
         if self.format is ReportFormat.json:
-            output.result_json(proof_formats.as_json(trials))
+            output.result_json(pr_builds_formats.as_json(trials))
         elif self.format is ReportFormat.markdown:
             output.verbatim(markdown())
         else:
-            output.result(proof_formats.as_text(trials))
+            output.result(pr_builds_formats.as_text(trials))
         if self.comment:
-            from provisioner.ci.github.comment import publish_builds
+            from provisioner.pull_requests.comment import publish_builds
 
             self._post(markdown(), lambda pull, mark: publish_builds(pull, mark, markdown))
 
@@ -101,13 +101,13 @@ class Audience:
             raise
 
     def _comment(self, markdown: str, *, create: bool = True) -> None:
-        from provisioner.ci.github.comment import publish
+        from provisioner.pull_requests.comment import publish
 
         self._post(markdown, lambda pull, mark: publish(pull, mark, markdown, create=create))
 
     def _post(self, markdown: str, publish: "Callable[[PullRequest, str], str | None]") -> None:
         from provisioner.ci.github.client import GitHubError
-        from provisioner.ci.github.comment import marker
+        from provisioner.pull_requests.comment import marker
 
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             with Path(summary).open("a", encoding="utf-8") as file:

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from provisioner.cli import output
-from provisioner.text import harmless
+from provisioner.text import strip_control_codes
 
 
 class StepProgress:
@@ -39,7 +39,7 @@ class StepProgress:
 
         def show(line: str) -> None:
             nonlocal latest
-            latest = " ".join(harmless(line).split()) or latest
+            latest = " ".join(strip_control_codes(line).split()) or latest
 
         def render() -> Text:
             heading = f"{title} ({time.monotonic() - began:.0f} s) "
@@ -61,4 +61,4 @@ class StepProgress:
 
 def _print_indented(line: str) -> None:
     # The bar keeps GitHub's runner from taking a line of a script's output for a workflow command.
-    print(f"  | {harmless(line)}", file=sys.stderr, flush=True)
+    print(f"  | {strip_control_codes(line)}", file=sys.stderr, flush=True)

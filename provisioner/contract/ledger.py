@@ -85,7 +85,7 @@ class Parallelism:
 
 
 @dataclass(frozen=True)
-class Refusals:
+class UnclaimedJobBackoff:
     """How the queued jobs of one run, with the same labels, have passed workers over."""
 
     progress: int  # of the run, when last seen
@@ -147,7 +147,7 @@ class Supplement:
     drained: dict[str, float] = field(default_factory=dict)  # when that was last tried
     job_limits: dict[str, float] = field(default_factory=dict)  # the job_timeout in its order; 0 for none
     writes: list[list[float]] = field(default_factory=list)  # to the CI system, lately: when, and how many
-    refusals: dict[str, Refusals] = field(default_factory=dict)
+    refusals: dict[str, UnclaimedJobBackoff] = field(default_factory=dict)
     parallelism: dict[str, Parallelism] = field(default_factory=dict)
     # For `fleet status`.
     unmatched: list[UnmatchedJob] = field(default_factory=list)

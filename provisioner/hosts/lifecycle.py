@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from provisioner.aws import inventory
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import Group, Instance
-from provisioner.aws.reports import read_report
 from provisioner.contract import keys, tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import did_you_mean, quote
+from provisioner.workers import inventory
+from provisioner.workers.inventory import Group, Instance
+from provisioner.workers.reports import read_report
 
 POLL_SECONDS = 3
 # EC2 may not list an instance for a while after it has started it.

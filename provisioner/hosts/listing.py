@@ -7,12 +7,12 @@ from typing import Any
 
 from provisioner.aws.account import Account
 from provisioner.aws.connection import PARALLEL_REQUESTS
-from provisioner.aws.inventory import Group
 from provisioner.aws.pricing import account_prices
-from provisioner.aws.reports import read_health, read_report
 from provisioner.contract import tags
 from provisioner.hosts import lifecycle
 from provisioner.hosts.lifecycle import Host
+from provisioner.workers.inventory import Group
+from provisioner.workers.reports import read_health, read_report
 
 
 def runs_windows(own_tags: Mapping[str, str]) -> bool:

@@ -16,11 +16,11 @@ from platformdirs import user_state_path
 
 from provisioner import names
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import Group
 from provisioner.aws.storage import read_tail
 from provisioner.contract import keys
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import POLL_SECONDS, Host, require_alive
+from provisioner.workers.inventory import Group
 
 PLUGIN = "session-manager-plugin"
 PLUGIN_HINT = "Install AWS's Session Manager plugin; the Systems Manager user guide has it for each OS."

@@ -7,9 +7,6 @@ from datetime import timedelta
 from typing import Any
 
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import Group, Instance, of_fleet, tags_of
-from provisioner.aws.launch import Launcher, LaunchRequest, applied_group, offered_types
-from provisioner.aws.reports import read_report
 from provisioner.aws.storage import read_tail
 from provisioner.contract import keys, tags
 from provisioner.errors import FleetError
@@ -20,6 +17,9 @@ from provisioner.render.images import base_id
 from provisioner.render.recipe import Contents
 from provisioner.spec.lock import BakedImage
 from provisioner.toolchain.picks import Fleet, ResolvedPool
+from provisioner.workers.inventory import Group, Instance, of_fleet, tags_of
+from provisioner.workers.launch import Launcher, LaunchRequest, applied_group, offered_types
+from provisioner.workers.reports import read_report
 
 BUILDER_LIFETIME = timedelta(hours=6)
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from provisioner.aws import inventory
 from provisioner.aws.account import Account
 from provisioner.images.bake import baked_images
 from provisioner.terraform.state import StateStore
 from provisioner.toolchain.picks import Fleet
+from provisioner.workers import inventory
 
 
 def unused_images(account: Account, fleet: Fleet) -> list[Any]:

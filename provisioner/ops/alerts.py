@@ -3,7 +3,6 @@
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner import names
-from provisioner.aws import failures
 from provisioner.aws.account import Account
 from provisioner.ops.operator import Operator
 from provisioner.spec.models import Spec
@@ -27,4 +26,4 @@ def start_silence_clock(account: Account, spec: Spec, plan: Plan, operator: Oper
             MetricData=[{"MetricName": "FailedPass", "Value": 0, "Unit": "Count"}],
         )
     except (BotoCoreError, ClientError) as error:
-        operator.warn(f"reconciler-silent may be raised once, for nothing. {failures.explain(error).message}")
+        operator.warn(f"reconciler-silent may be raised once, for nothing. {errors.explain(error).message}")

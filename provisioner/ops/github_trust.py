@@ -2,9 +2,9 @@
 
 from botocore.exceptions import ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
-from provisioner.aws.function import function_environment
+from provisioner.aws.lambda_function import function_environment
 from provisioner.ci.github.client import API_URL
 from provisioner.ci.github.settings import Settings
 from provisioner.spec.models import Spec
@@ -23,6 +23,6 @@ def applied_settings(account: Account, spec: Spec) -> Settings | None:
     try:
         return Settings.from_environment(function_environment(account, spec) or {})
     except ClientError as error:
-        if failures.error_code(error) not in failures.DENIED:
+        if errors.error_code(error) not in errors.DENIED:
             raise
         return None

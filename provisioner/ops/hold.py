@@ -6,11 +6,7 @@ from datetime import timedelta
 
 from botocore.exceptions import ClientError
 
-from provisioner.aws import inventory
 from provisioner.aws.account import cloud_of
-from provisioner.aws.control import drain_worker
-from provisioner.aws.inventory import Group, Instance
-from provisioner.aws.reports import read_health, read_job, read_report
 from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Scheduler
 from provisioner.contract import tags
@@ -22,6 +18,10 @@ from provisioner.ops.reconcile import withdraw_runner
 from provisioner.signals import uninterrupted
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.load import load
+from provisioner.workers import inventory
+from provisioner.workers.control import drain_worker
+from provisioner.workers.inventory import Group, Instance
+from provisioner.workers.reports import read_health, read_job, read_report
 
 # Jenkins's plugin looks every 10 seconds, and then ends a worker that has had its `max_jobs`.
 _POLL_SECONDS = 1

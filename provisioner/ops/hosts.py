@@ -11,10 +11,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from provisioner.aws import inventory
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import Group
-from provisioner.aws.launch import Launcher, LaunchRequest, applied_group
 from provisioner.aws.pricing import account_prices
 from provisioner.contract import tags
 from provisioner.contract.messages import BootStatus
@@ -31,6 +28,9 @@ from provisioner.spec.diagnostics import quote
 from provisioner.spec.find import repository_root
 from provisioner.spec.models import Spec
 from provisioner.text import counted
+from provisioner.workers import inventory
+from provisioner.workers.inventory import Group
+from provisioner.workers.launch import Launcher, LaunchRequest, applied_group
 from provisioner.workspace import local_folder
 
 

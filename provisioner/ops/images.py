@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from provisioner.aws.launch import Launcher, offered_types
 from provisioner.errors import FleetError
 from provisioner.images.bake import Bakery, Recipe, already_baked, baked_images, recipes
 from provisioner.images.branches import named_in_git
@@ -16,6 +15,7 @@ from provisioner.ops.session import Session
 from provisioner.ops.specs import pick_pool
 from provisioner.spec.lock import BakedImage
 from provisioner.text import counted
+from provisioner.workers.launch import Launcher, offered_types
 
 
 def lock(session: Session, *, update: bool, solve: bool, downloads: bool | None = None) -> Path:

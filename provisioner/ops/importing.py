@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from provisioner.ci.github.repository import github_name
 from provisioner.errors import FleetError
 from provisioner.importers.convert import convert, may_be_a_source
 from provisioner.importers.source import refusal
 from provisioner.ops.operator import Operator
 from provisioner.ops.specs import InvalidSpecError
+from provisioner.pull_requests.repository import github_name
 from provisioner.spec import document
 from provisioner.spec.ci import GitHub, repository_name
 from provisioner.spec.diagnostics import UnreadableError

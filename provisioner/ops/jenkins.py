@@ -3,13 +3,13 @@
 from typing import Any
 
 from provisioner import names
-from provisioner.aws.inventory import groups
 from provisioner.ci.jenkins import config
 from provisioner.errors import FleetError
 from provisioner.ops.session import Session
 from provisioner.render.variables import baked_pools
 from provisioner.spec.ci import Jenkins
 from provisioner.toolchain.picks import Fleet
+from provisioner.workers.inventory import groups
 
 
 def controller_policy(session: Session) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
-from provisioner.aws.logs import watch
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.ops.session import Session
+from provisioner.workers.logs import watch
 
 _FOLLOW_SECONDS = 3
 

@@ -5,10 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from provisioner.aws.account import Account, cloud_of
-from provisioner.aws.control import drain_worker, terminate_worker
-from provisioner.aws.inventory import Group
-from provisioner.aws.launch import applied_group
-from provisioner.aws.lifecycle import retirement
 from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Scheduler
 from provisioner.errors import FleetError
@@ -19,6 +15,10 @@ from provisioner.ops.status_model import PoolStatus, WorkerStatus
 from provisioner.ops.unapplied import warn_if_unapplied
 from provisioner.spec.models import Spec
 from provisioner.text import counted
+from provisioner.workers.control import drain_worker, terminate_worker
+from provisioner.workers.inventory import Group
+from provisioner.workers.launch import applied_group
+from provisioner.workers.lifecycle import retirement
 
 _POLL_SECONDS = 5
 

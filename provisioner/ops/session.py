@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provisioner.aws.account import Account, connect
-from provisioner.aws.failures import explained
+from provisioner.aws.errors import explained
 from provisioner.errors import FleetError, InterruptError
 from provisioner.ops.operator import Operator
-from provisioner.ops.rehearsal import stand_in
+from provisioner.ops.sandbox_seed import stand_in
 from provisioner.ops.specs import load_fleet, load_top_level
 from provisioner.sandbox import process
 from provisioner.spec.models import Spec

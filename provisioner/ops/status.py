@@ -6,16 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from provisioner.aws import inventory
 from provisioner.aws.account import Account, cloud_of
-from provisioner.aws.connection import PARALLEL_REQUESTS, Cloud
-from provisioner.aws.failures import explained
-from provisioner.aws.function import webhook_url
-from provisioner.aws.inventory import Group, Instance
-from provisioner.aws.lease import last_leased
-from provisioner.aws.lifecycle import SILENT, UNREADABLE, WAKING, Phase, Worker
-from provisioner.aws.observer import observe_warm_workers, observe_workers
+from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
+from provisioner.aws.errors import explained
+from provisioner.aws.lambda_function import webhook_url
 from provisioner.aws.storage import read_ledger
+from provisioner.bucket.lease import last_leased
 from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Node
 from provisioner.contract.ledger import Ledger
@@ -28,6 +24,10 @@ from provisioner.permissions.policy import partition_of
 from provisioner.spec.load import load
 from provisioner.spec.models import Spec
 from provisioner.text import counted
+from provisioner.workers import inventory
+from provisioner.workers.inventory import Group, Instance
+from provisioner.workers.lifecycle import SILENT, UNREADABLE, WAKING, Phase, Worker
+from provisioner.workers.observer import observe_warm_workers, observe_workers
 
 _SILENT_MINUTES = 10
 # For the rest of a first apply, and then the minute until its schedule fires.
@@ -80,18 +80,18 @@ def _first_reading(session: Session, spec: Spec, account: Account, await_first_p
 
 
 def read_status(session: Session, spec: Spec, account: Account) -> FleetStatus:
-    cloud, scheduler, ci_problem = cloud_of(account, spec), None, None
+    clients, scheduler, ci_problem = cloud_of(account, spec), None, None
     try:
         scheduler = _ask_scheduler(session, spec)
     except FleetError as error:
         # A CI system that is down must not hide the workers.
         ci_problem = f"{error.message} {error.hint}"
     groups, instances = (
-        inventory.groups(cloud.autoscaling, spec.name),
-        inventory.instances(cloud.ec2, spec.name),
+        inventory.groups(clients.autoscaling, spec.name),
+        inventory.instances(clients.ec2, spec.name),
     )
-    found = status(cloud, groups, scheduler, instances=instances)
-    silence = _first_pass_overdue(cloud) if found.awaits_first_pass else reconciler_silence(found.last_pass)
+    found = status(clients, groups, scheduler, instances=instances)
+    silence = _first_pass_overdue(clients) if found.awaits_first_pass else reconciler_silence(found.last_pass)
     # A pool's role has its group's name.
     roles = f"arn:{partition_of(spec.region)}:iam::{account.id}:role/"
     return replace(
@@ -107,9 +107,9 @@ def read_status(session: Session, spec: Spec, account: Account) -> FleetStatus:
     )
 
 
-def _first_pass_overdue(cloud: Cloud) -> list[str]:
-    pages = cloud.autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
-        Filters=[inventory.of_fleet(cloud.fleet)]
+def _first_pass_overdue(clients: FleetClients) -> list[str]:
+    pages = clients.autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
+        Filters=[inventory.of_fleet(clients.fleet)]
     )
     now = datetime.now(UTC)
     if now - min(pages.search("AutoScalingGroups[].CreatedTime"), default=now) < _FIRST_PASS_WITHIN:
@@ -142,7 +142,7 @@ def _ask_scheduler(session: Session, spec: Spec) -> SchedulerView | None:
 
 
 def status(
-    cloud: Cloud,
+    clients: FleetClients,
     groups: Mapping[str, Group],
     scheduler: SchedulerView | None = None,
     *,
@@ -150,15 +150,15 @@ def status(
     instances: Mapping[str, Instance] | None = None,
 ) -> FleetStatus:
     """In a large fleet most ready workers are as the reconciler last saw them. Those in `changed` are read."""
-    instances = inventory.instances(cloud.ec2, cloud.fleet) if instances is None else instances
-    ledger, ledger_version = read_ledger(cloud)
+    instances = inventory.instances(clients.ec2, clients.fleet) if instances is None else instances
+    ledger, ledger_version = read_ledger(clients)
     nodes, queued = (scheduler.nodes, scheduler.queued) if scheduler else ({}, ledger.queued)
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
         launch_problems = {
-            pool: threads.submit(_launch_problem, cloud, pool, group, ledger)
+            pool: threads.submit(_launch_problem, clients, pool, group, ledger)
             for pool, group in groups.items()
         }
-        observed = observe_workers(cloud, groups, instances, ledger, reread_ready=True, changed=changed)
+        observed = observe_workers(clients, groups, instances, ledger, reread_ready=True, changed=changed)
     pools, hosts = {}, [Host(instance) for instance in instances.values() if instance.expires]
     for pool, group in groups.items():
         workers = [
@@ -167,7 +167,7 @@ def status(
             )
             for each in observed[pool]
         ]
-        warm = observe_warm_workers(cloud, group, instances)
+        warm = observe_warm_workers(clients, group, instances)
         jobs = [worker.job for worker in workers if worker.state == "ready"]
         knows_jobs = scheduler or group.takes_queued_jobs
         pools[pool] = PoolStatus(
@@ -188,7 +188,7 @@ def status(
                 if host.was_worker and host.pool == pool
             ],
         )
-    more, last_pass = ledger.supplement, _last_pass(cloud, groups, ledger)
+    more, last_pass = ledger.supplement, _last_pass(clients, groups, ledger)
     return FleetStatus(
         pools,
         ledger.problems,
@@ -200,10 +200,10 @@ def status(
     )
 
 
-def _last_pass(cloud: Cloud, groups: Mapping[str, Group], ledger: Ledger) -> str | None:
+def _last_pass(clients: FleetClients, groups: Mapping[str, Group], ledger: Ledger) -> str | None:
     """The ledger has the time only where passes poll a queue. Every pass takes the lease."""
     polled = any(group.takes_queued_jobs for group in groups.values()) and ledger.supplement.polled
-    moment = datetime.fromtimestamp(polled, UTC) if polled else last_leased(cloud)
+    moment = datetime.fromtimestamp(polled, UTC) if polled else last_leased(clients)
     return moment.isoformat() if moment else None
 
 
@@ -234,7 +234,7 @@ def _describe(
     )
 
 
-def _launch_problem(cloud: Cloud, pool: str, group: Group, ledger: Ledger) -> str | None:
+def _launch_problem(clients: FleetClients, pool: str, group: Group, ledger: Ledger) -> str | None:
     """Why a group does not get the workers that it wants."""
     streak, retry_at = ledger.streaks.get(pool), ledger.history(pool).retry_at
     if streak and streak.suspends_launches and not group.launching:
@@ -252,7 +252,7 @@ def _launch_problem(cloud: Cloud, pool: str, group: Group, ledger: Ledger) -> st
         return None
     fallback = group.fallback
     short = fallback if fallback and len(fallback.instances) < fallback.desired else group
-    answer = cloud.autoscaling.describe_scaling_activities(AutoScalingGroupName=short.name, MaxRecords=1)
+    answer = clients.autoscaling.describe_scaling_activities(AutoScalingGroupName=short.name, MaxRecords=1)
     failed = [each for each in answer["Activities"] if each["StatusCode"] in ("Failed", "Cancelled")]
     return failed[0].get("StatusMessage") if failed else None
 

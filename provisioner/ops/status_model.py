@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from provisioner.aws.lifecycle import Phase
 from provisioner.contract.ledger import UnmatchedJob, UnservedJob
 from provisioner.text import counted
+from provisioner.workers.lifecycle import Phase
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from dataclasses import replace
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import groups
-from provisioner.aws.other_fleets import other_fleets
-from provisioner.aws.role_policies import role_policies
+from provisioner.aws.iam import role_policies
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.review.by_hand import HandPolicy, hand_policies, role_names
 from provisioner.review.effects import Live, LiveHost
 from provisioner.spec.models import Spec
 from provisioner.terraform.plan import Plan
 from provisioner.text import counted
+from provisioner.workers.inventory import groups
+from provisioner.workers.other_fleets import other_fleets
 
 
 def added_by_hand(account: Account, ids: Mapping[str, str], plan: Plan) -> list[HandPolicy]:

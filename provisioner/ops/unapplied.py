@@ -5,7 +5,6 @@ from pathlib import Path
 from botocore.exceptions import ClientError
 
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import Group
 from provisioner.check import check
 from provisioner.contract import tags
 from provisioner.errors import FleetError
@@ -16,6 +15,7 @@ from provisioner.render.summary import RENDERED, WAIVER_PREFIX, pool_summary
 from provisioner.review.changes import CAPACITY_KEYS, Change
 from provisioner.terraform.state import StateStore
 from provisioner.text import listed_briefly
+from provisioner.workers.inventory import Group
 
 # What is no difference to one machine: how many there are, what they are offered, and digests of the rest.
 _NOT_OF_A_MACHINE = {

@@ -10,9 +10,9 @@ from datetime import date, timedelta
 from botocore.exceptions import ClientError
 
 from provisioner.aws.account import cloud_of
-from provisioner.aws.connection import Cloud
-from provisioner.aws.failures import explain
-from provisioner.aws.usage_records import read_days, read_meter
+from provisioner.aws.connection import FleetClients
+from provisioner.aws.errors import explain
+from provisioner.bucket.usage_records import read_days, read_meter
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.contract.rows import CONTROLLER, HOSTS
 from provisioner.contract.usage import GAP_SECONDS, Day, Meter, date_of
@@ -83,28 +83,28 @@ def calendar_month(month: str, latest: date) -> Period:
 def fleet_usage(session: Session, period: Period) -> FleetUsage:
     spec = session.spec()
     with session.account(spec) as account:
-        cloud, notes = cloud_of(account, spec), []
+        clients, notes = cloud_of(account, spec), []
 
         def with_kept(days: list[Day]) -> list[Day]:
             try:
-                return with_kept_days(cloud, StateStore(spec, account), days, period.dates)
+                return with_kept_days(clients, StateStore(spec, account), days, period.dates)
             except (ClientError, FleetError) as error:
                 # Who may see the figures need not be allowed to read the state.
                 why = error if isinstance(error, FleetError) else explain(error)
                 notes.append(f"Any records from before a destroy are left out. {why.message}")
                 return days
 
-        found = usage(cloud, period, time.time(), with_kept)
+        found = usage(clients, period, time.time(), with_kept)
     return replace(found, notes=[*found.notes, *notes])
 
 
 def usage(
-    cloud: Cloud, period: Period, now: float, with_kept: Callable[[list[Day]], list[Day]] = list
+    clients: FleetClients, period: Period, now: float, with_kept: Callable[[list[Day]], list[Day]] = list
 ) -> FleetUsage:
     """Reads one object for each day, however many workers there were."""
     try:
-        meter, _ = read_meter(cloud)
-        days = read_days(cloud, (each for each in period.dates if meter is None or each < meter.day.date))
+        meter, _ = read_meter(clients)
+        days = read_days(clients, (each for each in period.dates if meter is None or each < meter.day.date))
     except UnreadableMessageError as error:
         raise FleetError(str(error)) from None
     if meter and meter.day.date in period.dates:
@@ -116,7 +116,7 @@ def usage(
     total = period_figures(days, rows)
     gap = sum(day.gap_seconds for day in days) + _open_gap(meter, period, now)
     return FleetUsage(
-        fleet=cloud.fleet,
+        fleet=clients.fleet,
         first_day=str(period.first),
         last_day=str(period.last),
         recorded_since=days[0].date if days else None,

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from provisioner.ci.github import repository, requirements, workflows
 from provisioner.ops.operator import Operator
 from provisioner.ops.specs import load_top_level
+from provisioner.pull_requests import repository, requirements, workflows
 from provisioner.sandbox.tools import TERRAFORM_VERSION
 from provisioner.spec.load import load
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from provisioner.aws.lifecycle import Worker
 from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, FailureStreak, Ledger, PoolHistory
 from provisioner.reconciler.model import Action, Pool, World
 from provisioner.reconciler.staleness import watch_changes
+from provisioner.workers.lifecycle import Worker
 
 _FIRST_RETRY_SECONDS = 5 * 60
 _LONGEST_RETRY_SECONDS = 2 * 3600

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from provisioner.aws.lifecycle import Worker
 from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.backoff import judge_launches
-from provisioner.reconciler.failures import failed_workers, silences, why_it_left
-from provisioner.reconciler.faults import with_faults
+from provisioner.reconciler.failed_boots import failed_workers, silences, why_it_left
 from provisioner.reconciler.model import Action, Pool, Verb, World
 from provisioner.reconciler.scaling import scale
 from provisioner.reconciler.staleness import why_stale
+from provisioner.reconciler.unhealthy import with_faults
+from provisioner.workers.lifecycle import Worker
 
 # Auto Scaling lets a hook wait two hours from its last heartbeat.
 _HEARTBEAT_AFTER_SECONDS = 3600

@@ -13,7 +13,7 @@ from typing import Any
 import boto3
 from botocore.config import Config
 
-from provisioner.aws.connection import CLIENT_CONFIG, Cloud
+from provisioner.aws.connection import CLIENT_CONFIG, FleetClients
 from provisioner.aws.storage import read_secret
 from provisioner.ci.github import webhook
 from provisioner.ci.github.session import GitHubSession
@@ -31,19 +31,21 @@ _FOR_EVENTS = "event_at"
 _COPY_EVERY_SECONDS = 10 * 60
 
 
-def job_queue(environment: Mapping[str, str], cloud: Cloud, client: Callable[[str], Any]) -> JobQueue | None:
+def job_queue(
+    environment: Mapping[str, str], clients: FleetClients, client: Callable[[str], Any]
+) -> JobQueue | None:
     """Opens the queue that the function's variables name. Each system's settings are in FLEET_<SYSTEM>."""
     if github := Settings.from_environment(environment):
-        return GitHubSession(cloud, client("ssm"), github)
+        return GitHubSession(clients, client("ssm"), github)
     return None
 
 
 def handle(event: dict[str, Any], context: Any) -> dict[str, Any]:
-    cloud = Cloud(
+    clients = FleetClients(
         os.environ["FLEET_NAME"], os.environ["FLEET_BUCKET"], *map(_client, ("autoscaling", "ec2", "s3"))
     )
     if "requestContext" in event:
-        return _answer_webhook(event, context, cloud)
+        return _answer_webhook(event, context, clients)
     # Only Lambda's own context tells the time that is left, and only there is waiting of use.
     time_left = getattr(context, "get_remaining_time_in_millis", None)
     deadline = time.time() + (time_left() / 1000 if time_left else 2 * PASS_SECONDS)
@@ -51,12 +53,12 @@ def handle(event: dict[str, Any], context: Any) -> dict[str, Any]:
     # Nothing leaves a sandbox, which is what an endpoint of its own means.
     is_sandbox = "AWS_ENDPOINT_URL" in os.environ
     for outcome in serve(
-        cloud,
-        lambda: job_queue(os.environ, cloud, _client),
+        clients,
+        lambda: job_queue(os.environ, clients, _client),
         deadline=deadline,
         for_events=for_events,
         may_linger=bool(time_left),
-        monitor=Monitor.deployed(os.environ, cloud, _client, is_sandbox=is_sandbox),
+        monitor=Monitor.deployed(os.environ, clients, _client, is_sandbox=is_sandbox),
     ):
         for action in outcome.actions:
             print(action, flush=True)
@@ -65,26 +67,26 @@ def handle(event: dict[str, Any], context: Any) -> dict[str, Any]:
         count += len(outcome.actions)
         errors |= dict.fromkeys(outcome.errors)
     if time_left and not for_events and not is_sandbox:
-        _copy_runners(cloud, time.time() // _COPY_EVERY_SECONDS)
+        _copy_runners(clients, time.time() // _COPY_EVERY_SECONDS)
     if errors:
         # So that it shows in the function's Errors metric.
         raise RuntimeError("\n".join(errors))
     return {"actions": count}
 
 
-def _answer_webhook(event: dict[str, Any], context: Any, cloud: Cloud) -> dict[str, Any]:
+def _answer_webhook(event: dict[str, Any], context: Any, clients: FleetClients) -> dict[str, Any]:
     def start_pass(at: float) -> None:
         payload = json.dumps({_FOR_EVENTS: at})
         _client("lambda").invoke(FunctionName=context.function_name, InvocationType="Event", Payload=payload)
 
     github, now = Settings.from_environment(os.environ), time.time()
     secret = _webhook_secret(github.webhook_secret_parameter if github else None, now // 60)
-    return webhook.answer(event, secret, cloud, start_pass, now)
+    return webhook.answer(event, secret, clients, start_pass, now)
 
 
 @lru_cache(maxsize=1)
-def _copy_runners(cloud: Cloud, period: float) -> None:
-    copy_new_releases(cloud)
+def _copy_runners(clients: FleetClients, period: float) -> None:
+    copy_new_releases(clients)
 
 
 @lru_cache(maxsize=1)

@@ -10,11 +10,11 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import IDS_A_REQUEST
-from provisioner.aws.inventory import Instance
 from provisioner.aws.price_list import from_api
 from provisioner.contract import tags
 from provisioner.contract.usage import PriceCache
 from provisioner.cost.prices import HOURS_A_MONTH, Prices, shipped
+from provisioner.workers.inventory import Instance
 
 _FRESH_SECONDS = 3600
 # By whether it runs Windows. Some accounts' answers add " (Amazon VPC)".

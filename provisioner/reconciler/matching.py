@@ -8,7 +8,7 @@ from provisioner.contract.ledger import Parallelism, UnmatchedJob
 from provisioner.reconciler.model import World
 from provisioner.reconciler.parallel import ParallelLimiter
 from provisioner.reconciler.planner import BOOTING, UNCONFIGURED, PoolPlanner
-from provisioner.reconciler.refusals import RefusalCounter
+from provisioner.reconciler.unclaimed_jobs import RefusalCounter
 
 # Of each kind, for `fleet status`.
 LISTED_JOBS = 100

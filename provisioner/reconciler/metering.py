@@ -7,8 +7,6 @@ happened at some moment between two passes, and is put halfway, so that the erro
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from provisioner.aws.inventory import Group, Instance
-from provisioner.aws.lifecycle import Worker
 from provisioner.ci.queue import JobTimes
 from provisioner.contract import tags
 from provisioner.contract.rows import CONTROLLER, HOSTS
@@ -26,6 +24,8 @@ from provisioner.contract.usage import (
 from provisioner.cost.prices import PUBLIC_ADDRESS_PER_HOUR
 from provisioner.reconciler.machine_prices import disk_key, price_key
 from provisioner.reconciler.model import Action, Pool, World
+from provisioner.workers.inventory import Group, Instance
+from provisioner.workers.lifecycle import Worker
 
 _TERMINATING = ("expire", "replace", "end", "discard", "abandon")
 # What one pass saw is taken to have held for no longer than this.

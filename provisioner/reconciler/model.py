@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from provisioner.aws.inventory import Instance
-from provisioner.aws.lifecycle import Worker
 from provisioner.ci.queue import Demand, Limits
 from provisioner.contract.ledger import Ledger
+from provisioner.workers.inventory import Instance
+from provisioner.workers.lifecycle import Worker
 
 IDLE_SECONDS = 10 * 60
 

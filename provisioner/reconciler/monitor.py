@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws.connection import Cloud
+from provisioner.aws.connection import FleetClients
 from provisioner.aws.price_list import API_REGION
 from provisioner.aws.storage import read_record, set_aside
-from provisioner.aws.usage_records import write_meter
+from provisioner.bucket.usage_records import write_meter
 from provisioner.contract import keys
 from provisioner.contract.usage import Day, Meter, date_of
 from provisioner.cost.prices import SHIPPED_REGION
@@ -24,7 +24,7 @@ _METRICS_A_REQUEST = 500
 
 @dataclass(frozen=True)
 class Monitor:
-    cloud: Cloud
+    clients: FleetClients
     prices: PriceFinder
     # Both are None in a fleet without `alerts`.
     cloudwatch: Any = None
@@ -32,14 +32,19 @@ class Monitor:
 
     @classmethod
     def deployed(
-        cls, environment: Mapping[str, str], cloud: Cloud, client: Callable[..., Any], *, is_sandbox: bool
+        cls,
+        environment: Mapping[str, str],
+        clients: FleetClients,
+        client: Callable[..., Any],
+        *,
+        is_sandbox: bool,
     ) -> Self:
         """As the function's variables describe it. `client` takes a service, and perhaps a region."""
-        meta, namespace = cloud.ec2.meta, environment.get("FLEET_METRICS")
+        meta, namespace = clients.ec2.meta, environment.get("FLEET_METRICS")
         is_listed = meta.partition == "aws" and meta.region_name != SHIPPED_REGION and not is_sandbox
         open_price_list = (lambda: client("pricing", API_REGION)) if is_listed else None
-        prices = PriceFinder(cloud.ec2, meta.region_name, open_price_list)
-        return cls(cloud, prices, client("cloudwatch") if namespace else None, namespace)
+        prices = PriceFinder(clients.ec2, meta.region_name, open_price_list)
+        return cls(clients, prices, client("cloudwatch") if namespace else None, namespace)
 
     def record(self, done: Pass, *, has_failed: bool) -> list[str]:
         """Gives what went wrong. A quick pass is recorded only if it ends a machine, which no later pass would see."""
@@ -61,20 +66,20 @@ class Monitor:
                 self._publish([pass_metric(has_failed=True)])
 
     def _record_usage(self, done: Pass) -> list[Datum]:
-        stored = read_record(self.cloud, keys.METER, Meter.from_json)
-        set_aside(self.cloud, stored)
+        stored = read_record(self.clients, keys.METER, Meter.from_json)
+        set_aside(self.clients, stored)
         meter, etag = stored.record or self._new_meter(done.ended), stored.etag
         meter.prices = self.prices.refreshed(meter.prices, done.world.instances.values(), done.ended)
         closed = advance(meter, done)
         data = take_usage_metrics(meter) if done.is_full else []
         # If another pass came first, it has counted the same.
-        return data if write_meter(self.cloud, meter, closed, etag) else []
+        return data if write_meter(self.clients, meter, closed, etag) else []
 
     def _new_meter(self, now: float) -> Meter:
         """The month has earlier days if the meter was deleted or damaged."""
         today = date_of(now)
         dates = (f"{today[:8]}{day:02}" for day in range(1, int(today[8:])))
-        earlier = (read_record(self.cloud, keys.usage_day(date), Day.from_json).record for date in dates)
+        earlier = (read_record(self.clients, keys.usage_day(date), Day.from_json).record for date in dates)
         return Meter(Day(today), now, sum(day.cost for day in earlier if day))
 
     def _publish(self, data: Sequence[Datum]) -> None:

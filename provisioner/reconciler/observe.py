@@ -4,45 +4,45 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from provisioner.aws import inventory
-from provisioner.aws.connection import PARALLEL_REQUESTS, Cloud
-from provisioner.aws.inventory import Group
-from provisioner.aws.lifecycle import Worker
-from provisioner.aws.observer import FULL, Rechecks, observe_warm_workers, observe_workers, read_worker
+from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import tags
 from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.model import IDLE_SECONDS, Market, Markets, Pool, World
 from provisioner.reconciler.runners import is_passed_over
 from provisioner.reconciler.scaling import has_left_registration
+from provisioner.workers import inventory
+from provisioner.workers.inventory import Group
+from provisioner.workers.lifecycle import Worker
+from provisioner.workers.observer import FULL, Rechecks, observe_warm_workers, observe_workers, read_worker
 
 _SWEEP_SECONDS = 10 * 60
 
 
 def read_world(
-    cloud: Cloud, groups: Mapping[str, Group], ledger: Ledger, now: float, rechecks: Rechecks = FULL
+    clients: FleetClients, groups: Mapping[str, Group], ledger: Ledger, now: float, rechecks: Rechecks = FULL
 ) -> World:
-    instances = inventory.instances(cloud.ec2, cloud.fleet)
-    workers = observe_workers(cloud, groups, instances, ledger, rechecks=rechecks, now=now)
+    instances = inventory.instances(clients.ec2, clients.fleet)
+    workers = observe_workers(clients, groups, instances, ledger, rechecks=rechecks, now=now)
     pools = []
     for name, listed in groups.items():
         # With its history lost, a pool that could have been paused is taken to be.
         history = ledger.supplement.pools.get(name)
         is_ours = history.pauses_spot if history else listed.headroom < listed.max
         group = inventory.with_spot_pause(listed) if is_ours else listed
-        states = inventory.warm_states(cloud.autoscaling, group)
+        states = inventory.warm_states(clients.autoscaling, group)
         pool = _pool(
-            name, group, workers[name], observe_warm_workers(cloud, group, instances, rechecks, states)
+            name, group, workers[name], observe_warm_workers(clients, group, instances, rechecks, states)
         )
         held = [*group.held_by_hook, *(id for id, state in states.items() if state.endswith(":Wait"))]
         unlisted = [id for id in held if id not in instances and rechecks is FULL]
-        pools.append(replace(pool, gone_in_hook=sorted(inventory.terminated(cloud.ec2, unlisted))))
+        pools.append(replace(pool, gone_in_hook=sorted(inventory.terminated(clients.ec2, unlisted))))
     expiries = {id: instance.expires.timestamp() for id, instance in instances.items() if instance.expires}
     members = {worker.id for pool in pools for worker in pool.workers}
     known = ledger.runners | ledger.supplement.booting_runners
     lost = [id for id, runner in known.items() if id not in members and runner.state != "done"]
     has_spot = any(pool.spot_share for pool in pools)
-    interrupted = inventory.spot_interruptions(cloud.ec2, lost) if has_spot else set()
+    interrupted = inventory.spot_interruptions(clients.ec2, lost) if has_spot else set()
     return World(now, pools, expiries, ledger, instances.keys(), interrupted=interrupted, instances=instances)
 
 
@@ -104,12 +104,12 @@ def _registered(world: World, queue: JobQueue, is_sweep: bool) -> dict[str, bool
     return {id: answer for id, answer in answers.items() if answer is not None}
 
 
-def with_finished_read(world: World, cloud: Cloud, groups: Mapping[str, Group]) -> World:
+def with_finished_read(world: World, clients: FleetClients, groups: Mapping[str, Group]) -> World:
     """Reads the workers that were taken from the ledger, and whose jobs the CI system says have ended."""
     finished = world.demand.finished if world.demand else ()
     with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
         reads = {
-            worker.id: threads.submit(read_worker, cloud, groups[pool.name], worker)
+            worker.id: threads.submit(read_worker, clients, groups[pool.name], worker)
             for pool in world.pools
             for worker in pool.workers
             if worker.is_remembered and worker.id in finished

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from provisioner.aws.lifecycle import WAKING, Worker, retirement
 from provisioner.contract.ledger import Runner
-from provisioner.reconciler.failures import slow_boots, why_it_left
+from provisioner.reconciler.failed_boots import slow_boots, why_it_left
 from provisioner.reconciler.markets import expected_hourly, needs_spot_paused, share_out, watch_spot
 from provisioner.reconciler.model import Action, Pool, World
 from provisioner.reconciler.runners import Progress, follow, is_passed_over, job_limit_of, why_overdue
 from provisioner.reconciler.staleness import why_stale
+from provisioner.workers.lifecycle import WAKING, Worker, retirement
 
 # A runner that leaves a job for it in the queue this long is taken to be broken.
 PICKUP_TIMEOUT = 15 * 60

@@ -9,7 +9,7 @@ from functools import partial
 from http.client import HTTPException
 from urllib.request import urlopen
 
-from provisioner.aws.connection import Cloud
+from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import list_keys, read_record
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
@@ -24,24 +24,24 @@ class _Release:
     sha256: str
 
 
-def copy_new_releases(cloud: Cloud) -> None:
+def copy_new_releases(clients: FleetClients) -> None:
     """A failure is only logged, since workers then download from the vendor."""
-    present = list_keys(cloud, keys.RUNNER)
+    present = list_keys(clients, keys.RUNNER)
     for key in (key for key in present if key.endswith(".json")):
         # One that is damaged is published again within the hour.
-        release = read_record(cloud, key, partial(from_known_keys, _Release)).record
+        release = read_record(clients, key, partial(from_known_keys, _Release)).record
         if release and keys.runner_archive(release.sha256) not in present:
             try:
-                _copy(cloud, release.url, release.sha256)
+                _copy(clients, release.url, release.sha256)
             except (OSError, HTTPException, ValueError) as error:
                 _log.warning("%s was not copied into the bucket: %s", release.url, error)
 
 
-def _copy(cloud: Cloud, url: str, sha256: str) -> None:
+def _copy(clients: FleetClients, url: str, sha256: str) -> None:
     with tempfile.TemporaryFile() as file, urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
         shutil.copyfileobj(response, file)
         file.seek(0)
         if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
             raise ValueError("It has another SHA-256 than the listed one.")
         file.seek(0)
-        cloud.s3.put_object(Bucket=cloud.bucket, Key=keys.runner_archive(sha256), Body=file)
+        clients.s3.put_object(Bucket=clients.bucket, Key=keys.runner_archive(sha256), Body=file)

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 
-from provisioner.aws.lifecycle import Worker
 from provisioner.contract.ledger import Runner
 from provisioner.contract.messages import JOB_STATES
 from provisioner.reconciler.model import Pool, World
+from provisioner.workers.lifecycle import Worker
 
 # Beyond the longest wait and the longest job, before a worker is taken to hang.
 OVERRUN_SECONDS = 3600

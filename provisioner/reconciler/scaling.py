@@ -8,7 +8,7 @@ from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.matching import LISTED_JOBS, match
 from provisioner.reconciler.model import Action, World
 from provisioner.reconciler.planner import PoolPlanner
-from provisioner.reconciler.refusals import RefusalCounter
+from provisioner.reconciler.unclaimed_jobs import RefusalCounter
 
 # Each takes a round trip, during which new events wait.
 _WRITES_A_PASS = 60

@@ -7,13 +7,13 @@ lease up and then looks for events. One of the two sees what the other did.
 import time
 from collections.abc import Callable, Iterator
 
-from provisioner.aws.connection import Cloud
-from provisioner.aws.lease import Lease
+from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import list_keys
+from provisioner.bucket.lease import Lease
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import keys
-from provisioner.reconciler.act import Outcome, run_pass
 from provisioner.reconciler.monitor import Monitor
+from provisioner.reconciler.run_pass import Outcome, run_pass
 
 # Left for the last pass that a holder starts.
 PASS_SECONDS = 75
@@ -22,7 +22,7 @@ _LOOK_SECONDS = 0.5
 
 
 def serve(
-    cloud: Cloud,
+    clients: FleetClients,
     open_queue: Callable[[], JobQueue | None],
     *,
     deadline: float,
@@ -35,15 +35,15 @@ def serve(
     The schedule's run waits for its turn and begins with a full pass. It relieves a holder that lingers, which
     therefore never has to invoke the function again: Lambda would stop such a chain as a loop.
     """
-    lease, last_start = Lease(cloud, deadline), deadline - PASS_SECONDS
+    lease, last_start = Lease(clients, deadline), deadline - PASS_SECONDS
     quick, seen = for_events, list[str]()
     while lease.acquire() if quick else lease.wait_for_turn(_TURN_SECONDS):
         try:
             while True:
-                outcome = run_pass(cloud, open_queue, quick=quick, monitor=monitor)
+                outcome = run_pass(clients, open_queue, quick=quick, monitor=monitor)
                 quick = True
                 yield outcome
-                waiting = _wait(cloud, outcome.next_pass_in if may_linger else None, seen)
+                waiting = _wait(clients, outcome.next_pass_in if may_linger else None, seen)
                 if waiting and keys.TURN in waiting:
                     lease.forget_turn()
                     return
@@ -54,19 +54,19 @@ def serve(
                 seen = waiting
         finally:
             lease.release()
-        if not (waiting := _wait(cloud, None, seen)) or keys.TURN in waiting:
+        if not (waiting := _wait(clients, None, seen)) or keys.TURN in waiting:
             return
         seen = waiting
 
 
-def _wait(cloud: Cloud, seconds: float | None, seen: list[str]) -> list[str] | None:
+def _wait(clients: FleetClients, seconds: float | None, seen: list[str]) -> list[str] | None:
     """The keys of waiting events once there are any, or none after `seconds`. None if no pass is called for.
 
     Events that the last pass has left where they were call for no other.
     """
     until = time.monotonic() + (seconds or 0)
     while True:
-        waiting = list_keys(cloud, keys.EVENTS)
+        waiting = list_keys(clients, keys.EVENTS)
         if waiting and waiting != seen:
             return waiting
         if time.monotonic() >= until:

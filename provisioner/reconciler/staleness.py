@@ -6,9 +6,9 @@ too, so they are replaced in rounds, which grow further apart.
 
 from dataclasses import replace
 
-from provisioner.aws.lifecycle import Worker
 from provisioner.contract.ledger import PoolHistory
 from provisioner.reconciler.model import Pool
+from provisioner.workers.lifecycle import Worker
 
 # The second round is for the launches that were under way during the apply.
 _SECONDS_TO_NEXT_ROUND = (0, 15 * 60, 3600, 4 * 3600, 24 * 3600)

@@ -70,7 +70,7 @@ def fleet_summary(spec: Spec) -> Summary:
         **_waivers(spec.allow),
         RENDERED: _digest(fleet_variables(Fleet(spec, {}, {}))),
     }
-    of_ci = [f"ci.{spec.ci.system}.{name}" for name in ci.worded_fields] if spec.ci else []
+    of_ci = [f"ci.{spec.ci.system}.{name}" for name in ci.summarized_fields] if spec.ci else []
     return _texts(worded) | dict(_other_fields(spec, {*worded, *_WORDED_FLEET_FIELDS, *of_ci}))
 
 

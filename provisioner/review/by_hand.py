@@ -9,7 +9,7 @@ from provisioner.terraform.plan import Plan, pool_of
 
 # `fleet diff` imports this module, and botocore would add a quarter to its time.
 if TYPE_CHECKING:
-    from provisioner.aws.role_policies import RolePolicies
+    from provisioner.aws.iam import RolePolicies
 
 _ROLE = ".aws_iam_role."
 # A comment has to fit its notes whole.

@@ -21,7 +21,7 @@ _OTHER_OWNER = "000000000000"
 
 
 def make_stand_ins(wanted: dict[str, Any]) -> list[str]:
-    """`wanted` is from ops/rehearsal.py. Makes what is missing, and names that."""
+    """`wanted` is from ops/sandbox_seed.py. Makes what is missing, and names that."""
     ec2 = ec2_backends[DEFAULT_ACCOUNT_ID][wanted["region"]]
     ssm = ssm_backends[DEFAULT_ACCOUNT_ID][wanted["region"]]
     made = [name for image in wanted["images"] for name in _image(ec2, ssm, **image)]

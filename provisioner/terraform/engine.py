@@ -18,7 +18,7 @@ from provisioner.aws.account import Account
 from provisioner.aws.credentials import needs_sharing, shared_credentials
 from provisioner.errors import FleetError, InterruptError
 from provisioner.signals import handling
-from provisioner.terraform.failures import explain
+from provisioner.terraform.errors import explain
 
 Event = dict[str, Any]
 Listener = Callable[[Event], None]

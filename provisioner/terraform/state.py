@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 
 from provisioner import names
 from provisioner.aws.account import Account
-from provisioner.aws.failures import error_code
+from provisioner.aws.errors import error_code
 from provisioner.contract import tags
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from provisioner.catalog.sideloads import frameworks
+from provisioner.catalog.undeclared_software import frameworks
 from provisioner.toolchain.picks import ResolvedPool
 from provisioner.toolchain.rules import Subject
-from provisioner.toolchain.rules.sideloaded import misfit
-from provisioner.toolchain.sideloads import in_package
+from provisioner.toolchain.rules.undeclared_software import misfit
 from provisioner.toolchain.target import target
+from provisioner.toolchain.undeclared_software import in_package
 
 _GPU_BUILD = re.compile(r"cuda|gpu|cu\d\d")
 

@@ -17,14 +17,14 @@ import yaml
 from typer.main import get_command
 
 from provisioner import names
-from provisioner.aws import inventory
 from provisioner.aws.account import Account
-from provisioner.aws.importable import import_ids
 from provisioner.cli.main import app
 from provisioner.contract import keys
 from provisioner.cost import alerts as prices
 from provisioner.ops.doctor.alerts import email_checks, topic_check
 from provisioner.spec.load import load
+from provisioner.terraform.importable import import_ids
+from provisioner.workers import inventory
 from tests.permissions.evaluator import assert_access
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import report

@@ -12,13 +12,13 @@ import pytest
 from botocore.exceptions import ClientError
 from botocore.stub import Stubber
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import Group
-from provisioner.aws.launch import Launcher, LaunchRequest
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import now
 from provisioner.ops.doctor import quota_checks
+from provisioner.workers.inventory import Group
+from provisioner.workers.launch import Launcher, LaunchRequest
 from tests.support import check_spec, serving, spec_of
 
 GROUP = Group("pool", 0, 1, 0, True, {"fleet:bundle": "abc"}, [], [], ["subnet-a", "subnet-b"])
@@ -93,7 +93,7 @@ def test_throttling_is_retried_with_one_token_and_then_explained(ec2):
     ec2.refuse = lambda _: ("RequestLimitExceeded", 503)
     with pytest.raises(ClientError) as refused:
         ec2.launcher.launch(GROUP, ORDER)
-    assert failures.explain(refused.value).hint == failures.WAIT
+    assert errors.explain(refused.value).hint == errors.WAIT
 
 
 @pytest.mark.parametrize("denials", [0, 3], ids=["known at once", "not known yet"])

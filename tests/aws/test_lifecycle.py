@@ -1,6 +1,6 @@
 import pytest
 
-from provisioner.aws.lifecycle import SILENT, Phase, Worker, retirement
+from provisioner.workers.lifecycle import SILENT, Phase, Worker, retirement
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,12 @@ import pytest
 import yaml
 
 from provisioner.aws.account import Account, cloud_of
-from provisioner.aws.importable import import_ids
-from provisioner.aws.inventory import instances
 from provisioner.aws.storage import read_ledger
 from provisioner.hosts.ssh import PLUGIN
 from provisioner.spec.load import load
+from provisioner.terraform.importable import import_ids
 from provisioner.terraform.state import StateStore
+from provisioner.workers.inventory import instances
 from tests.support import FLEET
 
 POOL = "cpu"
@@ -106,8 +106,8 @@ def test_a_worker_and_a_host_become_ready(fleet):
     fleet.run("plan", "--check")
 
     # Only the deployed function writes this: its schedule, its package and its role all work.
-    cloud = cloud_of(fleet.account, fleet.spec)
-    wait_for("the reconciler to see the worker", 5, lambda: worker in read_ledger(cloud)[0].ready)
+    clients = cloud_of(fleet.account, fleet.spec)
+    wait_for("the reconciler to see the worker", 5, lambda: worker in read_ledger(clients)[0].ready)
 
     if shutil.which(PLUGIN):
         subprocess.run(["git", "init", "-q", fleet.folder], check=True)

@@ -4,12 +4,12 @@ import logging
 import time
 from collections import Counter
 
-from provisioner.aws.inventory import groups
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import runner_prefix
 from provisioner.ops.status import status
-from provisioner.reconciler.act import run_pass
+from provisioner.reconciler.run_pass import run_pass
+from provisioner.workers.inventory import groups
 from tests.bench.measure import head, row
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import BareFleet, report
@@ -25,27 +25,27 @@ def measure(project, scale):
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     project.write(scale.spec)
     bare, actions = BareFleet(project), Actions("acme/torch", checked=False)
-    cloud, ssm, pools = bare.cloud, bare.account.client("ssm"), list(scale.spec["pools"])
+    clients, ssm, pools = bare.clients, bare.account.client("ssm"), list(scale.spec["pools"])
     workers, queued = scale.pick((1500, 100), (2, 1))
     _populate(bare, actions, pools, workers, queued)
     ssm.put_parameter(Name="/token", Value=TOKEN, Type="SecureString")
     actions.app.before_request(lambda: time.sleep(GITHUB_SECONDS))
     calls = Counter()
-    cloud.s3.meta.events.register("before-call", lambda model, **_: calls.update([model.name]))
+    clients.s3.meta.events.register("before-call", lambda model, **_: calls.update([model.name]))
 
     head(f"{len(pools)} pools, {workers:,} workers", "Time", "Calls to S3", "Calls to GitHub")
     with serving(actions.app) as url:
         settings = Settings(["acme/torch"], "acme", url, "/token", None)
 
         def make_pass():
-            return run_pass(cloud, lambda: GitHubSession(cloud, ssm, settings))
+            return run_pass(clients, lambda: GitHubSession(clients, ssm, settings))
 
         # The first passes launch for the queued jobs, and fill the caches.
         while make_pass().actions:
             pass
         for name, work in (
             ("A quiet pass", make_pass),
-            ("`status`", lambda: status(cloud, groups(cloud.autoscaling, cloud.fleet))),
+            ("`status`", lambda: status(clients, groups(clients.autoscaling, clients.fleet))),
         ):
             calls.clear()
             actions.calls.clear()
@@ -67,13 +67,13 @@ def _populate(bare, actions, pools, workers, queued):
         bare.add_pool(pool, size, size, "self-hosted linux x64")
     members = [
         (name, g, id)
-        for name, g in groups(bare.cloud.autoscaling, bare.spec.name).items()
+        for name, g in groups(bare.clients.autoscaling, bare.spec.name).items()
         for id in g.instances
     ]
     full = set(pools)
     for number, (pool, group, id) in enumerate(members):
-        report(bare.cloud.s3, group, id, state := STATES[number % len(STATES)])
-        runner = actions.add_runner("orgs/acme", f"{runner_prefix(bare.cloud.bucket)}-{id}-0")
+        report(bare.clients.s3, group, id, state := STATES[number % len(STATES)])
+        runner = actions.add_runner("orgs/acme", f"{runner_prefix(bare.clients.bucket)}-{id}-0")
         if state == "busy":
             job = actions.jobs[actions.queue(pool, run=1 + number // JOBS_A_RUN)]
             job.update(status="in_progress", runner_name=runner["name"])

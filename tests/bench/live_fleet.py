@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 
 from flask import Flask, send_file
 
-from provisioner.aws import inventory
 from provisioner.aws.storage import read_tail
 from provisioner.contract import keys
+from provisioner.workers import inventory
 from tests.bench.fleet import GITHUB_SECONDS
 from tests.bench.function import Function
 from tests.reconciler.actions import TOKEN, Actions

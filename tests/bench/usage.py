@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from functools import partial
 
-from provisioner.aws.usage_records import write_meter
+from provisioner.bucket.usage_records import write_meter
 from provisioner.contract.usage import (
     DAY_SECONDS,
     Capacity,
@@ -35,7 +35,7 @@ def measure(project, scale):
         f"i-{number:017x}": Machine(pools[number % len(pools)], now, now, 1.0, takes_job=True, ready=now)
         for number in range(workers)
     }
-    write_meter(BareFleet(project).cloud, Meter(today, now, machines=machines), closed, None)
+    write_meter(BareFleet(project).clients, Meter(today, now, machines=machines), closed, None)
     jobs = project.json("usage", "--sandbox")["total"]["jobs"]
     runs = {
         form: partial(once, [[*FLEET, "usage", "--sandbox", "--format", form]], project.folder)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from provisioner.aws.usage_records import write_meter
+from provisioner.bucket.usage_records import write_meter
 from provisioner.contract import keys
 from provisioner.contract.rows import HOSTS
 from provisioner.contract.usage import DAY_SECONDS, Capacity, Day, Meter, Totals, date_of
@@ -40,11 +40,11 @@ def day(date, load):
 @pytest.fixture(scope="module")
 def fleet(shared_project):
     shared_project.write(SPEC)
-    shared_project.cloud = BareFleet(shared_project).cloud
+    shared_project.clients = BareFleet(shared_project).clients
     shared_project.before = shared_project.run("usage", "--sandbox").stdout
     now, loads = time.time(), (4, 5, 6, 5, 4, 1, 1)
     *closed, today = (day(date_of(now - (6 - n) * DAY_SECONDS), load) for n, load in enumerate(loads))
-    write_meter(shared_project.cloud, Meter(today, now), closed, None)
+    write_meter(shared_project.clients, Meter(today, now), closed, None)
     return shared_project
 
 
@@ -75,9 +75,9 @@ def test_the_manual_shows_what_is_printed(fleet):
 @pytest.mark.slow
 def test_a_damaged_record_is_named(fleet):
     key = keys.usage_day(date_of(time.time() - 20 * DAY_SECONDS))
-    fleet.cloud.s3.put_object(Bucket=fleet.cloud.bucket, Key=key, Body="{")
+    fleet.clients.s3.put_object(Bucket=fleet.clients.bucket, Key=key, Body="{")
     assert key in fleet.run("usage", "--sandbox", expect=1).stderr
-    fleet.cloud.s3.delete_object(Bucket=fleet.cloud.bucket, Key=key)
+    fleet.clients.s3.delete_object(Bucket=fleet.clients.bucket, Key=key)
 
 
 @pytest.mark.parametrize(

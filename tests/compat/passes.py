@@ -8,7 +8,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from provisioner.aws.inventory import groups
+from provisioner.workers.inventory import groups
 
 _RUNTIME = """
 import importlib, sys

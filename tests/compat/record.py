@@ -118,7 +118,7 @@ def record_busy_reconciler():
         busy[1].find_fault("nvidia-smi finds 0 of the machine's 1 GPUs.")
         run(seconds / 2)
         now, records = done.clock.now, {key: each for key, each in look().items() if keys.USAGE in key}
-        figures = asdict(usage(done.cloud, last_days(30, date.fromisoformat(date_of(now))), now))
+        figures = asdict(usage(done.clients, last_days(30, date.fromisoformat(date_of(now))), now))
     keep("stored-objects.json", [each for each in samples if keys.USAGE not in each[0]], indent=None)
     keep("usage.json", {"now": now, "records": records, "figures": figures}, indent=None)
 

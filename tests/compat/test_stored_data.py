@@ -10,8 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner.aws.connection import Cloud
-from provisioner.aws.reports import read_health, read_job, read_report
+from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.check import check
 from provisioner.ci.github.actions import Settings
@@ -27,6 +26,7 @@ from provisioner.review.report import build_report
 from provisioner.review.saved import open_plan
 from provisioner.terraform.state import StateStore
 from provisioner.toolchain.describe import picks
+from provisioner.workers.reports import read_health, read_job, read_report
 from tests.compat.release import LATEST, RELEASES, VARIABLES, unzipped
 from tests.compat.surface import lost
 from tests.support import REPOSITORY
@@ -136,21 +136,21 @@ def test_the_ledger_opens_whole_and_is_written_as_the_deployed_reconciler_reads_
     """That reconciler refuses a key that it does not know, and runs beside a newer `fleet reconcile`."""
     stored = release.recorded("reconciler.json")[keys.LEDGER]
     assert all(stored[field] for field in ("ready", "streaks", "runners", "queued"))
-    cloud = Cloud("released", "bucket", None, None, Bucket({keys.LEDGER: json.dumps(stored)}))
-    ledger, etag = read_ledger(cloud)
-    cloud.s3.objects.clear()
-    assert write_ledger(cloud, ledger, etag)
-    assert json.loads(cloud.s3.objects[keys.LEDGER]) == stored
+    clients = FleetClients("released", "bucket", None, None, Bucket({keys.LEDGER: json.dumps(stored)}))
+    ledger, etag = read_ledger(clients)
+    clients.s3.objects.clear()
+    assert write_ledger(clients, ledger, etag)
+    assert json.loads(clients.s3.objects[keys.LEDGER]) == stored
 
 
 @pytest.mark.parametrize(("key", "stored"), LATEST.recorded("stored-objects.json"))
 def test_what_a_busy_reconciler_stored_opens_whole(key, stored):
     if key in (keys.LEDGER, keys.SUPPLEMENT):
-        cloud = Cloud("released", "bucket", None, None, Bucket({key: json.dumps(stored)}))
-        ledger, etag = read_ledger(cloud)
-        cloud.s3.objects.clear()
-        assert write_ledger(cloud, ledger, etag)
-        written = cloud.s3.objects[key]
+        clients = FleetClients("released", "bucket", None, None, Bucket({key: json.dumps(stored)}))
+        ledger, etag = read_ledger(clients)
+        clients.s3.objects.clear()
+        assert write_ledger(clients, ledger, etag)
+        written = clients.s3.objects[key]
     elif key.startswith(keys.EVENTS):
         written = json.dumps(vars(from_known_keys(TrackedJob, stored)))
     else:
@@ -168,7 +168,7 @@ def test_the_usage_records_give_the_figures_that_they_gave():
     kept = LATEST.recorded("usage.json")
     bucket = Bucket({key: json.dumps(record) for key, record in kept["records"].items()})
     period = last_days(30, date.fromisoformat(kept["figures"]["last_day"]))
-    figures = usage(Cloud("test", "bucket", None, None, bucket), period, kept["now"])
+    figures = usage(FleetClients("test", "bucket", None, None, bucket), period, kept["now"])
     assert (len(figures.total.days), figures.total.jobs > 100) == (3, True)
     assert lost(kept["figures"], json.loads(json.dumps(asdict(figures)))) == []
 

@@ -5,7 +5,7 @@ from dataclasses import make_dataclass
 import pytest
 
 import provisioner
-from provisioner.cli import deploy
+from provisioner.cli import apply
 from tests.compat import surface
 from tests.compat.release import LATEST
 from tests.compat.surface import lost
@@ -37,8 +37,8 @@ def test_exit_codes_and_json_keys_without_an_account(project):
 
 
 def test_a_removed_command_is_noticed(monkeypatch):
-    kept = [each for each in deploy.app.registered_commands if each.callback.__name__ != "unlock"]
-    monkeypatch.setattr(deploy.app, "registered_commands", kept)
+    kept = [each for each in apply.app.registered_commands if each.callback.__name__ != "unlock"]
+    monkeypatch.setattr(apply.app, "registered_commands", kept)
     assert lost_commands() == ["/fleet unlock is gone"]
 
 

@@ -5,7 +5,7 @@ record.py took the same tours with the latest release.
 
 import json
 
-from provisioner.aws.inventory import groups
+from provisioner.workers.inventory import groups
 from tests.compat.release import LATEST
 from tests.compat.surface import json_keys
 

@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 from provisioner.aws.account import Account
-from provisioner.aws.evacuation import all_groups, evacuate, resume_launches
-from provisioner.aws.importable import import_ids
-from provisioner.aws.inventory import groups as groups_of
-from provisioner.aws.inventory import instances
-from provisioner.aws.warm_removal import release_held_workers
 from provisioner.contract import tags
+from provisioner.terraform.evacuation import all_groups, evacuate, resume_launches
+from provisioner.terraform.importable import import_ids
+from provisioner.terraform.warm_removal import release_held_workers
+from provisioner.workers.inventory import groups as groups_of
+from provisioner.workers.inventory import instances
 from tests.support import REPOSITORY, check_text, tags_of
 
 pytestmark = pytest.mark.slow

@@ -13,11 +13,11 @@ from flask import Flask, request
 
 from provisioner import names
 from provisioner.aws.account import Account, cloud_of
-from provisioner.aws.function import function_environment
-from provisioner.aws.inventory import groups
+from provisioner.aws.lambda_function import function_environment
 from provisioner.ci.github.settings import Settings
 from provisioner.ops.roll import Roll
 from provisioner.spec.load import load
+from provisioner.workers.inventory import groups
 from tests.ci.github.app import APP_ID, pem_of, private_key
 from tests.permissions.evaluator import ACCOUNT, assert_access
 from tests.reconciler.actions import TOKEN, Actions

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from provisioner.aws import inventory
+from provisioner.workers import inventory
 from tests.reconciler.bare import report
 from tests.reconciler.deployed import Deployed
 from tests.support import spec_of, tags_of

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from werkzeug import Response
 
-from provisioner.aws import inventory
 from provisioner.aws.storage import read_tail
 from provisioner.check import check
 from provisioner.contract import keys
 from provisioner.render.root import render
+from provisioner.workers import inventory
 from tests.compat.passes import run_pass
 from tests.compat.release import RELEASES
 from tests.reconciler.actions import TOKEN, Actions

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.aws.inventory import groups
 from provisioner.contract import keys
 from provisioner.sandbox import conda
+from provisioner.workers.inventory import groups
 from tests.manual import TEXTS, blocks, typed_lines
 from tests.reconciler.bare import report
 

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from provisioner.aws.inventory import groups
+from provisioner.workers.inventory import groups
 from tests.reconciler.bare import report
 from tests.support import spec_of
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from provisioner.aws import inventory
 from provisioner.aws.account import Account
-from provisioner.aws.launch import Launcher, offered_types
 from provisioner.check import check
 from provisioner.errors import FleetError
 from provisioner.images import bake
+from provisioner.workers import inventory
+from provisioner.workers.launch import Launcher, offered_types
 from tests.reconciler.bare import BareFleet
 from tests.support import spec_of
 
@@ -27,20 +27,20 @@ def bare(shared_project):
 
 
 def baked(bare, monkeypatch, files, stops):
-    cloud, fleet, said = bare.cloud, check(bare.project.file).fleet, []
+    clients, fleet, said = bare.clients, check(bare.project.file).fleet, []
 
     def builder_acts(_):
-        for id in inventory.instances(cloud.ec2, cloud.fleet):
+        for id in inventory.instances(clients.ec2, clients.fleet):
             for name, report in files.items():
-                cloud.s3.put_object(**bare.group("cpu").place("workers", id, name), Body=json.dumps(report))
+                clients.s3.put_object(**bare.group("cpu").place("workers", id, name), Body=json.dumps(report))
             if stops:
-                cloud.ec2.stop_instances(InstanceIds=[id])
+                clients.ec2.stop_instances(InstanceIds=[id])
 
     monkeypatch.setattr(bake, "time", type("Clock", (), {"sleep": staticmethod(builder_acts)}))
     recipe = bake.Recipe("digest", bare.image, list(fleet.pools.values()))
     with Launcher(bare.account, said.append) as launcher:
         ((_, result),) = bake.Bakery(bare.account, fleet, launcher, said.append).bake([recipe], 1)
-        assert inventory.instances(cloud.ec2, cloud.fleet) == {}
+        assert inventory.instances(clients.ec2, clients.fleet) == {}
     return result
 
 

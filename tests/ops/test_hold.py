@@ -3,14 +3,14 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from provisioner.aws import inventory
-from provisioner.aws.control import terminate_worker
 from provisioner.contract import keys, tags
 from provisioner.errors import FleetError
 from provisioner.ops.hold import hold_worker
 from provisioner.ops.hosts import Hosts
 from provisioner.ops.operator import Operator
 from provisioner.spec.load import load
+from provisioner.workers import inventory
+from provisioner.workers.control import terminate_worker
 from tests.ci.jenkins.controller import Agent, Controller
 from tests.ops.test_roll import KEY, wait_for
 from tests.reconciler.bare import BareFleet, inbox, report
@@ -32,15 +32,15 @@ def bare(shared_project):
 def ready_worker(bare, pool, ci=None, job=None, health=True, fault=None):
     bare.project.write(spec_of(POOLS, ci=ci))
     (worker,) = bare.add_pool(pool, 1, labels="self-hosted" if job else None)
-    report(bare.cloud.s3, bare.group(pool), worker, job, has_fault=bool(fault))
+    report(bare.clients.s3, bare.group(pool), worker, job, has_fault=bool(fault))
     if health:
         place = bare.group(pool).place(keys.WORKERS, worker, keys.HEALTH)
-        bare.cloud.s3.put_object(**place, Body=json.dumps({"fault": fault}))
+        bare.clients.s3.put_object(**place, Body=json.dumps({"fault": fault}))
     return worker
 
 
 def instance(bare, id):
-    return inventory.instances(bare.cloud.ec2, bare.spec.name).get(id)
+    return inventory.instances(bare.clients.ec2, bare.spec.name).get(id)
 
 
 def test_a_busy_github_worker_becomes_a_host_and_its_pool_gets_another(bare):
@@ -56,15 +56,15 @@ def test_a_busy_github_worker_becomes_a_host_and_its_pool_gets_another(bare):
     assert (host["id"], host["held"], host["fault"]) == (worker, True, fault)
     group = bare.group(pool)
     assert (len(group.instances), worker in group.instances) == (1, False)
-    deadline = int(inbox(bare.cloud.s3, group, worker, keys.EXPIRES))
+    deadline = int(inbox(bare.clients.s3, group, worker, keys.EXPIRES))
     assert (
         deadline
         == datetime.fromisoformat(host["expires"]).timestamp()
         == instance(bare, worker).expires.timestamp()
     )
-    assert inbox(bare.cloud.s3, group, worker, keys.DRAIN)
+    assert inbox(bare.clients.s3, group, worker, keys.DRAIN)
     shutdown = "instanceInitiatedShutdownBehavior"
-    attribute = bare.cloud.ec2.describe_instance_attribute(InstanceId=worker, Attribute=shutdown)
+    attribute = bare.clients.ec2.describe_instance_attribute(InstanceId=worker, Attribute=shutdown)
     assert attribute["InstanceInitiatedShutdownBehavior"]["Value"] == "terminate"
 
     assert f"{worker}  held as crash" in run("status").stdout
@@ -72,7 +72,7 @@ def test_a_busy_github_worker_becomes_a_host_and_its_pool_gets_another(bare):
     assert_fits_80_columns(bare.project, "hosts")
     assert "`fleet extend`" in run("hold", worker, "--yes", expect=1).stderr
     run("extend", "crash", "--ttl", "8h")
-    assert int(inbox(bare.cloud.s3, group, worker, keys.EXPIRES)) > deadline
+    assert int(inbox(bare.clients.s3, group, worker, keys.EXPIRES)) > deadline
     run("down", "crash", "--yes")
     assert "has no worker" in run("hold", worker, "--yes", expect=1).stderr
 
@@ -111,7 +111,7 @@ def test_a_worker_that_a_pass_ends_meanwhile_is_not_called_held(bare):
 
     class Slow(Operator):
         def confirm(self, question):
-            terminate_worker(bare.cloud, worker)
+            terminate_worker(bare.clients, worker)
 
     hosts = Hosts(bare.project.file, load(bare.project.file).spec, bare.account, Slow())
     with pytest.raises(FleetError, match="terminated before it could be held"):
@@ -123,9 +123,9 @@ def test_an_idle_worker_is_told_only_once_github_can_give_it_no_job(bare, monkey
     group = bare.group("idle")
 
     def refuse_since_it_has_a_job(*_):
-        told.append(inbox(bare.cloud.s3, group, worker, keys.EXPIRES))
+        told.append(inbox(bare.clients.s3, group, worker, keys.EXPIRES))
         if len(told) == 2:
-            report(bare.cloud.s3, group, worker, "busy")
+            report(bare.clients.s3, group, worker, "busy")
         return False
 
     monkeypatch.setattr("provisioner.ops.hold.withdraw_runner", refuse_since_it_has_a_job)
@@ -133,4 +133,4 @@ def test_an_idle_worker_is_told_only_once_github_can_give_it_no_job(bare, monkey
     hosts = Hosts(bare.project.file, load(bare.project.file).spec, bare.account, Operator(agreed=True))
     hold_worker(hosts, worker, None, timedelta(hours=1))
     assert told == [None, None]
-    assert inbox(bare.cloud.s3, group, worker, keys.EXPIRES)
+    assert inbox(bare.clients.s3, group, worker, keys.EXPIRES)

@@ -39,7 +39,7 @@ def test_run_names_what_is_not_as_the_user_would_think(project, monkeypatch, cap
     assert "uses the pool gpu as it was last applied" in caplog.text
 
     own = {"fleet:purpose": "host", "fleet:host": "gpu"}
-    bare.cloud.ec2.create_tags(Resources=[id], Tags=[{"Key": k, "Value": v} for k, v in own.items()])
+    bare.clients.ec2.create_tags(Resources=[id], Tags=[{"Key": k, "Value": v} for k, v in own.items()])
     with pytest.raises(FleetError, match="the name of a pool and of a host"):
         run("gpu")
     bare.change_bundle("gpu")

@@ -24,7 +24,7 @@ def stale_pool(bare, name, jobs, ci=None, labels=None):
     bare.project.write(spec_of(POOLS, ci=ci))
     workers = bare.add_pool(name, len(jobs), labels=labels)
     for worker, job in zip(workers, jobs, strict=True):
-        report(bare.cloud.s3, bare.group(name), worker, job)
+        report(bare.clients.s3, bare.group(name), worker, job)
     bare.change_bundle(name)
     return workers
 
@@ -74,7 +74,7 @@ def test_without_jenkins_to_ask_no_ready_worker_ends(bare):
 def test_a_github_worker_ends_only_on_its_own_word_and_a_bad_replacement_stops_the_roll(bare):
     ci = {"github": {"repos": "a/b", "token_parameter": "/token"}}
     idle, busy = stale_pool(bare, "github", ["idle", "busy"], ci, "self-hosted linux x64")
-    s3, group = bare.cloud.s3, bare.group("github")
+    s3, group = bare.clients.s3, bare.group("github")
     with bare.project.start("roll", "github", "--yes") as running:
         wait_for(running, f"{idle} takes no more jobs")
         assert inbox(s3, group, idle, "drain")
@@ -93,6 +93,6 @@ def test_a_drained_worker_whose_report_becomes_unreadable_is_waited_for(bare):
     (worker,) = stale_pool(bare, "quiet", ["idle"], labels="self-hosted linux x64")
     roll = Roll(bare.account, bare.spec, "quiet", None, 1, False, print)
     assert not roll.step()
-    report(bare.cloud.s3, bare.group("quiet"), worker, "overwritten by its job")
+    report(bare.clients.s3, bare.group("quiet"), worker, "overwritten by its job")
     assert not roll.step()
     assert bare.group("quiet").instances == [worker]

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from provisioner.aws.lease import Lease
+from provisioner.bucket.lease import Lease
 from provisioner.cli import status_watch
 from provisioner.cli.options import Format
 from provisioner.cli.status_text import status_text
@@ -18,7 +18,7 @@ from provisioner.contract import keys
 from provisioner.contract.ledger import UnmatchedJob
 from provisioner.errors import FleetError
 from provisioner.ops import status
-from provisioner.ops.deploy import running_jobs
+from provisioner.ops.apply import running_jobs
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.ops.status import reconciler_silence
@@ -102,7 +102,7 @@ def bare(shared_project):
 
 def set_state(bare, state):
     group = bare.group("gpu")
-    report(bare.cloud.s3, group, group.instances[0], state=state)
+    report(bare.clients.s3, group, group.instances[0], state=state)
 
 
 @pytest.mark.slow
@@ -114,9 +114,9 @@ def test_on_aws_a_check_waits_for_a_new_fleets_first_pass_and_no_longer(bare, mo
         patch.setattr(status, "_FIRST_PASS_WITHIN", timedelta())
         assert "has never made a pass" in status.fleet_status(session, await_first_pass=True).problems[0]
     assert status.fleet_status(session).problems == []
-    monkeypatch.setattr(status.time, "sleep", lambda _: Lease(bare.cloud, until=0).acquire())
+    monkeypatch.setattr(status.time, "sleep", lambda _: Lease(bare.clients, until=0).acquire())
     assert status.fleet_status(session, await_first_pass=True).concerns() == []
-    bare.cloud.s3.delete_object(Bucket=bare.cloud.bucket, Key=keys.LEASE)
+    bare.clients.s3.delete_object(Bucket=bare.clients.bucket, Key=keys.LEASE)
 
 
 @pytest.mark.slow
@@ -128,24 +128,26 @@ def test_a_hosts_state_follows_its_boot_and_its_power(bare):
 
     own = {"fleet:name": "test", "fleet:pool": "gpu", "fleet:purpose": "host", "fleet:host": "box"}
     tags = [{"ResourceType": "instance", "Tags": [{"Key": k, "Value": v} for k, v in own.items()]}]
-    started = bare.cloud.ec2.run_instances(ImageId=bare.image, MinCount=1, MaxCount=1, TagSpecifications=tags)
+    started = bare.clients.ec2.run_instances(
+        ImageId=bare.image, MinCount=1, MaxCount=1, TagSpecifications=tags
+    )
     id = started["Instances"][0]["InstanceId"]
     for boot, state in (("booting", "booting"), ("failed", "failed"), ("ready", "running")):
-        report(bare.cloud.s3, bare.group("gpu"), id, state=boot)
+        report(bare.clients.s3, bare.group("gpu"), id, state=boot)
         assert states() == [state]
-    bare.cloud.ec2.stop_instances(InstanceIds=[id])
+    bare.clients.ec2.stop_instances(InstanceIds=[id])
     assert states() == ["stopped"]
-    bare.cloud.ec2.terminate_instances(InstanceIds=[id])
+    bare.clients.ec2.terminate_instances(InstanceIds=[id])
 
 
 @pytest.mark.slow
 def test_a_destroy_names_the_busy_workers(bare):
     busy, idle = bare.add_pool("ci", 2, labels="self-hosted")
     for worker, job in ((busy, "busy"), (idle, "idle")):
-        report(bare.cloud.s3, bare.group("ci"), worker, job)
+        report(bare.clients.s3, bare.group("ci"), worker, job)
     notes = running_jobs(Session(bare.project.file, True, Operator()), bare.spec, bare.account)
     assert notes == [f"It ends the jobs of 1 busy worker in ci: {busy}."]
-    bare.cloud.autoscaling.delete_auto_scaling_group(
+    bare.clients.autoscaling.delete_auto_scaling_group(
         AutoScalingGroupName=bare.group("ci").name, ForceDelete=True
     )
 
@@ -154,7 +156,7 @@ def test_a_destroy_names_the_busy_workers(bare):
 def test_a_check_exits_with_3_and_ends_a_watch(bare):
     set_state(bare, "booting")
     assert bare.project.json("status", "--check", expect=3)["last_pass"] is None
-    Lease(bare.cloud, until=0).acquire()
+    Lease(bare.clients, until=0).acquire()
     with bare.project.start("status", "--watch", "--check", "--interval", "1", "--format", "json") as watch:
         assert json.loads(watch.stdout.readline())["last_pass"]
         set_state(bare, "failed")

@@ -232,18 +232,18 @@ def test_the_reconciler_reaches_only_its_own_fleet(iam):
 
 def test_the_controller_reaches_only_its_own_fleet(fleet, iam):
     (settings,) = (key for key in fleet.objects(fleet.bucket()) if not key.startswith("bundles/fleet_"))
-    cloud = {"aws:TagKeys": ["ec2-fleet-plugin:cloud-name"]}
+    clients = {"aws:TagKeys": ["ec2-fleet-plugin:cloud-name"]}
     allowed = [
         ("ec2:DescribeInstances", "*", OURS),
         ("autoscaling:UpdateAutoScalingGroup", GROUP, OURS),
-        ("ec2:CreateTags", INSTANCE, OURS | cloud),
+        ("ec2:CreateTags", INSTANCE, OURS | clients),
         ("s3:GetObject", f"{BUCKET}/{settings}"),
         ssm("GetParameter", "jenkins/key"),
     ]
     denied = [
         ("ec2:DescribeInstances", "*", {"aws:RequestedRegion": "eu-west-1"}),
         ("autoscaling:UpdateAutoScalingGroup", GROUP, THEIRS),
-        ("ec2:CreateTags", INSTANCE, THEIRS | cloud),
+        ("ec2:CreateTags", INSTANCE, THEIRS | clients),
         ("ec2:CreateTags", INSTANCE, OURS | {"aws:TagKeys": ["fleet:expires"]}),
         *(("s3:GetObject", key) for key in (f"{BUCKET}/inbox/a", f"{BUCKET}/cache/{MAIN}/a", STATE)),
         ssm("GetParameter", "jenkins/key2"),

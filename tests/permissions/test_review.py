@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner.aws.role_policies import RolePolicies
+from provisioner.aws.iam import RolePolicies
 from provisioner.cost.prices import shipped
-from provisioner.ops.rehearsal import stand_in
+from provisioner.ops.sandbox_seed import stand_in
 from provisioner.render.images import recipe
 from provisioner.render.summary import RENDERED
 from provisioner.review.by_hand import HandPolicy, hand_policies

@@ -4,20 +4,20 @@ import base64
 import json
 
 from provisioner import names
-from provisioner.aws import inventory
 from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.storage import read_tail
 from provisioner.spec.load import load
+from provisioner.workers import inventory
 
 
 class BareFleet:
     def __init__(self, project):
         self.project, self.spec = project, load(project.file).spec
         self.account = Account(self.spec.region, project.sandbox_variables()["AWS_ENDPOINT_URL"])
-        self.cloud = cloud_of(self.account, self.spec)
-        self.cloud.s3.create_bucket(Bucket=self.cloud.bucket)
-        self.image = self.cloud.ec2.describe_images()["Images"][0]["ImageId"]
-        self._subnet = self.cloud.ec2.describe_subnets()["Subnets"][0]["SubnetId"]
+        self.clients = cloud_of(self.account, self.spec)
+        self.clients.s3.create_bucket(Bucket=self.clients.bucket)
+        self.image = self.clients.ec2.describe_images()["Images"][0]["ImageId"]
+        self._subnet = self.clients.ec2.describe_subnets()["Subnets"][0]["SubnetId"]
 
     def add_pool(self, pool, size, most=None, labels=None, least=0):
         name = names.pool_resource(self.spec, pool)
@@ -29,10 +29,13 @@ class BareFleet:
                 {"ResourceType": "instance", "Tags": [{"Key": "fleet:name", "Value": self.spec.name}]}
             ],
         }
-        self.cloud.ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=data)
+        self.clients.ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=data)
         inherited = {"fleet:name": self.spec.name, "fleet:pool": pool, "fleet:bundle": "old"}
-        own = {"fleet:reports": f"{self.cloud.bucket}/workers/ROLE{name[-8:]}", "fleet:labels": labels or ""}
-        self.cloud.autoscaling.create_auto_scaling_group(
+        own = {
+            "fleet:reports": f"{self.clients.bucket}/workers/ROLE{name[-8:]}",
+            "fleet:labels": labels or "",
+        }
+        self.clients.autoscaling.create_auto_scaling_group(
             AutoScalingGroupName=name,
             LaunchTemplate={"LaunchTemplateName": name, "Version": "1"},
             VPCZoneIdentifier=self._subnet,
@@ -49,10 +52,10 @@ class BareFleet:
 
     def change_bundle(self, pool):
         tag = {"Key": "fleet:bundle", "Value": "new", "PropagateAtLaunch": True}
-        self.cloud.autoscaling.create_or_update_tags(Tags=[tag | {"ResourceId": self.group(pool).name}])
+        self.clients.autoscaling.create_or_update_tags(Tags=[tag | {"ResourceId": self.group(pool).name}])
 
     def group(self, pool):
-        return inventory.groups(self.cloud.autoscaling, self.spec.name)[pool]
+        return inventory.groups(self.clients.autoscaling, self.spec.name)[pool]
 
 
 def report(s3, group, worker, job=None, state="ready", **more):

@@ -1,7 +1,7 @@
 """What the scenarios share."""
 
-from provisioner.aws.inventory import groups
 from provisioner.ops.status import status
+from provisioner.workers.inventory import groups
 from tests.reconciler.simulation import group
 
 MINUTE, HOUR = 60, 3600
@@ -20,7 +20,7 @@ def sizes(done):
 
 
 def shown(done):
-    return status(done.cloud, groups(done.compute, "test"))
+    return status(done.clients, groups(done.compute, "test"))
 
 
 def reasons(done, verb):

@@ -10,16 +10,18 @@ from types import SimpleNamespace
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from provisioner.aws import control, events, observer, storage, usage_records
-from provisioner.aws.connection import Cloud
+from provisioner.aws import storage
+from provisioner.aws.connection import FleetClients
+from provisioner.bucket import events, usage_records
 from provisioner.ci.github import auth, client, polling, reader, webhook
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
 from provisioner.contract import keys
 from provisioner.ops import status
-from provisioner.reconciler import act, observe
+from provisioner.reconciler import observe, run_pass
 from provisioner.reconciler.machine_prices import PriceFinder
 from provisioner.reconciler.monitor import Monitor
+from provisioner.workers import control, observer
 from tests.reconciler.clock import Clock, Killed
 from tests.reconciler.invariants import Invariants
 from tests.reconciler.simulated_aws import BUCKET, S3, CloudWatch, Compute, Group
@@ -95,11 +97,11 @@ class Simulation:
         self.github = GitHub(clock, names, self._deliver if has_webhook else lambda _: None)
         self.s3 = S3(clock, self._notice_inbox)
         self.compute = Compute(clock, groups or usual_groups(), lambda each: Machine(self, each))
-        self.cloud = Cloud("test", BUCKET, self.compute, self.compute, self.s3)
+        self.clients = FleetClients("test", BUCKET, self.compute, self.compute, self.s3)
         self.settings = Settings([] if org else names, org, "https://github.test", None, "/hook", 1, "/key")
         self.ssm = SimpleNamespace(get_parameter=lambda **_: {"Parameter": {"Value": app_key()}})
         self.cloudwatch = CloudWatch(clock)
-        self.monitor = Monitor(self.cloud, PriceFinder(self.compute, "us-east-1"), self.cloudwatch, "test")
+        self.monitor = Monitor(self.clients, PriceFinder(self.compute, "us-east-1"), self.cloudwatch, "test")
         self.tick_seconds, self.look_seconds = (
             60,
             5,
@@ -109,7 +111,7 @@ class Simulation:
         self._heartbeat = None, clock.now  # what workers read, and since when
         self.has_accidents, self.job_seconds = False, (20, 900)
         self._next_tick, self._next_pass = clock.now, None
-        for module in (act, control, reader, status, storage):
+        for module in (run_pass, control, reader, status, storage):
             monkeypatch.setattr(module, "time", clock)
         for module in (events, observe, observer, polling, status, usage_records):
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
@@ -191,9 +193,9 @@ class Simulation:
         if self.has_accidents and self.clock.chance(0.02, "killed passes"):
             self.clock.calls_to_live = self.clock.random.randrange(80)
         try:
-            outcome = act.run_pass(
-                self.cloud,
-                lambda: GitHubSession(self.cloud, self.ssm, self.settings),
+            outcome = run_pass.run_pass(
+                self.clients,
+                lambda: GitHubSession(self.clients, self.ssm, self.settings),
                 quick=quick,
                 monitor=self.monitor,
             )
@@ -216,7 +218,7 @@ class Simulation:
         signature = hmac.new(SECRET.encode(), body.encode(), hashlib.sha256).hexdigest()
         headers = {"x-github-event": "workflow_job", "x-hub-signature-256": f"sha256={signature}"}
         webhook.answer(
-            {"headers": headers, "body": body}, SECRET, self.cloud, self._start_pass, self.clock.now
+            {"headers": headers, "body": body}, SECRET, self.clients, self._start_pass, self.clock.now
         )
 
     def _start_pass(self, at):

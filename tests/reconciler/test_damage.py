@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from provisioner.aws.lease import Lease, is_leased
+from provisioner.bucket.lease import Lease, is_leased
 from provisioner.contract import keys
 from provisioner.contract.messages import UnreadableMessageError
-from provisioner.reconciler import act
+from provisioner.reconciler import run_pass
 from provisioner.reconciler.runner_cache import copy_new_releases
 from tests.reconciler.scenarios import HOUR, MINUTE, cpu, queue, shown, sizes
 
@@ -58,7 +58,7 @@ def test_each_damaged_object_is_set_aside_and_rebuilt_and_no_job_notices(at_work
 def test_a_dry_run_repairs_nothing(at_work):
     at_work.s3.write(keys.LEDGER, "")
     at_work.s3.calls.clear()
-    act.run_pass(at_work.cloud, lambda: None, dry_run=True)
+    run_pass.run_pass(at_work.clients, lambda: None, dry_run=True)
     assert at_work.s3.calls["put"] == 0
 
 
@@ -96,8 +96,8 @@ def test_launches_that_the_reconciler_had_stopped_resume_without_its_ledger(worl
 def test_a_damaged_lease_blocks_nobody(world, text):
     done = world()
     done.s3.write(keys.LEASE, text)
-    assert not is_leased(done.cloud, done.clock.now)
-    assert Lease(done.cloud, 0).acquire()
+    assert not is_leased(done.clients, done.clock.now)
+    assert Lease(done.clients, 0).acquire()
 
 
 @pytest.mark.parametrize("text", ["", "{}", '{"id": []}'])
@@ -105,6 +105,6 @@ def test_a_damaged_event_or_runner_release_holds_nothing_up(world, text):
     done = world()
     done.s3.write(f"{keys.EVENTS}0", text)
     done.s3.write(keys.runner_release("linux", "x86_64"), text)
-    copy_new_releases(done.cloud)
+    copy_new_releases(done.clients)
     queue(done)
     assert (sizes(done.run(10)), done.s3.read(f"{keys.EVENTS}0")) == ([1], None)

@@ -1,11 +1,11 @@
 from dataclasses import replace
 
-from provisioner.aws.lifecycle import Worker
 from provisioner.ci.github.session import LIMITS
 from provisioner.ci.queue import Demand, Job
 from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.model import Pool, World
+from provisioner.workers.lifecycle import Worker
 
 NOW = 1_800_000_000
 ORG = "orgs/acme"

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from provisioner.aws.headroom import make_room_for_min
-from provisioner.aws.inventory import groups
 from provisioner.reconciler import markets, parallel
+from provisioner.terraform.headroom import make_room_for_min
+from provisioner.workers.inventory import groups
 from tests.reconciler import simulated_aws
 from tests.reconciler.scenarios import HOUR, MINUTE, cpu, queue, shown, sizes
 from tests.reconciler.simulation import fallback_of, group

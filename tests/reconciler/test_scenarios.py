@@ -261,7 +261,7 @@ def test_a_broken_pool_tries_one_worker_at_growing_intervals_and_recovers_by_its
     assert done.run(45 * MINUTE).clock.counts["launched"] == before + 3
     done.clock.faults = set()
     assert len(done.run(45 * MINUTE).github.waits) == 8
-    assert read_ledger(done.cloud)[0].streaks == {}
+    assert read_ledger(done.clients)[0].streaks == {}
 
 
 def test_a_boot_that_hung_before_the_pool_broke_does_not_hold_up_its_trial(world):

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner.aws import lease
-from provisioner.aws.connection import Cloud
-from provisioner.aws.events import delete_events, post_event, read_events
-from provisioner.aws.lease import Lease, is_leased
+from provisioner.aws.connection import FleetClients
+from provisioner.bucket import lease
+from provisioner.bucket.events import delete_events, post_event, read_events
+from provisioner.bucket.lease import Lease, is_leased
 from provisioner.reconciler import service
-from provisioner.reconciler.act import Outcome
+from provisioner.reconciler.run_pass import Outcome
 from tests.reconciler.clock import Clock
 from tests.reconciler.simulated_aws import S3
 
@@ -37,21 +37,23 @@ class SharedS3:
 
 @pytest.fixture
 def function(monkeypatch):
-    cloud, in_pass = Cloud("test", "bucket", None, None, SharedS3()), threading.Lock()
-    made = SimpleNamespace(cloud=cloud, taken=[], passes=[], next_pass_in=None, takes_events=True)
+    clients, in_pass = FleetClients("test", "bucket", None, None, SharedS3()), threading.Lock()
+    made = SimpleNamespace(clients=clients, taken=[], passes=[], next_pass_in=None, takes_events=True)
 
-    def run_pass(cloud, open_queue, quick, monitor):
+    def run_pass(clients, open_queue, quick, monitor):
         assert in_pass.acquire(blocking=False), "Two passes overlap."
-        events = read_events(cloud) if made.takes_events else {}
+        events = read_events(clients) if made.takes_events else {}
         made.taken += [event["id"] for event in events.values()]
         made.passes.append(quick)
-        delete_events(cloud, list(events))
+        delete_events(clients, list(events))
         in_pass.release()
         return Outcome([], [], made.next_pass_in)
 
     def invoke(for_events=True, seconds=600):
         return list(
-            service.serve(cloud, None, deadline=time.time() + seconds, for_events=for_events, may_linger=True)
+            service.serve(
+                clients, None, deadline=time.time() + seconds, for_events=for_events, may_linger=True
+            )
         )
 
     monkeypatch.setattr(service, "run_pass", run_pass)
@@ -64,8 +66,8 @@ def function(monkeypatch):
 def test_bursts_of_events_are_each_taken_in_once_by_one_pass_at_a_time(function):
     def deliver(id):
         time.sleep(id % 7 / 1000)
-        post_event(function.cloud, {"id": id}, time.time())
-        if not is_leased(function.cloud, time.time()):
+        post_event(function.clients, {"id": id}, time.time())
+        if not is_leased(function.clients, time.time()):
             function.invoke()
 
     # Only the last event of a burst can be left behind, so there are many bursts.
@@ -73,7 +75,7 @@ def test_bursts_of_events_are_each_taken_in_once_by_one_pass_at_a_time(function)
         with ThreadPoolExecutor(10) as threads:
             list(threads.map(deliver, range(first, first + 10)))
         assert sorted(function.taken) == list(range(first + 10))
-    assert not is_leased(function.cloud, time.time())
+    assert not is_leased(function.clients, time.time())
 
 
 def test_an_event_that_comes_just_before_the_lease_is_given_up_is_taken_in(function, monkeypatch):
@@ -81,7 +83,7 @@ def test_an_event_that_comes_just_before_the_lease_is_given_up_is_taken_in(funct
 
     def release_after_an_event(self):
         if not function.taken:
-            post_event(function.cloud, {"id": 1}, time.time())
+            post_event(function.clients, {"id": 1}, time.time())
         release(self)
 
     monkeypatch.setattr(Lease, "release", release_after_an_event)
@@ -101,10 +103,10 @@ def test_the_schedules_pass_relieves_a_holder_that_lingers(function):
 
 
 def test_a_killed_holder_blocks_others_only_until_its_deadline(function):
-    assert Lease(function.cloud, time.time() + 600).acquire()
+    assert Lease(function.clients, time.time() + 600).acquire()
     assert function.invoke() == []
-    function.cloud.s3.delete_object(Key="reconciler/lease.json")
-    assert Lease(function.cloud, time.time() - 1).acquire()
+    function.clients.s3.delete_object(Key="reconciler/lease.json")
+    assert Lease(function.clients, time.time() - 1).acquire()
     assert len(function.invoke()) == 1
 
 
@@ -112,10 +114,10 @@ def test_a_pass_that_fails_gives_the_lease_up(function, monkeypatch):
     monkeypatch.setattr(service, "run_pass", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         function.invoke()
-    assert not is_leased(function.cloud, time.time())
+    assert not is_leased(function.clients, time.time())
 
 
 def test_events_that_no_pass_takes_start_no_endless_passes(function):
     function.takes_events = False
-    post_event(function.cloud, {"id": 1}, time.time())
+    post_event(function.clients, {"id": 1}, time.time())
     assert len(function.invoke()) == 2

@@ -4,7 +4,7 @@ import pytest
 
 from provisioner.aws.storage import list_keys, read_ledger
 from provisioner.contract import keys
-from provisioner.reconciler import act
+from provisioner.reconciler import run_pass
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.model import Action
 from tests.reconciler.simulation import Simulation, group
@@ -30,11 +30,11 @@ def assert_nothing_is_killed_or_left(done):
     assert [each.lifecycle for each in compute.groups["win"].warm.values()] == ["Warmed:Stopped"] * 3
     assert not any(each.suspension for each in compute.groups.values())
     in_service = {id for each in compute.groups.values() for id in each.machines}
-    ledger, _ = read_ledger(done.cloud)
+    ledger, _ = read_ledger(done.clients)
     assert {"-".join(each["name"].split("-")[2:4]) for each in github.runners.values()} <= in_service
     assert {*ledger.runners, *ledger.supplement.booting_runners} == in_service
     tracker = json.loads(done.s3.read("reconciler/github-jobs.json"))
-    assert (tracker["jobs"], tracker["runs"], list_keys(done.cloud, keys.EVENTS)) == ({}, {}, [])
+    assert (tracker["jobs"], tracker["runs"], list_keys(done.clients, keys.EVENTS)) == ({}, {}, [])
     assert github.most_points <= 900
     assert github.most_hourly <= 5000
     # A job that spot has taken is run again, and no job more than once.
@@ -70,7 +70,7 @@ def test_the_simulation_catches_a_reconciler_that_believes_in_idle_workers(monke
         idle = [(pool.name, w.id) for pool in world.pools for w in pool.workers if w.job == "idle"]
         return actions + [Action("end", pool, id, "it looks idle") for pool, id in idle], ledger
 
-    monkeypatch.setattr(act, "decide", trusting)
+    monkeypatch.setattr(run_pass, "decide", trusting)
     done = Simulation(monkeypatch, repositories=3)
     assert done.run(done.submit(100, a_minute=20)).clock.counts["killed builds"] > 0
 

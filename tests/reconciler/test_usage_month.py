@@ -65,7 +65,7 @@ def test_usage_agrees_with_a_month_whose_true_figures_are_known(monkeypatch):
     assert [fault for fault in met if not done.clock.counts[fault]] == []
 
     today = date.fromisoformat(date_of(done.clock.now))
-    found = usage(done.cloud, last_days(31, today), done.clock.now)
+    found = usage(done.clients, last_days(31, today), done.clock.now)
     for pool in POOLS:
         expected = {
             name: pytest.approx(value, **TOLERANCES[name]) for name, value in truth.figures(pool).items()
@@ -80,7 +80,7 @@ def test_usage_agrees_with_a_month_whose_true_figures_are_known(monkeypatch):
 
     # The month of the records' start and the month of their end make the whole, and the alarm has the latter's cost.
     last, this = (
-        usage(done.cloud, calendar_month(name, today), done.clock.now).total for name in ("last", "this")
+        usage(done.clients, calendar_month(name, today), done.clock.now).total for name in ("last", "this")
     )
     assert last.jobs + this.jobs == found.total.jobs
     assert min(last.jobs, this.jobs) > 0

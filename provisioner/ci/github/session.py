@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws.connection import Cloud
-from provisioner.aws.events import delete_events, read_events
+from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import write_text
+from provisioner.bucket.events import delete_events, read_events
 from provisioner.ci.github.actions import Actions, known_demand
 from provisioner.ci.github.auth import access_token
 from provisioner.ci.github.client import GitHubError
@@ -48,10 +48,10 @@ class GitHubSession:
 
     limits = LIMITS
 
-    def __init__(self, cloud: Cloud, ssm: Any, settings: Settings) -> None:
+    def __init__(self, clients: FleetClients, ssm: Any, settings: Settings) -> None:
         self.problems: list[str] = []
-        self._cloud, self._ssm, self._settings = cloud, ssm, settings
-        self._memory = Memory(cloud)
+        self._clients, self._ssm, self._settings = clients, ssm, settings
+        self._memory = Memory(clients)
         self._tracker = self._memory.tracker
         self._events: list[str] = []
         self._actions: Actions | None = None  # None until it has signed in
@@ -95,7 +95,7 @@ class GitHubSession:
             # A worker's registration meets the same failure, and reports it.
             with suppress(GitHubError):
                 release = self._actions.download(self._settings.scopes[0], labels)
-                write_text(self._cloud, key, json.dumps(release))
+                write_text(self._clients, key, json.dumps(release))
 
     def register(self, scope: str, instance: str, labels: Sequence[str]) -> RunnerOrder | None:
         def register(actions: Actions) -> dict[str, str]:
@@ -137,13 +137,13 @@ class GitHubSession:
     def save(self) -> None:
         """Events go last, so that one is taken in twice rather than never."""
         self._memory.save()
-        delete_events(self._cloud, self._events)
+        delete_events(self._clients, self._events)
 
     def _begin(self, now: float) -> bool:
         """False if the list of repositories is lost."""
         self._now = now
         try:
-            self._settings = self._settings.with_repositories(self._cloud)
+            self._settings = self._settings.with_repositories(self._clients)
         except GitHubError as error:
             self.problems.append(str(error))
             self._is_down = True
@@ -155,7 +155,7 @@ class GitHubSession:
 
     def _take_events(self) -> None:
         served = {name.lower(): name for name in self._settings.repos}
-        events = read_events(self._cloud, partial(from_known_keys, TrackedJob))
+        events = read_events(self._clients, partial(from_known_keys, TrackedJob))
         for job in filter(None, events.values()):
             # A known job keeps the spec's name for its repository, which may since have been renamed.
             known, name = self._tracker.jobs.get(job.id), job.repository.lower()
@@ -218,5 +218,5 @@ class GitHubSession:
     def _sign_in(self, *, renew: bool) -> Actions:
         token = access_token(self._ssm, self._settings, self._now, renew=renew)
         cache = self._memory.cache or ResponseCache()
-        self._actions = Actions(self._settings, token, self._cloud.bucket, cache, self._now, self._tracker)
+        self._actions = Actions(self._settings, token, self._clients.bucket, cache, self._now, self._tracker)
         return self._actions

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from provisioner.aws.connection import Cloud
+from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import read_json
 from provisioner.ci.github.client import GitHubError
 from provisioner.contract import keys
@@ -36,18 +36,16 @@ class Settings:
         """Reads them from the variables of the reconciler's function."""
         return cls.parse(variables.get("FLEET_GITHUB", "null"))
 
-    def with_repositories(self, cloud: Cloud) -> "Settings":
+    def with_repositories(self, clients: FleetClients) -> "Settings":
         """Fills in a list of repositories that is kept in the bucket. `owner` and `scopes` need that.
 
         A list that is lost raises GitHubError, since an empty one would mean the whole organization.
         """
         if not self.repos_in_bucket:
             return self
-        stored = _stored_repositories(cloud)
+        stored = _stored_repositories(clients)
         if not stored:
-            message = (
-                f"The list of repositories in s3://{cloud.bucket}/{keys.REPOSITORIES} is missing or damaged."
-            )
+            message = f"The list of repositories in s3://{clients.bucket}/{keys.REPOSITORIES} is missing or damaged."
             raise GitHubError(404, f"{message} Delete what is there, and `fleet apply` writes it again.")
         return replace(self, repos=stored, repos_in_bucket=False)
 
@@ -64,9 +62,9 @@ class Settings:
         return sorted({self.scope(repository) for repository in self.repos or [""]})
 
 
-def _stored_repositories(cloud: Cloud) -> list[str]:
+def _stored_repositories(clients: FleetClients) -> list[str]:
     try:
-        names: object = read_json(cloud, keys.REPOSITORIES)[0]
+        names: object = read_json(clients, keys.REPOSITORIES)[0]
     except ValueError:
         return []
     return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else []

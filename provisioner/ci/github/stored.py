@@ -4,7 +4,7 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from provisioner.aws.connection import Cloud
+from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import Stored, read_record, set_aside, write_text
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.tracker import TrackedJob, Tracker
@@ -17,9 +17,9 @@ _JOB_FIELDS = [each.name for each in fields(TrackedJob)]
 
 
 class Memory:
-    def __init__(self, cloud: Cloud) -> None:
-        self._cloud = cloud
-        stored = read_record(cloud, _TRACKER_KEY, Tracker.load)
+    def __init__(self, clients: FleetClients) -> None:
+        self._clients = clients
+        stored = read_record(clients, _TRACKER_KEY, Tracker.load)
         self.tracker = stored.record or Tracker()
         self.cache: ResponseCache | None = None
         self._read: list[Stored[Any]] = [stored]
@@ -27,17 +27,17 @@ class Memory:
 
     def open_cache(self) -> None:
         """Only a poll needs it."""
-        stored = read_record(self._cloud, _CACHE_KEY, _load_cache)
+        stored = read_record(self._clients, _CACHE_KEY, _load_cache)
         self.cache = stored.record or ResponseCache()
         self._read.append(stored)
 
     def save(self) -> None:
         for each in self._read:
-            set_aside(self._cloud, each)
+            set_aside(self._clients, each)
         if (text := self.tracker.as_json()) != self._saved:
-            write_text(self._cloud, _TRACKER_KEY, text)
+            write_text(self._clients, _TRACKER_KEY, text)
         if self.cache:
-            write_text(self._cloud, _CACHE_KEY, json.dumps(self.cache, default=vars))
+            write_text(self._clients, _CACHE_KEY, json.dumps(self.cache, default=vars))
 
 
 def _load_cache(stored: dict[str, Any]) -> ResponseCache:

@@ -20,7 +20,7 @@ def settings_fields(github: GitHub) -> dict[str, Any]:
 
 class GitHubSystem(CiSystem):
     has_job_queue = True
-    worded_fields = ("repos", "org", "api_url", "token_parameter", "app.id", "app.key_parameter")
+    summarized_fields = ("repos", "org", "api_url", "token_parameter", "app.id", "app.key_parameter")
 
     def __init__(self, spec: Spec, github: GitHub) -> None:
         super().__init__(spec)

@@ -9,16 +9,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from provisioner.aws.connection import Cloud
-from provisioner.aws.events import post_event
-from provisioner.aws.lease import is_leased
+from provisioner.aws.connection import FleetClients
+from provisioner.bucket.events import post_event
+from provisioner.bucket.lease import is_leased
 from provisioner.ci.github.tracker import TrackedJob, runner_prefix
 
 _log = logging.getLogger(__name__)
 
 
 def answer(
-    request: Mapping[str, Any], secret: str, cloud: Cloud, start: Callable[[float], None], now: float
+    request: Mapping[str, Any], secret: str, clients: FleetClients, start: Callable[[float], None], now: float
 ) -> dict[str, Any]:
     """Checks a delivery and stores its job. Calls `start` with the time, unless passes are being made already.
 
@@ -39,14 +39,14 @@ def answer(
         return _reply(200, "Nothing to do.")
     try:
         job = TrackedJob.from_api(
-            event["workflow_job"], event["repository"]["full_name"], runner_prefix(cloud.bucket)
+            event["workflow_job"], event["repository"]["full_name"], runner_prefix(clients.bucket)
         )
     except (KeyError, TypeError, ValueError):
         # A poll finds the job all the same.
         _log.warning("A workflow_job event does not describe its job.")
     else:
-        post_event(cloud, asdict(replace(job, seen=now)), now)
-    if not is_leased(cloud, now):
+        post_event(clients, asdict(replace(job, seen=now)), now)
+    if not is_leased(clients, now):
         start(now)
     return _reply(202, "A pass is starting.")
 

@@ -18,7 +18,7 @@ from provisioner.toolchain.picks import Fleet
 
 class JenkinsSystem(CiSystem):
     reuses_workers = True
-    worded_fields = ("ssh_public_key", "allow_from", "controller")
+    summarized_fields = ("ssh_public_key", "allow_from", "controller")
 
     def __init__(self, spec: Spec, jenkins: Jenkins) -> None:
         super().__init__(spec)

@@ -8,8 +8,8 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from provisioner.aws.account import Account
-from provisioner.aws.alerts import email_topic, topic_arn
-from provisioner.aws.failures import error_code
+from provisioner.aws.errors import error_code
+from provisioner.aws.sns import email_topic, topic_arn
 from provisioner.ops.doctor.results import Check
 from provisioner.spec.models import Spec
 

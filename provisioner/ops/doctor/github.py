@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from botocore.exceptions import ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
-from provisioner.aws.function import webhook_url
+from provisioner.aws.lambda_function import webhook_url
 from provisioner.aws.storage import read_secret
 from provisioner.ci.github.client import Token
 from provisioner.ci.github.settings import Settings
@@ -54,8 +54,8 @@ def _webhook(account: Account, spec: Spec, secret: str) -> Iterator[Check]:
     try:
         webhook_url(account, spec)
     except ClientError as error:
-        if failures.UNKNOWN_OPERATION in str(error):
+        if errors.UNKNOWN_OPERATION in str(error):
             message = f"Lambda has no function URLs in {account.region}, so the apply would fail"
-            yield Check("webhook", "error", message, failures.NO_WEBHOOK)
+            yield Check("webhook", "error", message, errors.NO_WEBHOOK)
         else:
             raise

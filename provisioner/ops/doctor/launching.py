@@ -7,7 +7,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.catalog.regions import is_commercial
 from provisioner.cost.estimate import usages
@@ -27,7 +27,7 @@ def plan_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
         plan = account.client("freetier", _FREE_TIER_API_REGION).get_account_plan_state()["accountPlanType"]
     except ClientError as error:
         # An account from before the plans has none.
-        if failures.error_code(error) != "ResourceNotFoundException":
+        if errors.error_code(error) != "ResourceNotFoundException":
             raise
         plan = None
     if plan != "FREE":
@@ -39,7 +39,7 @@ def plan_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
     free = set(pages.search("InstanceTypes[].InstanceType"))
     if refused := sorted({name for usage in usages(fleet).values() for name in usage.types} - free):
         message = f"the Free plan cannot launch {', '.join(refused)}"
-        yield Check("account plan", "error", message, failures.UPGRADE_PLAN)
+        yield Check("account plan", "error", message, errors.UPGRADE_PLAN)
     else:
         yield Check("account plan", "ok", "the Free plan allows every type")
 

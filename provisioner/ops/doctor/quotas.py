@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from provisioner.aws.account import Account
-from provisioner.aws.inventory import tags_of
 from provisioner.aws.quotas import GP3_STORAGE, GROUPS, LAMBDA_CONCURRENCY, VPCS, Quota, quota_of
 from provisioner.contract import tags
 from provisioner.cost.estimate import usages
@@ -14,6 +13,7 @@ from provisioner.ops.doctor.results import Check
 from provisioner.spec.models import Spec
 from provisioner.toolchain.picks import Fleet
 from provisioner.toolchain.target import machine
+from provisioner.workers.inventory import tags_of
 
 _GB_IN_TIB = 1024
 # A workflow's jobs are queued together, and each event is an invocation. A new account may run 10 at once.

@@ -6,7 +6,7 @@ from typing import Literal
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.errors import FleetError
 
 
@@ -23,7 +23,7 @@ def guarded(name: str, checks: Callable[[], Iterator[Check]]) -> Iterator[Check]
     try:
         yield from checks()
     except (BotoCoreError, ClientError, FleetError) as failure:
-        error = failure if isinstance(failure, FleetError) else failures.explain(failure)
+        error = failure if isinstance(failure, FleetError) else errors.explain(failure)
         yield Check(name, "error", error.message, error.hint)
 
 
@@ -32,5 +32,5 @@ def if_allowed(name: str, checks: Callable[[], Iterator[Check]]) -> Iterator[Che
     try:
         yield from checks()
     except (BotoCoreError, ClientError) as failure:
-        error = failures.explain(failure)
+        error = errors.explain(failure)
         yield Check(name, "warning", f"not checked: {error.message}", error.hint)

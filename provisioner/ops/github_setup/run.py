@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
-from provisioner.aws.function import webhook_url
+from provisioner.aws.lambda_function import webhook_url
 from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
 from provisioner.ci.github.client import GitHubError
@@ -78,7 +78,7 @@ class _Setup:
         try:
             return webhook_url(self._account, self._wanted.spec)
         except ClientError as error:
-            if failures.UNKNOWN_OPERATION not in str(error):
+            if errors.UNKNOWN_OPERATION not in str(error):
                 raise
             message = (
                 f"Lambda has no function URLs in {self._account.region}, so the fleet can have no webhook."
@@ -136,7 +136,7 @@ class _Setup:
         try:
             name = self._vault.store_key(self._wanted.key_parameter, new.id, new.pem)
         except (BotoCoreError, ClientError) as error:
-            message = f"The App's key is not stored yet. {failures.explain(error).message}"
+            message = f"The App's key is not stored yet. {errors.explain(error).message}"
             raise RetryableError(
                 message, "Keep the command running, fix that, and reload the page."
             ) from None

@@ -10,7 +10,7 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws.failures import error_code, explain
+from provisioner.aws.errors import error_code, explain
 from provisioner.aws.storage import read_secret
 from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator

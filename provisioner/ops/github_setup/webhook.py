@@ -4,9 +4,9 @@ import time
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws import failures
+from provisioner.aws import errors
 from provisioner.aws.account import Account
-from provisioner.aws.function import webhook_url
+from provisioner.aws.lambda_function import webhook_url
 from provisioner.aws.storage import read_secret
 from provisioner.ci.github.auth import App
 from provisioner.ci.github.client import GitHubError
@@ -60,7 +60,7 @@ def point_at_fleet(account: Account, spec: Spec, plan: Plan, operator: Operator)
     except GitHubError as error:
         why = str(error)
     except (BotoCoreError, ClientError) as error:
-        why = failures.explain(error).message
+        why = errors.explain(error).message
     # Not at every apply: the workflows' role may read no secret.
     if why and is_new:
         operator.warn(f"The App's webhook does not go to the fleet. {why} Run `fleet github setup`.")

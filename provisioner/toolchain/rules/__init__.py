@@ -12,7 +12,7 @@ from provisioner.toolchain.rules import (
     instances,
     known_faults,
     libraries,
-    sideloaded,
+    undeclared_software,
     waivers,
 )
 from provisioner.toolchain.rules.registry import RULES, Finding, Rule, Subject
@@ -31,6 +31,6 @@ __all__ = [
     "instances",
     "known_faults",
     "libraries",
-    "sideloaded",
+    "undeclared_software",
     "waivers",
 ]

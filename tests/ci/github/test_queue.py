@@ -31,7 +31,7 @@ def queue(done, count=1, repository="acme/r0"):
 
 
 def session(done):
-    opened = GitHubSession(done.cloud, done.ssm, done.settings)
+    opened = GitHubSession(done.clients, done.ssm, done.settings)
     opened.demand(done.clock.now, with_registrations=False, poll=False)
     return opened
 
@@ -55,9 +55,9 @@ def test_a_session_that_has_made_no_pass_withdraws_a_runner_or_says_that_it_may_
     for instance in ("i-a", "i-b"):
         (opened := session(done)).register("repos/acme/r11", instance, ["self-hosted", "linux", "x64"])
         opened.save()
-    assert GitHubSession(done.cloud, done.ssm, done.settings).withdraw(None, "i-a") is True
+    assert GitHubSession(done.clients, done.ssm, done.settings).withdraw(None, "i-a") is True
     done.github.refuses_runners = True
-    assert GitHubSession(done.cloud, done.ssm, done.settings).withdraw(None, "i-b") is None
+    assert GitHubSession(done.clients, done.ssm, done.settings).withdraw(None, "i-b") is None
     assert len(done.github.runners) == 1
 
 
@@ -66,7 +66,7 @@ def machines(done):
 
 
 def notices(done):
-    return " ".join(read_ledger(done.cloud)[0].supplement.notices)
+    return " ".join(read_ledger(done.clients)[0].supplement.notices)
 
 
 def reads_a_minute(done, minutes=30):
@@ -106,7 +106,7 @@ def test_a_job_is_given_up_once_nothing_in_its_run_has_moved_for_a_day(world):
 
 
 def waiting(done):
-    opened = GitHubSession(done.cloud, done.ssm, done.settings)
+    opened = GitHubSession(done.clients, done.ssm, done.settings)
     return len(opened.demand(done.clock.now, with_registrations=False, poll=False).jobs)
 
 
@@ -261,7 +261,7 @@ def test_a_damaged_object_is_set_aside_and_rebuilt(world, name):
 def test_a_damaged_event_is_dropped_and_a_damaged_list_of_repositories_is_named(world, text):
     done = world()
     done.s3.write(f"{keys.EVENTS}0", text)
-    assert (list_keys(done.run(MINUTE).cloud, keys.EVENTS), done.errors) == ([], [])
+    assert (list_keys(done.run(MINUTE).clients, keys.EVENTS), done.errors) == ([], [])
     done.settings = replace(done.settings, repos_in_bucket=True)
     done.s3.write(keys.REPOSITORIES, text)
     assert "`fleet apply` writes it again" in done.run(MINUTE).errors[0]

@@ -9,7 +9,6 @@ import pytest
 from werkzeug import Response
 from werkzeug.utils import redirect
 
-from provisioner.aws.inventory import BOOT_HOOK, warm_states
 from provisioner.aws.storage import list_keys, read_json, read_ledger, write_ledger, write_text
 from provisioner.ci.github import actions as github
 from provisioner.ci.github.client import GitHub, GitHubError
@@ -17,8 +16,9 @@ from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.tracker import Tracker
 from provisioner.contract import keys
-from provisioner.reconciler.act import run_pass
+from provisioner.reconciler.run_pass import run_pass
 from provisioner.reconciler.runner_cache import copy_new_releases
+from provisioner.workers.inventory import BOOT_HOOK, warm_states
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import BareFleet, inbox, report
 from tests.support import serving, spec_of
@@ -144,29 +144,29 @@ def bare(shared_project):
 @pytest.fixture
 def run(bare, actions):
     """One pass over a pool of one ready worker."""
-    cloud, ssm = bare.cloud, bare.account.client("ssm")
+    clients, ssm = bare.clients, bare.account.client("ssm")
     ssm.put_parameter(Name="/token", Value=f"{TOKEN}\n", Type="SecureString", Overwrite=True)
     for key in ("ledger", "supplement", "github", "github-jobs"):
-        cloud.s3.delete_object(Bucket=cloud.bucket, Key=f"reconciler/{key}.json")
-    cloud.autoscaling.set_desired_capacity(AutoScalingGroupName=bare.group("gpu").name, DesiredCapacity=0)
+        clients.s3.delete_object(Bucket=clients.bucket, Key=f"reconciler/{key}.json")
+    clients.autoscaling.set_desired_capacity(AutoScalingGroupName=bare.group("gpu").name, DesiredCapacity=0)
     for id in bare.group("gpu").instances:
-        cloud.autoscaling.terminate_instance_in_auto_scaling_group(
+        clients.autoscaling.terminate_instance_in_auto_scaling_group(
             InstanceId=id, ShouldDecrementDesiredCapacity=False
         )
-    cloud.autoscaling.set_desired_capacity(AutoScalingGroupName=bare.group("gpu").name, DesiredCapacity=1)
-    report(cloud.s3, bare.group("gpu"), *bare.group("gpu").instances, "waiting")
-    return lambda **more: run_pass(cloud, lambda: GitHubSession(cloud, ssm, actions.settings), **more)
+    clients.autoscaling.set_desired_capacity(AutoScalingGroupName=bare.group("gpu").name, DesiredCapacity=1)
+    report(clients.s3, bare.group("gpu"), *bare.group("gpu").instances, "waiting")
+    return lambda **more: run_pass(clients, lambda: GitHubSession(clients, ssm, actions.settings), **more)
 
 
 def test_a_worker_gets_one_configuration_however_often_it_is_sent(bare, actions, run):
     assert (len(run(dry_run=True).actions), actions.runners) == (1, {})
     run()
-    group, (ledger, etag) = bare.group("gpu"), read_ledger(bare.cloud)
+    group, (ledger, etag) = bare.group("gpu"), read_ledger(bare.clients)
     (id,) = group.instances
-    order = json.loads(inbox(bare.cloud.s3, group, id, "runner.json"))
+    order = json.loads(inbox(bare.clients.s3, group, id, "runner.json"))
     assert "-win-x64-" in order["url"]
     ledger.supplement.ordered[id] = time.time() - 100
-    write_ledger(bare.cloud, ledger, etag)
+    write_ledger(bare.clients, ledger, etag)
     assert [action.verb for action in run().actions] == ["configure"]
     (runner,) = actions.runners.values()
     assert [label["name"] for label in runner["labels"]] == ["self-hosted", "windows", "x64", "Big", "gpu"]
@@ -178,20 +178,20 @@ def test_only_this_fleets_registrations_are_removed_once_their_instance_is_gone(
     others = [actions.add_runner("repos/acme/one", f"fleet-0123456789-{id}-{n:x}")["id"] for n in range(120)]
     # Ours is now on the second page.
     actions.runners = dict(reversed(actions.runners.items()))
-    bare.cloud.ec2.terminate_instances(InstanceIds=[id])
+    bare.clients.ec2.terminate_instances(InstanceIds=[id])
     assert run().errors == []
     assert sorted(actions.runners) == others
 
 
 @pytest.mark.parametrize("fault", [(503, {}), (429, {"Retry-After": "120"})])
 def test_an_outage_keeps_the_size_and_a_rate_limit_is_waited_out(bare, actions, run, fault):
-    bare.cloud.autoscaling.set_desired_capacity(
+    bare.clients.autoscaling.set_desired_capacity(
         AutoScalingGroupName=bare.group("gpu").name, DesiredCapacity=3
     )
     actions.fault = fault
     outcome = run()
     assert (outcome.actions, bare.group("gpu").desired) == ([], 3)
-    assert str(fault[0]) in outcome.errors[0] == read_ledger(bare.cloud)[0].problems[0]
+    assert str(fault[0]) in outcome.errors[0] == read_ledger(bare.clients)[0].problems[0]
     actions.fault = None
     assert bool(run().actions) == (fault[0] == 503)
     assert ("GET", 200) in actions.calls or fault[0] == 429
@@ -218,7 +218,7 @@ def test_status_shows_a_job_that_no_pool_offers(bare, actions, run):
 
 def test_the_log_of_a_failed_worker_ends_with_the_reason_and_its_console(bare, run):
     (id,) = bare.group("gpu").instances
-    report(bare.cloud.s3, bare.group("gpu"), id, state="failed")
+    report(bare.clients.s3, bare.group("gpu"), id, state="failed")
     assert f"replace {id}: failed" in map(str, run().actions)
     said = bare.project.run("logs", id, "--sandbox").stdout
     assert "The reconciler: failed.\nIts console showed:\nLinux version" in said
@@ -227,30 +227,30 @@ def test_the_log_of_a_failed_worker_ends_with_the_reason_and_its_console(bare, r
 def test_the_runners_release_is_published_and_copied_only_if_its_checksum_holds(bare, run, caplog):
     run()
     key, archive = keys.runner_release("windows", "x86_64"), b"the runner"
-    assert "-win-x64-" in read_json(bare.cloud, key)[0]["url"]
+    assert "-win-x64-" in read_json(bare.clients, key)[0]["url"]
     digests = ["0" * 64, hashlib.sha256(archive).hexdigest()]
     with serving(Response(archive)) as url:
         for digest in digests:
-            write_text(bare.cloud, key, json.dumps({"url": url, "sha256": digest}))
-            copy_new_releases(bare.cloud)
-    assert list_keys(bare.cloud, keys.RUNNER) == [keys.runner_archive(digests[1]), keys.HEARTBEAT, key]
-    assert bare.project.objects(bare.cloud.bucket, keys.runner_archive(digests[1])).popitem()[1] == archive
+            write_text(bare.clients, key, json.dumps({"url": url, "sha256": digest}))
+            copy_new_releases(bare.clients)
+    assert list_keys(bare.clients, keys.RUNNER) == [keys.runner_archive(digests[1]), keys.HEARTBEAT, key]
+    assert bare.project.objects(bare.clients.bucket, keys.runner_archive(digests[1])).popitem()[1] == archive
     assert "another SHA-256" in caplog.text
 
 
 def test_a_warm_worker_is_stopped_woken_and_registered_in_the_emulator(bare, actions, run):
     bare.add_pool("warm", 0, 2, "self-hosted linux x64")
-    which, s3 = {"AutoScalingGroupName": bare.group("warm").name}, bare.cloud.s3
+    which, s3 = {"AutoScalingGroupName": bare.group("warm").name}, bare.clients.s3
     hook = {"LifecycleHookName": BOOT_HOOK, "LifecycleTransition": "autoscaling:EC2_INSTANCE_LAUNCHING"}
-    bare.cloud.autoscaling.put_lifecycle_hook(**which, **hook)
-    bare.cloud.autoscaling.put_warm_pool(**which, MinSize=1, MaxGroupPreparedCapacity=1)
+    bare.clients.autoscaling.put_lifecycle_hook(**which, **hook)
+    bare.clients.autoscaling.put_warm_pool(**which, MinSize=1, MaxGroupPreparedCapacity=1)
 
     def done():
         outcome = run()
         assert outcome.errors == []
         return [f"{action.verb} {action.subject}" for action in outcome.actions if action.pool == "warm"]
 
-    (id,) = warm_states(bare.cloud.autoscaling, bare.group("warm"))
+    (id,) = warm_states(bare.clients.autoscaling, bare.group("warm"))
     assert done() == []
     status = {"state": "ready", "updated": "2020-01-01T00:00:00Z"}
     place = bare.group("warm").place("workers", id, "status.json")

@@ -135,10 +135,10 @@ class Bucket(dict):
 
 
 def test_a_list_in_the_bucket_is_loaded_and_a_lost_one_is_not_the_whole_organization():
-    cloud = SimpleNamespace(bucket="b", s3=Bucket())
+    clients = SimpleNamespace(bucket="b", s3=Bucket())
     settings = Settings([], "acme", "https://a.example", "/t", None, repos_in_bucket=True)
     with pytest.raises(GitHubError, match="fleet apply"):
-        settings.with_repositories(cloud)
-    cloud.s3[keys.REPOSITORIES] = b'["acme/a", "acme/b"]'
-    loaded = settings.with_repositories(cloud)
+        settings.with_repositories(clients)
+    clients.s3[keys.REPOSITORIES] = b'["acme/a", "acme/b"]'
+    loaded = settings.with_repositories(clients)
     assert (loaded.repos, loaded.with_repositories(None)) == (["acme/a", "acme/b"], loaded)

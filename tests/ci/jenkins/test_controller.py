@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from provisioner.aws.account import connect
-from provisioner.aws.importable import import_ids
+from provisioner.terraform.importable import import_ids
 from provisioner.terraform.state import StateStore
 from tests.ci.jenkins.specs import POOLS, jenkins_spec, resolved
 from tests.support import tags_of

@@ -8,7 +8,7 @@ from botocore.validate import validate_parameters
 
 from provisioner.aws.account import Account
 from provisioner.ops.doctor import account_checks
-from provisioner.terraform.failures import explain
+from provisioner.terraform.errors import explain
 from tests.ci.jenkins.specs import jenkins_spec
 from tests.support import check_spec, spec_of
 

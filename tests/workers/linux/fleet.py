@@ -14,8 +14,8 @@ from pathlib import Path
 import boto3
 from botocore.client import BaseClient
 
-from provisioner.aws import inventory
 from provisioner.aws.storage import read_tail
+from provisioner.workers import inventory
 from tests.workers.linux.aws import Instance
 from tests.workers.linux.image import install_host_tools
 from tests.workers.linux.mirror import Mirror

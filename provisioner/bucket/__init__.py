@@ -1,0 +1,1 @@
+"""What the reconciler keeps in the fleet's bucket."""

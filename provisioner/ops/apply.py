@@ -1,0 +1,176 @@
+"""Plans, applies and destroys a fleet, and asks for consent where that is due."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from botocore.exceptions import ClientError
+
+from provisioner import names
+from provisioner.aws.account import Account, cloud_of
+from provisioner.contract.messages import UnreadableMessageError
+from provisioner.errors import FleetError
+from provisioner.hosts.lifecycle import Host, temporary_instances
+from provisioner.images.pins import checked_images
+from provisioner.images.store import LockStore
+from provisioner.ops.alerts import start_silence_clock
+from provisioner.ops.github_setup.webhook import point_at_fleet
+from provisioner.ops.kept_usage import keep_usage
+from provisioner.ops.session import Session
+from provisioner.ops.status import read_status
+from provisioner.ops.terraform_run import Deployment, Proposal
+from provisioner.render.root import render_lazily, render_without_pools
+from provisioner.review.report import Report
+from provisioner.sandbox.tools import sandbox_engine
+from provisioner.spec.models import Spec
+from provisioner.terraform.engine import users_engine
+from provisioner.terraform.state import StateStore
+from provisioner.terraform.workdir import Workdir
+from provisioner.text import counted, listed_briefly
+from provisioner.toolchain.picks import Fleet
+from provisioner.workers.inventory import groups
+from provisioner.workers.launch import Launcher
+from provisioner.workspace import local_folder
+
+
+def plan(session: Session, out: Path | None = None) -> Report:
+    """Finds what an apply would do, and saves that to `out` if given. It creates nothing in the account."""
+    fleet = session.fleet()
+    with open_deployment(session, fleet.spec) as deployment:
+        session.stand_in(fleet, deployment.account)
+        proposal, report = propose(deployment, session.file, fleet)
+        if out:
+            deployment.save(proposal, out)
+    return report
+
+
+def apply(
+    session: Session, saved: Path | None = None, *, allow_destroy: bool = False, adopt: bool = False
+) -> Report:
+    """Plans the spec, or opens a saved plan; asks; and applies exactly that."""
+    operator, fleet = session.operator, None if saved else session.fleet()
+    with open_deployment(session, fleet.spec if fleet else session.spec()) as deployment:
+        if fleet:
+            session.stand_in(fleet, deployment.account)
+            if operator.agreed and not groups(deployment.account.autoscaling, fleet.spec.name):
+                # Nothing runs that could stand in the way, so the first plan need not be made twice.
+                deployment.open_store()
+            proposal, report = propose(deployment, session.file, fleet, adopt=adopt)
+        elif saved:
+            proposal = deployment.propose_saved(saved)
+            report = deployment.report(proposal)
+        operator.show_report(report)
+        deployment.require_own_state(proposal)
+        if adopt:
+            _require_same_subnets(proposal)
+        if proposal.plan.is_empty:
+            deployment.resume_paused_launches()
+            point_at_fleet(deployment.account, deployment.spec, proposal.plan, operator)
+            return report
+        if report.destroys and not allow_destroy:
+            message = (
+                "The plan ends workers or hosts, removes a pool or stored data, or takes the fleet from its "
+                "repositories, so nothing was changed."
+            )
+            raise FleetError(message, "If that is meant, add --allow-destroy.")
+        bucket = "" if deployment.store.exists else f", and create the state bucket {deployment.store.bucket}"
+        operator.confirm(f"Apply this to {deployment.account}{bucket}?")
+        start_silence_clock(deployment.account, deployment.spec, proposal.plan, operator)
+        deployment.apply(proposal)
+        point_at_fleet(deployment.account, deployment.spec, proposal.plan, operator)
+    operator.note(f"Applied. `fleet status{' --sandbox' if session.sandbox else ''}` shows the workers.")
+    return report
+
+
+def _require_same_subnets(proposal: Proposal) -> None:
+    """Without a state, nothing tells which VPC the fleet was in, so a move would leave that behind."""
+    adopted = (change for change in proposal.plan.changes if change.action == "adopt")
+    if moved := [change.pool or "" for change in adopted if "vpc_zone_identifier" in change.edits]:
+        raise FleetError(
+            f"The spec puts {', '.join(moved)} in other subnets than the running fleet does, so nothing was changed.",
+            "Adopt the fleet with the spec that was last applied, and change it afterwards.",
+        )
+
+
+def destroy(session: Session) -> None:
+    operator, spec = session.operator, session.spec()
+    with open_deployment(session, spec) as deployment:
+        proposal = deployment.propose(render_without_pools(spec), destroy=True)
+        deployment.require_own_state(proposal)
+        # All hosts end, whatever the plan does to their pools.
+        proposal = replace(proposal, live=replace(proposal.live, hosts=()))
+        hosts = [Host(instance) for instance in temporary_instances(deployment.account, spec.name)]
+        notes = [
+            f"It also ends the host {host.name} ({host.id}) of {host.owner or 'a bake'}." for host in hosts
+        ]
+        notes += running_jobs(session, spec, deployment.account)
+        operator.show_report(deployment.report(proposal, notes=notes))
+        if proposal.plan.is_empty and not hosts:
+            operator.note("There is nothing to destroy.")
+            return
+        operator.confirm(f"Destroy {spec.name} in {deployment.account}?")
+        store = deployment.store
+        has_usage = store.exists and keep_usage(cloud_of(deployment.account, spec), store, operator.warn)
+        # First, since the network cannot go while they are in it.
+        Launcher(deployment.account, operator.note).terminate(*(host.id for host in hosts))
+        if not proposal.plan.is_empty:
+            deployment.apply(proposal)
+    operator.note(f"Destroyed. Baked images stay, as does the state bucket {store.bucket}.")
+    if has_usage:
+        operator.note("That has the usage records, and `fleet usage` still reads them.")
+
+
+def running_jobs(session: Session, spec: Spec, account: Account) -> list[str]:
+    """Notes on the jobs that a destroy ends. Nothing that is wrong with a fleet may keep it from being destroyed."""
+    try:
+        found = read_status(session, spec, account)
+    except (ClientError, FleetError, UnreadableMessageError):
+        return ["Its workers may be running jobs: `fleet status` shows why that cannot be told."]
+    notes = []
+    for name, pool in found.pools.items():
+        if busy := [worker.id for worker in pool.workers if worker.job == "busy"]:
+            notes.append(
+                f"It ends the jobs of {counted(len(busy), 'busy worker')} in {name}: {listed_briefly(busy)}."
+            )
+        if unknown := [worker.id for worker in pool.workers if worker.state == "ready" and not worker.job]:
+            notes.append(
+                f"Nothing tells whether these workers of {name} are busy: {listed_briefly(unknown)}."
+            )
+    return notes
+
+
+def unlock(session: Session, lock_id: str) -> None:
+    spec = session.spec()
+    with open_deployment(session, spec) as deployment:
+        session.operator.confirm(
+            "If the run that holds the lock is still alive, two will write the state. Release it?"
+        )
+        deployment.unlock(render_without_pools(spec), lock_id)
+    session.operator.note("Released the lock.")
+
+
+@contextmanager
+def open_deployment(session: Session, spec: Spec) -> Iterator[Deployment]:
+    with session.account(spec) as account:
+        if account.sandbox_url:
+            engine = sandbox_engine(local_folder(session.file, "sandbox"), account.sandbox_url, spec.region)
+        else:
+            engine = users_engine(account)
+        folder = local_folder(
+            session.file, "sandbox" if session.sandbox else "aws", names.fleet_resource(spec)
+        )
+        workdir = Workdir(engine, folder, session.operator.terraform_event)
+        with workdir.held():
+            yield Deployment(spec, account, StateStore(spec, account), workdir)
+
+
+def propose(
+    deployment: Deployment, file: Path, fleet: Fleet, *, adopt: bool = False
+) -> tuple[Proposal, Report]:
+    """Plans a fleet with those of its pinned images that still exist."""
+    pinned = LockStore(file, fleet, deployment.account).fleet()
+    fleet, notes = checked_images(deployment.account, pinned, date.today())
+    proposal = deployment.propose(render_lazily(fleet), adopt=adopt)
+    return proposal, deployment.report(proposal, fleet, notes)

@@ -1,0 +1,183 @@
+"""Runs a whole pass: observes, decides, records the decision, and carries it out."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from provisioner.aws.connection import FleetClients
+from provisioner.aws.storage import read_ledger, write_ledger, write_text
+from provisioner.ci.queue import JobQueue
+from provisioner.contract import keys
+from provisioner.reconciler.decide import decide
+from provisioner.reconciler.metering import Pass
+from provisioner.reconciler.model import Action
+from provisioner.reconciler.monitor import Monitor
+from provisioner.reconciler.observe import read_world, with_demand, with_finished_read
+from provisioner.reconciler.pace import next_pass_in
+from provisioner.workers import inventory
+from provisioner.workers.control import FleetControl
+from provisioner.workers.observer import FULL, QUICK
+
+_SHOWN_PROBLEMS = 5
+# The schedule's pass has not come.
+_POLL_OVERDUE_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Outcome:
+    actions: list[Action]
+    errors: list[str]
+    next_pass_in: float | None = None  # seconds, if something is expected of which no event will tell
+    is_heartbeat: bool = False  # it was a full pass, which read the queue and could size the groups
+
+
+def run_pass(
+    clients: FleetClients,
+    open_queue: Callable[[], JobQueue | None],
+    *,
+    dry_run: bool = False,
+    quick: bool = False,
+    monitor: Monitor | None = None,
+) -> Outcome:
+    """Makes one pass. A quick one goes by events, and polls neither the CI system nor most workers.
+
+    It starts again once if the ledger was written under it, as by an older release, which knows no lease.
+    """
+    try:
+        for _ in range(2):
+            queue = open_queue()
+            try:
+                outcome = _attempt(clients, queue, dry_run, quick, monitor)
+            finally:
+                if queue and not dry_run:
+                    queue.save()
+            if outcome:
+                return outcome
+    except Exception:
+        if monitor and not dry_run:
+            monitor.report_crash()
+        raise
+    return Outcome([], [])
+
+
+def _attempt(
+    clients: FleetClients, queue: JobQueue | None, dry_run: bool, quick: bool, monitor: Monitor | None
+) -> Outcome | None:
+    (ledger, etag), now = read_ledger(clients, repair=not dry_run), time.time()
+    poll = not quick or now - ledger.supplement.polled > _POLL_OVERDUE_SECONDS
+    groups = inventory.groups(clients.autoscaling, clients.fleet)
+    world = read_world(clients, groups, ledger, now, FULL if poll else QUICK)
+    if queue:
+        world = with_finished_read(with_demand(world, queue, poll=poll), clients, groups)
+    actions, next_ledger = decide(world)
+    errors = queue.problems if queue else []
+    if dry_run:
+        return Outcome(actions, errors)
+    # The ledger first, so that nothing is done that a later pass would not know of.
+    next_ledger = replace(next_ledger, problems=errors[:_SHOWN_PROBLEMS])
+    if poll and queue:
+        next_ledger = next_ledger.supplemented(polled=now)
+    if next_ledger != ledger and not write_ledger(clients, next_ledger, etag):
+        return None
+    recorded = len(errors)
+    undone = _carry_out(actions, FleetControl(clients, groups), queue, errors)
+    unsent = [action.subject for action in undone if action.verb in ("configure", "renew")]
+    is_heartbeat = poll and world.demand is not None and all(action.verb != "resize" for action in undone)
+    if is_heartbeat:
+        write_text(clients, keys.HEARTBEAT, f"{now:.0f}\n")
+    if poll and queue:
+        queue.publish_runners(group.labels for group in groups.values() if group.labels)
+    is_troubled = len(errors) > recorded
+    if monitor:
+        done = Pass(replace(world, ledger=next_ledger), groups, actions, time.time(), is_full=poll)
+        errors += monitor.record(done, has_failed=bool(errors))
+    if len(errors) > recorded or unsent:
+        ledger, etag = read_ledger(clients)
+        ledger = ledger.supplemented(ordered=ledger.supplement.ordered | dict.fromkeys(unsent, 0.0))
+        write_ledger(clients, replace(ledger, problems=errors[:_SHOWN_PROBLEMS]), etag)
+    # What has just failed would fail again.
+    return Outcome(
+        actions, errors, None if is_troubled else next_pass_in(world, actions, next_ledger), is_heartbeat
+    )
+
+
+def _carry_out(
+    actions: Sequence[Action], control: FleetControl, queue: JobQueue | None, errors: list[str]
+) -> list[Action]:
+    """Adds what fails to `errors`. Gives the actions that were not done."""
+    undone = []
+    for action in actions:
+        # One that fails must not hold up the rest; the next pass comes back to it.
+        try:
+            is_done = perform(action, control, queue)
+        except (BotoCoreError, ClientError) as error:
+            errors.append(f"Could not {action.verb} {action.subject}: {error}")
+            is_done = False
+        if not is_done:
+            undone.append(action)
+    return undone
+
+
+def perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:
+    """False if the CI system did not register the worker."""
+    if not action.leaves_note:
+        return _perform(action, control, queue)
+    try:
+        # First, since a console goes with its instance.
+        control.leave_note(action.subject, action.why)
+    finally:
+        _perform(action, control, queue)
+    return True
+
+
+def _perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:
+    pool, subject, scope = action.pool, action.subject, action.scope or ""
+    match action.verb:
+        case "expire" | "discard":
+            control.terminate_instance(subject)
+        case "abandon":
+            control.abandon_boot_hook(pool, subject)
+        case "end" if action.unless_ordered and control.has_order(pool, subject):
+            _drain(action, control, queue)
+        case "replace" | "end":
+            control.terminate_worker(subject)
+        case "halt":
+            control.suspend_launches(pool)
+        case "resume":
+            control.resume_launches(pool)
+        case "reinstate":
+            control.lift_aws_suspension(pool)
+        case "pause-spot":
+            control.pause_spot(pool)
+        case "resume-spot":
+            control.resume_spot(pool)
+        case "resize":
+            control.resize(pool, action.size or 0, fallback=action.is_fallback)
+        case "drain":
+            _drain(action, control, queue)
+        case "release":
+            control.complete_boot_hook(pool, subject)
+        case "extend":
+            control.extend_boot_hook(pool, subject)
+        case "configure" | "renew" if queue and (
+            action.verb == "renew" or not control.has_order(pool, subject)
+        ):
+            if not (order := queue.register(scope, subject, control.labels(pool))):
+                return False
+            control.send_order(pool, subject, order)
+        case "deregister" if queue:
+            queue.deregister(scope, subject)
+        case "rerun" if queue:
+            queue.rerun(subject)
+    return True
+
+
+def _drain(action: Action, control: FleetControl, queue: JobQueue | None) -> None:
+    """The CI system keeps the registration of a runner that it has given a job, before the worker knows of that job.
+
+    Without credentials there is no asking it, and the worker must still be able to go.
+    """
+    if not queue or queue.withdraw(action.scope, action.subject) is not False:
+        control.drain(action.pool, action.subject)

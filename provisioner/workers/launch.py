@@ -1,0 +1,210 @@
+"""Starts one instance from a pool's launch template, outside its group and outside Terraform's state."""
+
+import base64
+import re
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from botocore.exceptions import ClientError
+
+from provisioner import catalog
+from provisioner.aws.account import Account
+from provisioner.aws.errors import error_code
+from provisioner.aws.quotas import quota_of
+from provisioner.contract import tags
+from provisioner.errors import FleetError
+from provisioner.signals import uninterrupted
+from provisioner.spec.diagnostics import did_you_mean, quote
+from provisioner.workers import inventory
+from provisioner.workers.inventory import Group, Instance
+
+# The stub's word for what the machine is for, and for its deadline.
+_AS_WORKER = "fleet-purpose:worker:0"
+_BUNDLE_DIGEST = re.compile(r"\b[0-9a-f]{64}\b")
+_TRY_ELSEWHERE = (
+    "InsufficientInstanceCapacity",
+    "Unsupported",
+    "InsufficientFreeAddressesInSubnet",
+    "SpotMaxPriceTooLow",
+)
+_OVER_QUOTA = ("VcpuLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded")
+_PAUSES_UNTIL_KNOWN = (1, 2, 4, 8, 15, 30)
+
+
+@dataclass(frozen=True)
+class LaunchRequest:
+    purpose: Literal["host", "builder"]
+    expires: datetime
+    tags: Mapping[str, str]
+    types: list[str]
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    bundle: str | None = None  # the digest of one to run in place of the pool's
+    spot: bool = False
+
+
+def applied_group(account: Account, fleet: str, pool: str) -> Group:
+    groups = inventory.groups(account.autoscaling, fleet)
+    if pool not in groups:
+        hint = f"{did_you_mean(pool, groups)} " if groups else ""
+        raise FleetError(
+            f"{fleet} has no pool {quote(pool)} in {account}.", f"{hint}`fleet apply` creates pools."
+        )
+    return groups[pool]
+
+
+def offered_types(account: Account, types: Sequence[str]) -> list[str]:
+    """Those that some zone of the region offers, in the same order. EC2 refuses a launch of any other outright."""
+    filters: list[Any] = [{"Name": "instance-type", "Values": list(types)}]
+    pages = account.ec2.get_paginator("describe_instance_type_offerings").paginate(
+        LocationType="availability-zone", Filters=filters
+    )
+    offered = set(pages.search("InstanceTypeOfferings[].InstanceType"))
+    if not offered:
+        raise FleetError(f"{account.region} offers no {' or '.join(types)}.", "Add another type to the pool.")
+    return [name for name in types if name in offered]
+
+
+class Launcher:
+    """Launches instances. As its block is left, for any reason, it terminates those that it was not told to keep."""
+
+    def __init__(self, account: Account, tell: Callable[[str], None]) -> None:
+        self._account = account
+        self._tell = tell
+        self._started: set[str] = set()
+        self._spot_requests: dict[str, str | None] = {}  # of each instance that it has launched
+
+    def __enter__(self) -> "Launcher":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.terminate(*self._started)
+
+    def keep(self, instance: str) -> None:
+        self._started.discard(instance)
+
+    def terminate(self, *instances: str) -> None:
+        if instances:
+            with uninterrupted():
+                self._cancel_spot_requests(instances)
+                self._terminate_once_known(instances)
+                self._started -= set(instances)
+                self._tell(f"Ended {', '.join(instances)}.")
+
+    def _cancel_spot_requests(self, instances: tuple[str, ...]) -> None:
+        """A builder's request is persistent, and would launch another as soon as the builder is terminated."""
+        requests = [self._spot_requests.get(id) for id in instances]
+        if others := [id for id in instances if id not in self._spot_requests]:
+            filters: list[Any] = [
+                {"Name": "instance-id", "Values": others},
+                {"Name": f"tag:{tags.PURPOSE}", "Values": ["builder"]},
+            ]
+            pages = self._account.ec2.get_paginator("describe_instances").paginate(Filters=filters)
+            requests += pages.search("Reservations[].Instances[].SpotInstanceRequestId")
+        if persistent := [request for request in requests if request]:
+            try:
+                self._account.ec2.cancel_spot_instance_requests(SpotInstanceRequestIds=persistent)
+            except ClientError as error:
+                self._tell(f"Cancel the spot request {', '.join(persistent)} yourself: {error_code(error)}.")
+
+    def _terminate_once_known(self, instances: tuple[str, ...]) -> None:
+        """For some seconds EC2 may deny knowing an instance that it has just started."""
+        for pause in (*_PAUSES_UNTIL_KNOWN, None):
+            try:
+                self._account.ec2.terminate_instances(InstanceIds=instances)
+                return
+            except ClientError as error:
+                if error_code(error) != "InvalidInstanceID.NotFound" or pause is None:
+                    raise
+                time.sleep(pause)
+
+    def launch(self, group: Group, order: LaunchRequest) -> Instance:
+        request = self._request(group, order)
+        over_quota = []
+        for instance_type in order.types:
+            for subnet in group.subnets:
+                try:
+                    return self._run({**request, "InstanceType": instance_type, "SubnetId": subnet})
+                except ClientError as error:
+                    if error_code(error) in _OVER_QUOTA:
+                        over_quota.append(instance_type)
+                        break
+                    if error_code(error) not in _TRY_ELSEWHERE:
+                        raise
+                    self._tell(f"No {instance_type} in {subnet} ({error_code(error)}).")
+        if over_quota:
+            raise self._quota_error(over_quota[0], order.spot)
+        raise FleetError(
+            f"No zone has capacity for {' or '.join(order.types)} now.",
+            "Try again later, or add another type to the pool's list.",
+        )
+
+    def _run(self, request: dict[str, Any]) -> Instance:
+        with uninterrupted():
+            # The token keeps a retried request from starting a second instance.
+            (started,) = self._account.ec2.run_instances(**request, ClientToken=str(uuid.uuid4()))[
+                "Instances"
+            ]
+            self._started.add(started["InstanceId"])
+            is_builder = request["InstanceInitiatedShutdownBehavior"] == "stop"
+            self._spot_requests[started["InstanceId"]] = (
+                started.get("SpotInstanceRequestId") if is_builder else None
+            )
+        return inventory.instance_from(started)
+
+    def _request(self, group: Group, order: LaunchRequest) -> dict[str, Any]:
+        # The group's version: an apply that was cut short can have left a later one.
+        versions = self._account.ec2.describe_launch_template_versions(
+            LaunchTemplateName=group.name, Versions=[group.template_version]
+        )
+        template = versions["LaunchTemplateVersions"][0]
+        data = template["LaunchTemplateData"]
+        stub = base64.b64decode(data["UserData"]).decode()
+        if _AS_WORKER not in stub:
+            raise FleetError(
+                "The pool's user data cannot start a host or a builder.", "Run `fleet apply` first."
+            )
+        stub = stub.replace(_AS_WORKER, f"fleet-purpose:{order.purpose}:{order.expires.timestamp():.0f}")
+        own = {tags.PURPOSE: order.purpose, tags.EXPIRES: order.expires.isoformat(timespec="seconds")}
+        all_tags = inventory.tags_of(data["TagSpecifications"][0]) | own | dict(order.tags)
+        return {
+            "LaunchTemplate": {"LaunchTemplateName": group.name, "Version": str(template["VersionNumber"])},
+            "MinCount": 1,
+            "MaxCount": 1,
+            "UserData": _BUNDLE_DIGEST.sub(order.bundle, stub) if order.bundle else stub,
+            # A builder's disk has to outlast its shutdown, to become the image.
+            "InstanceInitiatedShutdownBehavior": "terminate" if order.purpose == "host" else "stop",
+            "TagSpecifications": [
+                {"ResourceType": "instance", "Tags": [{"Key": k, "Value": v} for k, v in all_tags.items()]}
+            ],
+            **({"InstanceMarketOptions": _spot_market(order)} if order.spot else {}),
+            **order.overrides,
+        }
+
+    def _quota_error(self, instance_type: str, spot: bool) -> FleetError:
+        quota, known = quota_of(instance_type, spot), catalog.load().instances.get(instance_type)
+        message = f"The account's vCPU quota has no room for a {instance_type} in {self._account.region}."
+        if not (quota and known):
+            return FleetError(message, "Ask for more in the Service Quotas console.")
+        ask = "Ask" if spot else "Add --spot, which has a quota of its own, or ask"
+        return FleetError(
+            f"{message} A new account has 0 for GPUs.",
+            f"{ask} for {known.vcpus} more than are in use: "
+            f"{quota.request(self._account.region, known.vcpus)}",
+        )
+
+
+def _spot_market(order: LaunchRequest) -> dict[str, Any]:
+    """A builder has to stop, which only the instance of a persistent request can. That request ends with it."""
+    persistent = {
+        "SpotInstanceType": "persistent",
+        "InstanceInterruptionBehavior": "stop",
+        "ValidUntil": order.expires,
+    }
+    return {
+        "MarketType": "spot",
+        "SpotOptions": persistent if order.purpose == "builder" else {"SpotInstanceType": "one-time"},
+    }
