@@ -3,6 +3,7 @@
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner import names
+from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.ops.operator import Operator
 from provisioner.spec.models import Spec
