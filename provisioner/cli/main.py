@@ -11,13 +11,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from provisioner.ci.github import commands as github
+from provisioner.ci.jenkins import commands as jenkins
 from provisioner.cli import (
     apply,
-    github,
     hosts,
     images,
     importing,
-    jenkins,
     review,
     sandbox,
     specs,

@@ -10,13 +10,13 @@ from botocore.exceptions import ClientError
 
 from provisioner import names
 from provisioner.aws.account import Account, cloud_of
+from provisioner.ci.github.setup.webhook import point_at_fleet
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.pins import checked_images
 from provisioner.images.store import LockStore
 from provisioner.ops.alerts import start_silence_clock
-from provisioner.ops.github_setup.webhook import point_at_fleet
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.session import Session
 from provisioner.ops.status import read_status

@@ -7,7 +7,6 @@ from provisioner.aws.account import Account
 from provisioner.hosts.ssh import PLUGIN, PLUGIN_HINT
 from provisioner.images.store import LockStore
 from provisioner.ops.doctor.alerts import alert_checks
-from provisioner.ops.doctor.github import github_checks
 from provisioner.ops.doctor.launching import (
     encryption_checks,
     image_checks,
@@ -65,6 +64,8 @@ def account_checks(
     note: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Check]:
     """`trusted_api_url` is an address that the operator has named as one that may get GitHub's token."""
+    from provisioner.ci.github.doctor import github_checks
+
     yield Check("credentials", "ok", f"{account.user} in {account}")
     if account.sandbox_url:
         yield Check("quota", "skipped", "the sandbox has no quotas")

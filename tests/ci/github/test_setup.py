@@ -17,10 +17,10 @@ import yaml
 from botocore.exceptions import ClientError
 
 from provisioner.aws.account import Account
+from provisioner.ci.github.doctor import github_checks
 from provisioner.ci.github.manifest import web_url
+from provisioner.ci.github.setup import Choices, point_at_fleet, set_up
 from provisioner.errors import FleetError
-from provisioner.ops.doctor.github import github_checks
-from provisioner.ops.github_setup import Choices, point_at_fleet, set_up
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.terraform.plan import Plan, ResourceChange

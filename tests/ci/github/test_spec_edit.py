@@ -4,7 +4,7 @@ import codecs
 
 import pytest
 
-from provisioner.ops.github_setup.spec_edit import write_fields
+from provisioner.ci.github.setup.spec_edit import write_fields
 
 APP = {"app": {"id": 7, "key_parameter": "/key"}}
 LINE = "app: {id: 7, key_parameter: /key}"

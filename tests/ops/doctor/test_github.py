@@ -6,7 +6,7 @@ import pytest
 from werkzeug import Request, Response
 
 from provisioner.aws.account import Account
-from provisioner.ops.doctor.github import github_checks
+from provisioner.ci.github.doctor import github_checks
 from tests.ci.github.app import APP_ID, PERMISSIONS, App, pem_of, private_key
 from tests.ci.github.function import deploy_function
 from tests.reconciler.actions import TOKEN, Actions

@@ -12,7 +12,7 @@ from provisioner.ci.github.auth import App
 from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.system import settings_fields
-from provisioner.ops.github_trust import is_trusted
+from provisioner.ci.github.trust import is_trusted
 from provisioner.ops.operator import Operator
 from provisioner.spec.models import Spec
 from provisioner.spec.values import is_local

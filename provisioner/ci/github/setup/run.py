@@ -14,14 +14,14 @@ from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
 from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.manifest import NewApp, apps_page, convert, web_url
+from provisioner.ci.github.setup.outcome import Outcome, Step, spec_step
+from provisioner.ci.github.setup.page import Page, RetryableError
+from provisioner.ci.github.setup.spec_edit import write_fields
+from provisioner.ci.github.setup.vault import Vault
+from provisioner.ci.github.setup.wanted import Choices, Wanted, read_wanted
+from provisioner.ci.github.setup.webhook import is_placeholder, placeholder
+from provisioner.ci.github.trust import applied_settings, is_trusted
 from provisioner.errors import FleetError, InterruptError
-from provisioner.ops.github_setup.outcome import Outcome, Step, spec_step
-from provisioner.ops.github_setup.page import Page, RetryableError
-from provisioner.ops.github_setup.spec_edit import write_fields
-from provisioner.ops.github_setup.vault import Vault
-from provisioner.ops.github_setup.wanted import Choices, Wanted, read_wanted
-from provisioner.ops.github_setup.webhook import is_placeholder, placeholder
-from provisioner.ops.github_trust import applied_settings, is_trusted
 from provisioner.ops.session import Session
 from provisioner.spec.find import SPEC_NAMES
 from provisioner.spec.leaks import require_encrypted

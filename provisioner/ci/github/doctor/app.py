@@ -7,9 +7,9 @@ from typing import Any
 from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
 from provisioner.ci.github.client import GitHubError
+from provisioner.ci.github.doctor.token import token_checks
 from provisioner.ci.github.settings import Settings
 from provisioner.ops.doctor.results import Check, if_allowed
-from provisioner.ops.doctor.token import token_checks
 
 _NAME, _WEBHOOK = "github app", "app's webhook"
 _LASTING_REFUSALS = (401, 403, 404, 415)

@@ -17,9 +17,9 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from provisioner.ci.github import permissions
 from provisioner.ci.github.manifest import apps_page, manifest
+from provisioner.ci.github.setup.outcome import Outcome
+from provisioner.ci.github.setup.wanted import Wanted
 from provisioner.errors import FleetError
-from provisioner.ops.github_setup.outcome import Outcome
-from provisioner.ops.github_setup.wanted import Wanted
 from provisioner.ops.operator import Operator
 from provisioner.signals import handling
 

@@ -20,7 +20,7 @@ def config(
     ] = False,
 ) -> None:
     """Print Configuration-as-Code for the EC2 Fleet plugin, with one cloud for each pool."""
-    from provisioner.ops.jenkins import controller_configuration, controller_policy
+    from provisioner.ci.jenkins.operations import controller_configuration, controller_policy
 
     if policy:
         output.result_json(controller_policy(session(file, sandbox)))

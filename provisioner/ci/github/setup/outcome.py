@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from provisioner.ops.github_setup.spec_edit import inline
-from provisioner.ops.github_setup.wanted import Wanted
+from provisioner.ci.github.setup.spec_edit import inline
+from provisioner.ci.github.setup.wanted import Wanted
 
 
 @dataclass(frozen=True)
