@@ -1,8 +1,10 @@
 """What a worker and the reconciler say to each other. A job can write a worker's reports, so none is trusted."""
 
+from __future__ import annotations
+
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 FORMAT = 1
 
@@ -50,7 +52,7 @@ class BootStatus:
         return step and _encodable(step)
 
     @classmethod
-    def parse(cls, text: str | bytes) -> Self:
+    def parse(cls, text: str | bytes) -> BootStatus:
         """Only the state is required. A detail of the wrong type is left out."""
         fields = _object(text)
         error = _typed(fields, "error", dict)
@@ -78,26 +80,32 @@ class JobStatus:
     has_fault: bool = False  # health.json is worth reading
 
     @classmethod
-    def parse(cls, text: str | bytes) -> Self:
+    def parse(cls, text: str | bytes) -> JobStatus:
         fields = _object(text)
         state, error = _state(fields, JOB_STATES), fields.get("error")
         reason = _one_line(str(error)) if error and state == "done" else None
         interrupted, has_fault = (fields.get(key) is True for key in ("interrupted", "has_fault"))
         return cls(state, _typed(fields, "since", int), reason, interrupted, has_fault)
 
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT, **{key: value for key, value in asdict(self).items() if value}})
+
 
 @dataclass(frozen=True)
 class Health:
-    """health.json: what a machine's agent has found wrong with it. The first release's agent sends none."""
+    """health.json: what a machine's agent has found wrong with it. Some agents send none."""
 
     fault: str | None = None  # a lost GPU or a full disk, on one line
     has_left: bool = False  # because of it, the worker has no job and can get none
 
     @classmethod
-    def parse(cls, text: str | bytes) -> Self:
+    def parse(cls, text: str | bytes) -> Health:
         fields = _object(text)
         fault = _one_line(_typed(fields, "fault", str) or "") or None
         return cls(fault, bool(fault) and fields.get("has_left") is True)
+
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)})
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,7 @@ class RunnerOrder:
     job_seconds: int | None = None  # the pool's job_timeout
 
     @classmethod
-    def parse(cls, text: str | bytes) -> Self:
+    def parse(cls, text: str | bytes) -> RunnerOrder:
         fields = _object(text)
         url, sha256, jitconfig = (_typed(fields, key, str) for key in ("url", "sha256", "jitconfig"))
         if not (url and sha256 and jitconfig):
@@ -154,4 +162,4 @@ def _encodable(text: str) -> str:
 
 def _seconds(step: dict[str, Any]) -> float | None:
     seconds = step.get("seconds")
-    return float(seconds) if isinstance(seconds, int | float) and 0 <= seconds < 1e9 else None
+    return float(seconds) if isinstance(seconds, (int, float)) and 0 <= seconds < 1e9 else None

@@ -1,0 +1,191 @@
+"""What the agent needs of the machine that it runs on. os/ has the answers of each OS."""
+
+from __future__ import annotations
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from subprocess import Popen
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from provisioner.contract.settings import WorkerSettings
+
+
+class Identity(NamedTuple):
+    """What the user data has recorded."""
+
+    instance: str
+    role_id: str
+    purpose: str  # worker, host or builder
+    region: str
+    bucket: str
+
+
+class Paths(NamedTuple):
+    bundle: Path
+    # The bootstrap makes these four at each boot, and leaves them empty.
+    can_unpack: Path  # the job's user is there, and what `download` and `extract` need
+    ready: Path  # the self-test has passed
+    boot_ended: Path  # `status` is this boot's last, whether ready or failed
+    status_unsent: Path  # that status has not reached S3
+    status: Path
+    boot_log: Path  # what `fleet logs` shows
+    deadline: Path  # of a host or builder. The user data's timer reads it, and powers the machine off.
+    reserve: Path
+    # Outside the work folder, which the bootstrap may be moving to the instance store. No runner ever ran here.
+    unpacked_runner: Path
+    unpacked_sha256: Path
+    job_hook: Path  # the script that a runner runs last in each job
+    end_reason: Path  # which that script reads
+    host_key: Path  # the public one
+
+
+class Process(NamedTuple):
+    id: int
+    parent: int
+    name: str  # of its program, without a folder or .exe
+    command: str
+    is_job_users: bool
+
+
+class Disk(NamedTuple):
+    folder: str
+    free: int
+    size: int
+    free_inodes: int = 0
+    inodes: int = 0
+
+
+class Machine(ABC):
+    """A method that cannot do its work raises. Most are called again at the next round."""
+
+    system: Literal["linux", "windows"]
+
+    def __init__(self, identity: Identity, paths: Paths, metadata: Callable[[str], str]) -> None:
+        self.identity, self.paths, self.metadata = identity, paths, metadata
+        self.settings: WorkerSettings = json.loads((paths.bundle / "settings.json").read_bytes())
+
+    # Files
+
+    def write(self, file: Path, text: str) -> None:
+        """Replaces the file, of which a power cut never leaves a half."""
+        file.parent.mkdir(parents=True, exist_ok=True)
+        temporary = file.with_name(f".{file.name}.next")
+        with temporary.open("wb") as stream:
+            stream.write(text.encode())
+            stream.flush()
+            os.fsync(stream)
+        temporary.replace(file)
+
+    def append(self, file: Path, text: str) -> None:
+        with file.open("ab") as stream:
+            stream.write(text.encode(errors="replace"))
+
+    @abstractmethod
+    def state_file(self, name: str) -> Path:
+        """A file that outlasts a reboot. One that came with an image is never taken for it."""
+
+    @abstractmethod
+    def boot_file(self, name: str) -> Path:
+        """A file that outlasts a restart of the agent, and no reboot."""
+
+    @abstractmethod
+    def log_line(self, text: str) -> str:
+        """The text as a line of the bootstrap's log, with its time."""
+
+    @abstractmethod
+    def log(self, line: str) -> None:
+        """Adds the line to the agent's own log, which stays on the machine."""
+
+    @abstractmethod
+    def allocate(self, file: Path, size: int) -> None:
+        """Makes a file that takes up this many bytes of its disk."""
+
+    @abstractmethod
+    def disks(self) -> list[Disk]:
+        """Those that jobs write to."""
+
+    # Processes and power
+
+    @abstractmethod
+    def processes(self) -> list[Process]: ...
+
+    @abstractmethod
+    def work_of(self, agents: Sequence[Process], processes: Sequence[Process]) -> list[Process]:
+        """The processes of jobs that a CI system's agents, which came in over SSH, have started."""
+
+    @abstractmethod
+    def variable(self, process: Process, name: str) -> str | None:
+        """A variable of its environment. None if it has none or has ended, or the OS does not tell."""
+
+    @abstractmethod
+    def stop(self, process: Process) -> None:
+        """Ends the process, in good order where the OS has a way. It may have ended already."""
+
+    @abstractmethod
+    def kill_tree(self, process: Process) -> None:
+        """Ends the process and all its descendants at once. They may have ended already."""
+
+    @abstractmethod
+    def start_nvidia_smi(self, *arguments: str) -> Popen[str]:
+        """Its stdout is a pipe, and has its stderr too."""
+
+    @abstractmethod
+    def power_off(self) -> None: ...
+
+    # SSH
+
+    @abstractmethod
+    def has_ssh_server(self) -> bool:
+        """Whether the step `ssh` has nothing left to install, and is not running."""
+
+    @abstractmethod
+    def install_ssh_server(self) -> None:
+        """Runs the step `ssh` to its end, which takes minutes."""
+
+    @abstractmethod
+    def start_ssh_server(self) -> None:
+        """Returns only if the server accepts connections, with host keys of its own. Open sessions survive."""
+
+    @abstractmethod
+    def authorize(self, keys: str) -> None:
+        """Sets the public keys that may log in as the job's user."""
+
+    @abstractmethod
+    def grant_sudo(self) -> None:
+        """Gives the job's user the rights that it has on a host."""
+
+    # A CI system's runner, which takes one job
+
+    @abstractmethod
+    def download(self, url: str, file: Path) -> None:
+        """One attempt, which gives up on a server that has gone silent."""
+
+    @abstractmethod
+    def extract_runner(self, archive: Path) -> None:
+        """Replaces `paths.unpacked_runner` by the archive's files, which the job's user may change."""
+
+    @abstractmethod
+    def move_runner(self) -> None:
+        """Moves `paths.unpacked_runner` to the work folder, since a runner keeps the job's files below its own."""
+
+    @abstractmethod
+    def start_runner(self, program: str, variables: Mapping[str, str]) -> None:
+        """Starts a program of the runner's folder there, as the job's user, to outlive the agent.
+
+        The variables are added to the job's. They hold a secret, so no disk or command line may get them.
+        """
+
+    @abstractmethod
+    def runner_is_active(self) -> bool: ...
+
+    @abstractmethod
+    def runner_output(self) -> str:
+        """All that it has printed."""
+
+    @abstractmethod
+    def stop_runner(self, secret_files: Sequence[str]) -> None:
+        """Ends what is left of its processes, and then deletes these files of its folder."""
