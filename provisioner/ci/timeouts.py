@@ -7,7 +7,7 @@ _WINDOWS_MINUTES = 180
 _SETUP_MINUTES = 60
 _MINUTES_FOR_ANOTHER_CUDA = 20
 _BAKED_LINUX_MINUTES = 15
-# An image that the first release baked goes through Sysprep's first boot before the self-test.
+# An image with a version 1 recipe goes through Sysprep's first boot before the self-test.
 _BAKED_WINDOWS_MINUTES = 30
 
 

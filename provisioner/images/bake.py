@@ -29,7 +29,7 @@ class Recipe:
     digest: str
     base: str
     pools: Sequence[ResolvedPool]
-    first_release_digest: str | None = None  # the label of the same image, if that release baked it
+    older_digests: Sequence[str] = ()  # the same image's, in earlier versions of the recipe
 
     @property
     def pool(self) -> ResolvedPool:
@@ -39,13 +39,11 @@ class Recipe:
 
 def recipes(fleet: Fleet) -> list[Recipe]:
     """One for each toolchain. Every pool's base image must be pinned."""
-    sharing: dict[tuple[str, str, str | None], list[ResolvedPool]] = {}
+    sharing: dict[tuple[str, ...], list[ResolvedPool]] = {}
     for pool in fleet.pools.values():
-        base, contents = base_id(fleet, pool) or "", Contents.of(fleet, pool)
-        sharing.setdefault((contents.recipe(base), base, contents.first_release_recipe(base)), []).append(
-            pool
-        )
-    return [Recipe(digest, base, pools, earlier) for (digest, base, earlier), pools in sharing.items()]
+        base = base_id(fleet, pool) or ""
+        sharing.setdefault((base, *Contents.of(fleet, pool).recipes(base)), []).append(pool)
+    return [Recipe(digest, base, pools, older) for (base, digest, *older), pools in sharing.items()]
 
 
 def baked_images(account: Account, fleet: str) -> list[Any]:
@@ -74,7 +72,7 @@ def already_baked(images: list[Any], wanted: Recipe) -> BakedImage | None:
     """The newest image that will do."""
     newest_first = sorted(images, key=lambda image: image["CreationDate"], reverse=True)
     pins = (as_pin(image) for image in newest_first if image["State"] == "available")
-    labels = (wanted.digest, wanted.first_release_digest)
+    labels = (wanted.digest, *wanted.older_digests)
     return next(
         (pin for pin in pins if pin.recipe in labels and pin.disk <= wanted.pool.toolchain.disk), None
     )

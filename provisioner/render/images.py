@@ -53,12 +53,12 @@ def changes_since_bake(fleet: Fleet, pool: ResolvedPool) -> tuple[str, ...]:
 def image_settings(fleet: Fleet, pool: ResolvedPool) -> ImageSettings:
     """Return the settings by which a worker skips its image's steps, even if another release baked it.
 
-    A builder leaves `contents` on its disk for workers to compare. The first release's builders left nothing.
+    A builder leaves `contents` on its disk for workers to compare. An image with a version 1 recipe has none.
     """
     contents, baked = Contents.of(fleet, pool), usable_baked(fleet, pool)
-    is_first_release = baked and baked.recipe != contents.recipe(base_id(fleet, pool) or "")
+    has_v1_recipe = baked and baked.recipe != contents.recipe(base_id(fleet, pool) or "")
     settings: ImageSettings = {
-        "contents": None if is_first_release else contents.digest,
+        "contents": None if has_v1_recipe else contents.digest,
         "steps": contents.steps,
     }
     # Your own image can hold the toolchain. Named here, another one changes the bundle, and so makes workers stale.

@@ -8,11 +8,11 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import Any, Self
 
 from provisioner.contract.settings import MachineSettings
+from provisioner.migrations import recipe_v1
 from provisioner.render.settings import worker_settings
 from provisioner.render.setup_scripts import setup_files
 from provisioner.spec.models import Pool
@@ -24,10 +24,6 @@ from provisioner.toolchain.picks import Fleet, ResolvedPool
 BAKED_STEPS = tuple(part.name for part in PARTS if part.baked)
 
 _LENGTH = 16
-_FIRST_RELEASE_SETTINGS = {
-    "format", "os", "arch", "mirror", "driver", "cuda", "gcc", "msvc", "cudnn", "nccl", "tensorrt", "conda",
-    "packages", "docker", "cache", "tools", "ci", "env", "setup",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ class Contents:
         if settings.get("container_toolkit") == "1.19.1":
             del settings["container_toolkit"]
         # A setting that a later release brings changes nothing until a pool uses it.
-        in_use = {key: value for key, value in settings.items() if value or key in _FIRST_RELEASE_SETTINGS}
+        in_use = {key: value for key, value in settings.items() if value or key in recipe_v1.SETTINGS}
         revisions = tuple(each.change for each in REVISIONS if each.concerns(pool.spec))
         return cls("windows" if pool.spec.is_windows else "linux", in_use, scripts, revisions)
 
@@ -83,22 +79,14 @@ class Contents:
     def recipe(self, base_image: str) -> str:
         return _digest([base_image, self.digest])
 
-    def first_release_recipe(self, base_image: str) -> str | None:
-        """Compute the recipe as the first release did, which included the digests of its scripts."""
-        files = _first_release_scripts()[self.system] | self.scripts | {"settings.json": self.settings}
-        return None if self.revisions else _digest([base_image, files])
+    def recipes(self, base_image: str) -> tuple[str, ...]:
+        """Every recipe that an image with these contents can have: today's, and then that of version 1."""
+        files = recipe_v1.script_digests(self.system) | self.scripts | {"settings.json": self.settings}
+        return (self.recipe(base_image), *([] if self.revisions else [_digest([base_image, files])]))
 
     def is_held_by(self, recipe: str, base_image: str) -> bool:
         """Whether an image that was baked with `recipe` has these contents."""
-        return recipe == self.recipe(base_image) or recipe == self.first_release_recipe(base_image)
-
-
-@cache
-def _first_release_scripts() -> dict[str, dict[str, Any]]:
-    digests: dict[str, dict[str, Any]] = json.loads(
-        Path(__file__).with_name("first-release-scripts.json").read_bytes()
-    )
-    return digests
+        return recipe == self.recipe(base_image) or recipe in self.recipes(base_image)
 
 
 @lru_cache(maxsize=128)

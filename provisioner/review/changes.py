@@ -10,7 +10,8 @@ from typing import Literal
 from provisioner.cost.alerts import cost_of_alarms
 from provisioner.cost.estimate import CONTROLLER_TYPE, Monthly, Usage, pool_cost, total
 from provisioner.cost.prices import Prices
-from provisioner.render.summary import ALARMS, RENDERED, WAIVER_PREFIX, Summary
+from provisioner.migrations import summary_v1
+from provisioner.render.summary import ALARMS, RENDERED, Summary
 from provisioner.text import counted
 
 # The summaries by pool, and the fleet's own under FLEET.
@@ -19,15 +20,6 @@ FLEET = ""
 # The one key of a pool that could not be resolved.
 INVALID = "invalid"
 CAPACITY_KEYS = ("size.spare", "warm", "job_timeout", "idle_timeout", "max_jobs")
-# What the first release kept in the state. Its summaries have no RENDERED.
-_FIRST_RELEASE_KEYS = {
-    "name", "region", "account", "state", "tags", "vpc", "subnets", "security_groups", "mirror", "ci",
-    "allow_from", "jenkins_key", "controller", "repos", "org", "api_url", "token_parameter", "webhook",
-    "budget", "os", "arch", "instance", "cuda", "cuda_source", "cuda_arch", "driver", "driver_version",
-    "driver_flavour", "fabric_manager", "gcc", "msvc", "cudnn", "nccl", "tensorrt", "python", "cache",
-    "disk", "size", "schedule", "range", "public_address", "labels", "spot", "image", "baked", "conda",
-    "packages", "docker", "env", "setup", "bundle", "ami",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -50,15 +42,10 @@ class Change:
 
     @cached_property
     def unrecorded(self) -> set[str]:
-        """The keys of which it is not known what they were, since the release that applied last did not keep them."""
+        """The keys whose earlier values are unknown, since the applied summary is of a version that left them out."""
         if self.action != "change" or RENDERED in self.before or INVALID in self.before:
             return set()
-        # That release kept its waivers, and had none of these fields.
-        known = (WAIVER_PREFIX, "permissions", "alerts.", ALARMS, *CAPACITY_KEYS)
-        # Nor these.
-        later = {"app", "github.runner_group", "sudo", "channels", "docker.registry_mirror"}
-        new = self.after.keys() - _FIRST_RELEASE_KEYS - later
-        return {key for key in new if not key.startswith(known)}
+        return {key for key in self.after if not summary_v1.tells_of(key)}
 
     def changes(self, *keys: str) -> bool:
         """Whether one of these differs in something that stays."""

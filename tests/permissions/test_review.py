@@ -88,7 +88,7 @@ def test_baked_images_outlast_any_change_and_workers_all_but_the_first_grant():
     assert recipe(before, before.pools["a"], "ami-1") == recipe(after, after.pools["a"], "ami-1")
 
 
-def test_grants_are_listed_against_a_state_of_the_first_release():
+def test_grants_are_listed_against_a_summary_of_version_1():
     before = {
         name: {k: v for k, v in each.items() if k != RENDERED} for name, each in snapshot(fleet()).items()
     }

@@ -97,7 +97,7 @@ def test_the_apply_outlives_its_cancelled_step_until_the_state_is_unlocked(repos
             assert step.communicate(timeout=30)[0].endswith("stopping\nunlocked\n")
 
 
-def test_a_review_workflow_of_the_first_release_is_kept(project):
+def test_a_review_workflow_of_an_older_release_is_kept(project):
     project.commit()
     path = project.folder / ".github/workflows/fleet-review.yml"
     path.parent.mkdir(parents=True)

@@ -147,10 +147,10 @@ def test_failures_of_a_batch_whose_other_workers_have_passed_halt_nothing():
 
 def test_an_old_worker_whose_reports_are_lost_has_time_to_send_them_again():
     run, lost = Passes(), {"boot": "silent", "launched": NOW - 86_400}
-    silent = pool(worker("current", **lost), worker("first-release", bundle="old", **lost), labels="")
+    silent = pool(worker("current", **lost), worker("outdated", bundle="old", **lost), labels="")
     assert run(silent) == run(silent, minutes=14) == []
     assert run(silent, minutes=16) == ["replace current"]
-    assert "replace first-release" in run(silent, minutes=25 * 60)
+    assert "replace outdated" in run(silent, minutes=25 * 60)
 
 
 def test_jenkins_workers_with_a_fault_go_once_they_have_left_and_suspend_nothing():

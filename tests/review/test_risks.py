@@ -93,7 +93,7 @@ def test_removing_the_fallback_ends_only_its_own_workers_and_needs_consent_even_
     assert report(*sides, plan=plan, live=Live({}, {})).destroys
 
 
-def test_capacity_changes_are_worded_and_priced_also_against_the_first_releases_summary():
+def test_capacity_changes_are_worded_and_priced_also_against_a_summary_of_version_1():
     after = fleet(GITHUB, size={"max": 4, "spare": 2}, warm=3, idle_timeout="5 min", disk=100)
     old, new = (
         snapshot(check_spec(spec).fleet) for spec in (fleet(GITHUB, size={"max": 4}, disk=100), after)

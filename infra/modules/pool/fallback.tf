@@ -39,7 +39,7 @@ resource "aws_autoscaling_group" "fallback" {
   }
 
   dynamic "tag" {
-    # Without fleet:reports, by which the first release's reconciler would take it for the pool's own group.
+    # Without fleet:reports, which marks a pool's own group.
     for_each = merge(local.tags, local.headroom_tag, { "fleet:fallback-for" = aws_autoscaling_group.this.name })
 
     content {
