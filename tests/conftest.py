@@ -1,11 +1,11 @@
+import gc
 import os
 import signal
-from functools import cache
 
-import botocore.session
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.forked import share_botocores_files
 from tests.support import Project
 
 # It needs an account, and `make test-aws` names it.
@@ -18,11 +18,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--quick",
-        action="store_true",
-        help="Sample each long sweep, and fork commands from the test process.",
-    )
+    parser.addoption("--quick", action="store_true", help="Sample each long sweep.")
 
 
 @pytest.fixture
@@ -31,10 +27,14 @@ def quick(request):
 
 
 def pytest_configure(config):
-    Project.forks = config.getoption("quick")
-    # Each session would otherwise read AWS's API descriptions anew.
-    botocore.session.create_loader = cache(botocore.session.create_loader)
+    # The collector would otherwise go over every test, and all that moto imports, again and again.
+    gc.set_threshold(100_000)
+    share_botocores_files()
     isolate_environment()
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_sessionstart(session):

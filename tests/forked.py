@@ -1,11 +1,24 @@
-"""Runs the `fleet` command in a fork of the test process, which spares it the start of Python and its imports."""
+"""Runs the `fleet` command in a fork of a server that has done its imports, which are most of a short run.
 
+The server is a process of its own, so that a command inherits none of the tests' threads, patches or caches.
+`Project.start`, the manual's walk-through and the installed wheel's tests start Python anew.
+"""
+
+import atexit
+import gc
+import json
 import os
+import socket
+import socketserver
+import subprocess
 import sys
 import tempfile
 import traceback
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 
-from provisioner.cli.main import main
+REPOSITORY = Path(__file__).parent.parent
 
 
 def run_forked(arguments, folder, environment, typed):
@@ -14,32 +27,92 @@ def run_forked(arguments, folder, environment, typed):
         tempfile.TemporaryFile("w+") as stdin,
         tempfile.TemporaryFile("w+") as stdout,
         tempfile.TemporaryFile("w+") as stderr,
+        socket.socket(socket.AF_UNIX) as server,
     ):
         stdin.write(typed)
         stdin.seek(0)
-        if not (child := os.fork()):
-            _be_the_command(arguments, folder, environment, (stdin, stdout, stderr))
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        server.settimeout(900)
+        server.connect(_server_address())
+        socket.send_fds(server, [b" "], [stream.fileno() for stream in (stdin, stdout, stderr)])
+        request = {"arguments": list(map(str, arguments)), "folder": str(folder), "environment": environment}
+        server.sendall(json.dumps(request, default=str).encode() + b"\n")
+        code = server.recv(16)
         stdout.seek(0)
         stderr.seek(0)
-        return code, stdout.read(), stderr.read()
+        assert code, f"The command was killed. {stderr.read()}"
+        return int(code), stdout.read(), stderr.read()
 
 
-def _be_the_command(arguments, folder, environment, streams):
-    code = 1
-    try:
-        for number, stream in enumerate(streams):
-            os.dup2(stream.fileno(), number)
+@cache
+def _server_address():
+    folder = tempfile.TemporaryDirectory()
+    with socket.create_server(f"{folder.name}/socket", family=socket.AF_UNIX) as listener:
+        server = subprocess.Popen([sys.executable, "-m", __name__], cwd=REPOSITORY, stdin=listener)
+    for clean_up in (folder.cleanup, server.wait, server.kill):
+        atexit.register(clean_up)
+    return f"{folder.name}/socket"
+
+
+class _Command(socketserver.StreamRequestHandler):
+    def handle(self):
+        from provisioner.cli.main import main
+
+        for number, descriptor in enumerate(socket.recv_fds(self.request, 1, 3)[1]):
+            os.dup2(descriptor, number)
+            os.close(descriptor)
         sys.stdin, sys.stdout, sys.stderr = (os.fdopen(number, mode) for number, mode in enumerate("rww"))
-        os.chdir(folder)
-        os.environ.update(environment)
-        sys.argv = ["fleet", *map(str, arguments)]
-        main()
-    except SystemExit as exit:
-        code = exit.code or 0
-    except BaseException:
-        traceback.print_exc()
-    finally:
+        request, code = json.loads(self.rfile.readline()), 1
+        os.environ.clear()
+        os.environ.update(request["environment"])
+        sys.argv, tempfile.tempdir = ["fleet", *request["arguments"]], None
+        try:
+            os.chdir(request["folder"])
+            main()
+        except SystemExit as exit:
+            code = exit.code or 0
+        except BaseException:
+            traceback.print_exc()
         sys.stdout.flush()
         sys.stderr.flush()
-        os._exit(code)
+        self.wfile.write(str(code).encode())
+
+
+class _Server(socketserver.ForkingMixIn, socketserver.BaseServer):
+    def __init__(self):
+        super().__init__(None, _Command)
+        self.socket, self._parent = socket.socket(fileno=os.dup(0)), os.getppid()
+        self.fileno, self.get_request = self.socket.fileno, self.socket.accept
+
+    def close_request(self, request):
+        request.close()
+
+    def service_actions(self):
+        super().service_actions()
+        if os.getppid() != self._parent:
+            sys.exit()
+
+
+def share_botocores_files():
+    """Each session would otherwise read AWS's API descriptions anew."""
+    import botocore.session
+
+    botocore.session.create_loader = cache(botocore.session.create_loader)
+
+
+def _warm_up():
+    import botocore.session
+
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    for module in ("provisioner.cli.main", "provisioner.api", "provisioner.ops.doctor", "typer.rich_utils"):
+        import_module(module)
+    import_module("provisioner.catalog").load()
+    share_botocores_files()
+    session = botocore.session.Session()
+    for service in ("autoscaling", "ec2", "iam", "lambda", "s3", "ssm", "sts"):
+        session.create_client(service, "us-east-1", aws_access_key_id="x", aws_secret_access_key="x")
+    gc.freeze()
+
+
+if __name__ == "__main__":
+    _warm_up()
+    _Server().serve_forever()

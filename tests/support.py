@@ -48,9 +48,6 @@ def tags_of(resource):
 
 
 class Project:
-    # Set by --quick. Every other run starts a real process for each command.
-    forks = False
-
     def __init__(self, folder):
         self.folder = folder
         self.file = folder / "fleet.yaml"
@@ -80,8 +77,9 @@ class Project:
 
     def run(self, *arguments, expect=0, input="", env=None):
         # Some variables are read as Python starts.
-        if self.forks and not any(name.startswith("PYTHON") for name in env or ()):
-            code, stdout, stderr = run_forked(arguments, self.folder, self.env | (env or {}), input)
+        changed = self.env | (env or {})
+        if not any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in changed):
+            code, stdout, stderr = run_forked(arguments, self.folder, {**os.environ, **changed}, input)
         else:
             with self.start(*arguments, env=env) as running:
                 stdout, stderr = running.communicate(input, timeout=900)

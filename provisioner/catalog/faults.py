@@ -41,12 +41,6 @@ class Fault:
     nvcc_flags: tuple[str, ...] = ()  # workers pass these to every nvcc
     env: Mapping[str, str] = field(default_factory=dict)  # flags that mend it, by variable of the pool's env
 
-    def applies_to(self, combination: Combination) -> bool:
-        return all(
-            (value := getattr(combination, name)) and any(covers(each, value) for each in choices)
-            for name, choices in self.when.items()
-        )
-
 
 @cache
 def covers(choice: str, value: str) -> bool:
@@ -77,4 +71,15 @@ def _strings(value: str | list[str]) -> tuple[str, ...]:
 
 @cache
 def faults_of(combination: Combination) -> tuple[Fault, ...]:
-    return tuple(fault for fault in known_faults() if fault.applies_to(combination))
+    rows = frozenset.intersection(*map(_rows_allowing, Combination._fields, combination))
+    return tuple(known_faults()[row] for row in sorted(rows))
+
+
+@cache
+def _rows_allowing(name: str, value: str | None) -> frozenset[int]:
+    """The faults that one field's value does not rule out."""
+    return frozenset(
+        row
+        for row, fault in enumerate(known_faults())
+        if name not in fault.when or (value and any(covers(each, value) for each in fault.when[name]))
+    )

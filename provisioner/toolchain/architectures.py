@@ -91,6 +91,7 @@ def parse(entries: tuple[str, ...]) -> tuple[Architecture, ...]:
     )
 
 
+@cache
 def native_arch(capability: str, archs: tuple[str, ...]) -> str | None:
     """Pick the best of `archs` whose machine code runs on a GPU: the same major, and no higher minor."""
     runs = [arch.name for arch in parse(archs) if arch.machine_code_runs_on(capability)]

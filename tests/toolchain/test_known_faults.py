@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner import catalog
-from provisioner.catalog.faults import Combination, Fault, known_faults
+from provisioner.catalog.faults import Combination, covers, faults_of, known_faults
 from provisioner.toolchain.reasons import reasons
 from tests.support import check_spec, spec_of
 from tests.toolchain.test_own_software import fleet_of, settings_of
@@ -29,7 +29,7 @@ def test_a_row_is_complete_and_can_apply(fault):
     assert set(fault.when.get("os", ())) <= catalog.systems().keys()
     # Each range holds its own ends, so none is written backwards.
     ends = {name: choices[0].strip(".").split("..")[0] for name, choices in fault.when.items()}
-    assert fault.applies_to(Combination(**{"os": "any", "arch": "any"} | ends))
+    assert fault in faults_of(Combination(**{"os": "any", "arch": "any"} | ends))
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,11 @@ def test_a_row_is_complete_and_can_apply(fault):
     ],
 )
 def test_a_range_includes_both_ends_with_their_patches(choice, inside, outside):
-    fault = Fault("a", "error", {"cuda": (choice,)}, "", ())
-    versions = [*inside, *outside, None]
-    assert [each for each in versions if fault.applies_to(Combination("os", "arch", cuda=each))] == inside
+    assert [each for each in (*inside, *outside) if covers(choice, each)] == inside
+
+
+def test_no_fault_applies_through_a_pick_that_the_pool_lacks():
+    assert faults_of(Combination("ubuntu-24.04", "x86_64")) == ()
 
 
 def nvcc_flags(pool):
