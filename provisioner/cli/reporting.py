@@ -106,7 +106,7 @@ class Audience:
         self._post(markdown, lambda pull, mark: publish(pull, mark, markdown, create=create))
 
     def _post(self, markdown: str, publish: "Callable[[PullRequest, str], str | None]") -> None:
-        from provisioner.ci.github.client import GitHubError
+        from provisioner.github_api import GitHubError
         from provisioner.pull_requests.comment import marker
 
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):

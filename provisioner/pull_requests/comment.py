@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from provisioner import names
-from provisioner.ci.github.client import API_URL, GitHub, GitHubError
 from provisioner.errors import FleetError
+from provisioner.github_api import API_URL, GitHub, GitHubError
 
 _MAX_BYTES = 65_536
 # At the start of a line, where no text of a user's ever stands.

@@ -5,7 +5,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from provisioner.ci.github.client import GitHub, GitHubError
+from provisioner.github_api import GitHub, GitHubError
 from provisioner.sandbox import conda
 from tests.support import free_port
 

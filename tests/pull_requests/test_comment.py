@@ -3,8 +3,8 @@ import json
 import flask
 import pytest
 
-from provisioner.ci.github.client import GitHub
 from provisioner.errors import FleetError
+from provisioner.github_api import GitHub
 from provisioner.pull_requests.comment import PullRequest, find_pull_request, publish
 from tests.pull_requests.gitea import gitea
 from tests.support import serving, spec_of

@@ -10,7 +10,7 @@ import flask
 import pytest
 import yaml
 
-from provisioner.ci.github.client import GitHub
+from provisioner.github_api import GitHub
 from provisioner.pull_requests.comment import PullRequest, publish, publish_builds
 from provisioner.review import markdown, pr_builds, pr_builds_formats
 from provisioner.review.pr_builds import Outcome, Trial, plan_trials, with_results

@@ -7,8 +7,8 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
-from provisioner.ci.github.client import Answer, GitHubError, is_running_short
 from provisioner.ci.github.polling import PARALLEL_READS
+from provisioner.github_api import Answer, GitHubError, is_running_short
 
 HOURLY_LIMIT = 5000
 RESPONSE_SECONDS_A_MINUTE = 90

@@ -10,10 +10,11 @@ from types import SimpleNamespace
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from provisioner import github_api
 from provisioner.aws import storage
 from provisioner.aws.connection import FleetClients
 from provisioner.bucket import events, usage_records
-from provisioner.ci.github import auth, client, polling, reader, webhook
+from provisioner.ci.github import auth, polling, reader, webhook
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
 from provisioner.contract import keys
@@ -116,8 +117,8 @@ class Simulation:
         for module in (events, observe, observer, polling, status, usage_records):
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
         monkeypatch.setattr(auth, "_tokens", {})
-        monkeypatch.setattr(client.GitHub, "_request", self._request())
-        monkeypatch.setattr(client, "build_opener", lambda *_: None)
+        monkeypatch.setattr(github_api.GitHub, "_request", self._request())
+        monkeypatch.setattr(github_api, "build_opener", lambda *_: None)
         clock.after(0, 0, self._go_on)
 
     def _request(self):

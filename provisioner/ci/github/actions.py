@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from provisioner.ci.github.client import PAGE_SIZE, GitHub, GitHubError, Token
 from provisioner.ci.github.polling import Poll
 from provisioner.ci.github.reader import SECONDS_OF_A_READ, ListReader, ResponseCache
 from provisioner.ci.github.reruns import start_reruns
@@ -14,6 +13,7 @@ from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings as Settings
 from provisioner.ci.github.tracker import Tracker, instance_of, runner_prefix
 from provisioner.ci.queue import Demand, Job, Registration
+from provisioner.github_api import PAGE_SIZE, GitHub, GitHubError, Token
 
 # GitHub sends no jobs to a runner that is 30 days behind.
 _DOWNLOADS_SECONDS = 3600

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from provisioner.aws.storage import read_secret
-from provisioner.ci.github.client import GitHub, GitHubError, Token
 from provisioner.ci.github.rsa import PrivateKey, UnusableKeyError
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import GitHub, GitHubError, Token
 
 _RENEW_BEFORE_SECONDS = 300
 # GitHub refuses a JWT from its future, or one that lasts over ten minutes by its clock. Ours may differ by this.

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from urllib.request import Request, urlopen
 
 from provisioner.ci.github import permissions
-from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import GitHubError
 
 _NAME_LIMIT = 34
 _TIMEOUT_SECONDS = 30

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from provisioner.ci.github.client import SMALL_PAGE_SIZE, GitHubError
 from provisioner.ci.github.reader import ListReader
 from provisioner.ci.github.repositories import Repositories
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import TrackedJob, TrackedRun, Tracker, instance_of
+from provisioner.github_api import SMALL_PAGE_SIZE, GitHubError
 
 # A run in any of these can hold a queued job.
 _RUN_STATES = ("queued", "in_progress", "pending", "waiting", "requested")

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.contract.fields import from_known_keys
+from provisioner.github_api import GitHub, GitHubError
 
 # Of GitHub's 900 points a minute, reads get 300 and writes, at 5 points each, 500. Two passes can fall into one
 # minute, so reads also give way while there are many writes.

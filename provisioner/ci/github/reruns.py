@@ -4,8 +4,8 @@ GitHub repeats either all of a run's failed and cancelled jobs or one job, each 
 Either starts a new attempt, which it allows only once the last has ended, and copies the other jobs' results to it.
 """
 
-from provisioner.ci.github.client import SMALL_PAGE_SIZE, GitHub, GitHubError
 from provisioner.ci.github.tracker import Rerun, TrackedJob, Tracker
+from provisioner.github_api import SMALL_PAGE_SIZE, GitHub, GitHubError
 
 _DAY = 24 * 3600
 # A run can last 35 days.

@@ -1,7 +1,7 @@
 """Finds the runner group that the fleet's workers join."""
 
-from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import GitHub, GitHubError
 
 DEFAULT_RUNNER_GROUP = 1
 

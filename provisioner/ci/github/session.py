@@ -15,7 +15,6 @@ from provisioner.aws.storage import write_text
 from provisioner.bucket.events import delete_events, read_events
 from provisioner.ci.github.actions import Actions, known_demand
 from provisioner.ci.github.auth import access_token
-from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.polling import swept_scopes
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.settings import Settings
@@ -25,6 +24,7 @@ from provisioner.ci.queue import Demand, Limits
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
 from provisioner.contract.messages import RunnerOrder
+from provisioner.github_api import GitHubError
 
 LIMITS = Limits(
     system="GitHub",

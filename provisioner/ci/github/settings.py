@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import read_json
-from provisioner.ci.github.client import GitHubError
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
+from provisioner.github_api import GitHubError
 
 
 @dataclass(frozen=True)

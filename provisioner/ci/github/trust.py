@@ -5,8 +5,8 @@ from botocore.exceptions import ClientError
 from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import function_environment
-from provisioner.ci.github.client import API_URL
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import API_URL
 from provisioner.spec.models import Spec
 
 

@@ -14,10 +14,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding
 from werkzeug import Request, Response
 
 from provisioner.ci.github import auth
-from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.ci.github.rsa import PrivateKey, UnusableKeyError
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import GitHub, GitHubError
 from tests.ci.github.app import APP_ID, App, pem_of, private_key
 from tests.reconciler.actions import TOKEN, Actions
 from tests.support import serving

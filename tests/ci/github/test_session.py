@@ -11,11 +11,11 @@ from werkzeug.utils import redirect
 
 from provisioner.aws.storage import list_keys, read_json, read_ledger, write_ledger, write_text
 from provisioner.ci.github import actions as github
-from provisioner.ci.github.client import GitHub, GitHubError
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.tracker import Tracker
 from provisioner.contract import keys
+from provisioner.github_api import GitHub, GitHubError
 from provisioner.reconciler.run_pass import run_pass
 from provisioner.reconciler.runner_cache import copy_new_releases
 from provisioner.workers.inventory import BOOT_HOOK, warm_states

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.settings import Settings
 from provisioner.contract import keys
 from provisioner.cost.prices import shipped
+from provisioner.github_api import GitHubError
 from provisioner.render.root import VARIABLES_FILE, render
 from provisioner.review.diff import snapshot
 from provisioner.review.formats import as_text

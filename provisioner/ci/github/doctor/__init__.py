@@ -8,12 +8,12 @@ from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import webhook_url
 from provisioner.aws.storage import read_secret
-from provisioner.ci.github.client import Token
 from provisioner.ci.github.doctor.app import app_checks
 from provisioner.ci.github.doctor.token import token_checks
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.system import settings_fields
 from provisioner.ci.github.trust import is_trusted
+from provisioner.github_api import Token
 from provisioner.ops.doctor.parameters import parameter_check
 from provisioner.ops.doctor.results import Check, if_allowed
 from provisioner.spec.models import Spec

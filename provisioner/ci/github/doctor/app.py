@@ -6,9 +6,9 @@ from typing import Any
 
 from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
-from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.doctor.token import token_checks
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import GitHubError
 from provisioner.ops.doctor.results import Check, if_allowed
 
 _NAME, _WEBHOOK = "github app", "app's webhook"

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from provisioner.ci.github import permissions
-from provisioner.ci.github.client import GitHub, GitHubError, Token
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import GitHub, GitHubError, Token
 from provisioner.ops.doctor.results import Check
 
 # GitHub takes 900 points a minute, a write costing 5, and about 80 writes. The reconciler draws on the same.

@@ -12,7 +12,6 @@ from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import webhook_url
 from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
-from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.manifest import NewApp, apps_page, convert, web_url
 from provisioner.ci.github.setup.outcome import Outcome, Step, spec_step
 from provisioner.ci.github.setup.page import Page, RetryableError
@@ -22,6 +21,7 @@ from provisioner.ci.github.setup.wanted import Choices, Wanted, read_wanted
 from provisioner.ci.github.setup.webhook import is_placeholder, placeholder
 from provisioner.ci.github.trust import applied_settings, is_trusted
 from provisioner.errors import FleetError, InterruptError
+from provisioner.github_api import GitHubError
 from provisioner.ops.session import Session
 from provisioner.spec.find import SPEC_NAMES
 from provisioner.spec.leaks import require_encrypted

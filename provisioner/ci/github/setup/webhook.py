@@ -9,10 +9,10 @@ from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import webhook_url
 from provisioner.aws.storage import read_secret
 from provisioner.ci.github.auth import App
-from provisioner.ci.github.client import GitHubError
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.system import settings_fields
 from provisioner.ci.github.trust import is_trusted
+from provisioner.github_api import GitHubError
 from provisioner.ops.operator import Operator
 from provisioner.spec.models import Spec
 from provisioner.spec.values import is_local

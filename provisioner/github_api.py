@@ -1,4 +1,4 @@
-"""A small REST client that pages and waits as GitHub's documents ask. Standard library only."""
+"""A client of GitHub's REST API, for Actions and for pull requests. It pages and waits as GitHub asks."""
 
 import json
 import math
