@@ -24,7 +24,7 @@ from provisioner.spec.values import is_unencrypted
 # GitHub's client brings ssl and urllib, which only a run that comments should wait for.
 if TYPE_CHECKING:
     from provisioner.pull_requests.comment import PullRequest
-    from provisioner.review.pr_builds import Trial
+    from provisioner.review.pr_builds import PoolBuild
 
 
 def pull_request(
@@ -65,16 +65,16 @@ class Audience:
         if self.comment:
             self._comment(as_markdown(report), create=not (self.quiet and report.is_empty))
 
-    def show_trials(self, trials: "Sequence[Trial]", commit: str | None) -> None:
+    def show_builds(self, builds: "Sequence[PoolBuild]", commit: str | None) -> None:
         from provisioner.review import pr_builds_formats
 
-        markdown = partial(pr_builds_formats.as_markdown, trials, commit)
+        markdown = partial(pr_builds_formats.as_markdown, builds, commit)
         if self.format is ReportFormat.json:
-            output.result_json(pr_builds_formats.as_json(trials))
+            output.result_json(pr_builds_formats.as_json(builds))
         elif self.format is ReportFormat.markdown:
             output.verbatim(markdown())
         else:
-            output.result(pr_builds_formats.as_text(trials))
+            output.result(pr_builds_formats.as_text(builds))
         if self.comment:
             from provisioner.pull_requests.comment import publish_builds
 

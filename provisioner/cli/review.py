@@ -146,8 +146,8 @@ def proof(
 ) -> None:
     """List the changed pools that a pull request builds with `fleet try`, or report how those builds ended."""
     from provisioner.cli.reporting import Audience, pull_request
-    from provisioner.ops.pr_builds import trials
+    from provisioner.ops.pr_builds import builds
 
     pull = pull_request(repo, pr, api_url, token, file) if comment else None
-    found = trials(file, Terminal(), base, {"x86_64": x86_64_runner, "arm64": arm64_runner}, results)
-    Audience(file, format, comment=comment, pull=pull).show_trials(found, commit)
+    found = builds(file, Terminal(), base, {"x86_64": x86_64_runner, "arm64": arm64_runner}, results)
+    Audience(file, format, comment=comment, pull=pull).show_builds(found, commit)

@@ -8,20 +8,20 @@ from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
 from provisioner.ops.specs import load_fleet
 from provisioner.review.diff import git_reader
-from provisioner.review.pr_builds import Outcome, Trial, plan_trials, with_results
+from provisioner.review.pr_builds import BuildResult, PoolBuild, plan_builds, with_results
 
 
-def trials(
+def builds(
     file: Path, operator: Operator, base: str | None, runners: Mapping[str, str], results: Path | None
-) -> list[Trial]:
+) -> list[PoolBuild]:
     """A pool that `base` lacks, or has with an error, counts as changed. The runner "none" builds nothing."""
     head = load_fleet(file, operator)
     before = check(file, git_reader(file.parent, base)).valid_part if base else None
     labels = {arch: label.strip() for arch, label in runners.items()}
     offered = {arch: label for arch, label in labels.items() if label.lower() not in ("", "none")}
-    planned = plan_trials(head, before, offered)
+    planned = plan_builds(head, before, offered)
     # Where nothing was to be tried, no job has made the folder.
-    if results and not results.is_dir() and any(trial.outcome is Outcome.TO_TRY for trial in planned):
+    if results and not results.is_dir() and any(build.outcome is BuildResult.TO_TRY for build in planned):
         raise FleetError(
             f"--results {results} is not a folder.", "Name the one with each try's KEY.exit and KEY.log."
         )

@@ -24,7 +24,7 @@ _FULL_DISK = "no space left on device"
 _LOG_BYTES = 2**18
 
 
-class Outcome(Enum):
+class BuildResult(Enum):
     """In the order in which they are shown. Each value completes "N pools ..."."""
 
     FAILED = "failed"
@@ -36,11 +36,11 @@ class Outcome(Enum):
 
 
 @dataclass(frozen=True)
-class Trial:
+class PoolBuild:
     """Pools that install the same, and what became of them. The first one stands for all."""
 
     pools: tuple[str, ...]
-    outcome: Outcome
+    outcome: BuildResult
     reason: str = ""  # fleet's own words, with a step's name in a code span
     key: str = ""  # names the files of its result
     runner: str = ""
@@ -55,7 +55,7 @@ def installed(fleet: Fleet, pool: ResolvedPool) -> str:
     return hashlib.sha256(json.dumps([settings, scripts, image], sort_keys=True).encode()).hexdigest()[:16]
 
 
-def plan_trials(head: Fleet, base: Fleet | None, runners: Mapping[str, str]) -> list[Trial]:
+def plan_builds(head: Fleet, base: Fleet | None, runners: Mapping[str, str]) -> list[PoolBuild]:
     """Group the pools, and say of each group whether it is tried. `runners` has a label for each processor."""
     unchanged: list[str] = []
     groups: dict[str, list[ResolvedPool]] = {}
@@ -65,18 +65,24 @@ def plan_trials(head: Fleet, base: Fleet | None, runners: Mapping[str, str]) -> 
             unchanged.append(name)
         else:
             groups.setdefault(key, []).append(pool)
-    trials: list[Trial] = []
+    builds: list[PoolBuild] = []
     refused: dict[str, list[str]] = {}
     for key, pools in groups.items():
         names = [pool.name for pool in pools]
-        if reason := _obstacle(pools[0], runners, len(trials)):
+        if reason := _obstacle(pools[0], runners, len(builds)):
             refused.setdefault(reason, []).extend(names)
         else:
-            trials.append(Trial(tuple(names), Outcome.TO_TRY, "", key, runners[pools[0].toolchain.arch]))
-    trials += [Trial(tuple(sorted(names)), Outcome.NOT_TRIED, reason) for reason, names in refused.items()]
+            builds.append(
+                PoolBuild(tuple(names), BuildResult.TO_TRY, "", key, runners[pools[0].toolchain.arch])
+            )
+    builds += [
+        PoolBuild(tuple(sorted(names)), BuildResult.NOT_TRIED, reason) for reason, names in refused.items()
+    ]
     if unchanged:
-        trials.append(Trial(tuple(unchanged), Outcome.UNCHANGED, "the workers install the same as before"))
-    return trials
+        builds.append(
+            PoolBuild(tuple(unchanged), BuildResult.UNCHANGED, "the workers install the same as before")
+        )
+    return builds
 
 
 def _obstacle(pool: ResolvedPool, runners: Mapping[str, str], jobs: int) -> str | None:
@@ -91,25 +97,27 @@ def _obstacle(pool: ResolvedPool, runners: Mapping[str, str], jobs: int) -> str 
     return None
 
 
-def with_results(trials: Sequence[Trial], folder: Path) -> list[Trial]:
+def with_results(builds: Sequence[PoolBuild], folder: Path) -> list[PoolBuild]:
     """Read KEY.exit and KEY.log, which hold the exit code and the output of each `fleet try`."""
-    read = [_with_result(trial, folder) if trial.outcome is Outcome.TO_TRY else trial for trial in trials]
-    return sorted(read, key=lambda trial: list(Outcome).index(trial.outcome))
+    read = [_with_result(build, folder) if build.outcome is BuildResult.TO_TRY else build for build in builds]
+    return sorted(read, key=lambda build: list(BuildResult).index(build.outcome))
 
 
-def _with_result(trial: Trial, folder: Path) -> Trial:
+def _with_result(build: PoolBuild, folder: Path) -> PoolBuild:
     """The files come from a job that ran the pull request's scripts, so only a step's name is taken from them."""
-    code, log = (_end_of(folder / f"{trial.key}.{kind}") for kind in ("exit", "log"))
+    code, log = (_end_of(folder / f"{build.key}.{kind}") for kind in ("exit", "log"))
     if code.strip() == "0":
-        return replace(trial, outcome=Outcome.BUILT, reason="every step and the self-test passed")
+        return replace(build, outcome=BuildResult.BUILT, reason="every step and the self-test passed")
     steps = _FAILED_STEP.findall(log)
     if _FULL_DISK in log.lower():
-        return replace(trial, outcome=Outcome.UNFINISHED, reason="the runner's disk filled up")
+        return replace(build, outcome=BuildResult.UNFINISHED, reason="the runner's disk filled up")
     if steps:
-        return replace(trial, outcome=Outcome.FAILED, reason=f"at the step `{steps[-1]}`")
+        return replace(build, outcome=BuildResult.FAILED, reason=f"at the step `{steps[-1]}`")
     if code.strip() in ("1", "2") and "Interrupted." not in log:
-        return replace(trial, outcome=Outcome.FAILED, reason="outside the steps; the job's log says why")
-    return replace(trial, outcome=Outcome.UNFINISHED, reason="it was cancelled, timed out or never started")
+        return replace(build, outcome=BuildResult.FAILED, reason="outside the steps; the job's log says why")
+    return replace(
+        build, outcome=BuildResult.UNFINISHED, reason="it was cancelled, timed out or never started"
+    )
 
 
 def _end_of(file: Path) -> str:

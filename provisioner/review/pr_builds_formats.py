@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from provisioner.review.markdown import LIMIT, Section, code, fit_to_limit
-from provisioner.review.pr_builds import Outcome, Trial
+from provisioner.review.pr_builds import BuildResult, PoolBuild
 from provisioner.text import counted
 
-_SIGNS = {Outcome.FAILED: "❌ ", Outcome.UNFINISHED: "⚠️ ", Outcome.BUILT: "✅ "}
+_SIGNS = {BuildResult.FAILED: "❌ ", BuildResult.UNFINISHED: "⚠️ ", BuildResult.BUILT: "✅ "}
 _POOLS_SHOWN = 20
 _FOOT = (
     "<sub>`fleet try POOL` builds a pool in a container. "
@@ -14,47 +14,49 @@ _FOOT = (
 )
 
 
-def verdict(trials: Sequence[Trial]) -> str:
-    counts = {each: sum(len(trial.pools) for trial in trials if trial.outcome is each) for each in Outcome}
+def verdict(builds: Sequence[PoolBuild]) -> str:
+    counts = {
+        each: sum(len(build.pools) for build in builds if build.outcome is each) for each in BuildResult
+    }
     return (
         ", ".join(f"{counted(count, 'pool')} {each.value}" for each, count in counts.items() if count) + "."
     )
 
 
-def as_text(trials: Sequence[Trial]) -> str:
+def as_text(builds: Sequence[PoolBuild]) -> str:
     rows = (
-        f"  {', '.join(trial.pools)}: {trial.outcome.value} ({trial.reason or f'on {trial.runner}'})"
-        for trial in trials
+        f"  {', '.join(build.pools)}: {build.outcome.value} ({build.reason or f'on {build.runner}'})"
+        for build in builds
     )
-    return "\n".join([verdict(trials), *rows])
+    return "\n".join([verdict(builds), *rows])
 
 
-def as_json(trials: Sequence[Trial]) -> dict[str, object]:
+def as_json(builds: Sequence[PoolBuild]) -> dict[str, object]:
     return {
-        "verdict": verdict(trials),
-        "changed": any(trial.outcome is not Outcome.UNCHANGED for trial in trials),
+        "verdict": verdict(builds),
+        "changed": any(build.outcome is not BuildResult.UNCHANGED for build in builds),
         "pools": {
-            pool: {"outcome": trial.outcome.name.lower(), "reason": trial.reason}
-            for trial in trials
-            for pool in trial.pools
+            pool: {"outcome": build.outcome.name.lower(), "reason": build.reason}
+            for build in builds
+            for pool in build.pools
         },
         "matrix": [
-            {"pool": trial.pools[0], "key": trial.key, "runner": trial.runner}
-            for trial in trials
-            if trial.key
+            {"pool": build.pools[0], "key": build.key, "runner": build.runner}
+            for build in builds
+            if build.key
         ],
     }
 
 
-def as_markdown(trials: Sequence[Trial], commit: str | None, limit: int = LIMIT) -> str:
-    head = f"#### Builds{f' of {code(commit[:10])}' if commit else ''}: {verdict(trials)}"
-    table = Section("row", "| Pools | Result | Why |\n|---|---|---|", [_row(trial) for trial in trials])
+def as_markdown(builds: Sequence[PoolBuild], commit: str | None, limit: int = LIMIT) -> str:
+    head = f"#### Builds{f' of {code(commit[:10])}' if commit else ''}: {verdict(builds)}"
+    table = Section("row", "| Pools | Result | Why |\n|---|---|---|", [_row(build) for build in builds])
     return fit_to_limit(head, [table], _FOOT, limit)
 
 
-def _row(trial: Trial) -> str:
-    more = len(trial.pools) - _POOLS_SHOWN
-    pools = ", ".join(map(code, trial.pools[:_POOLS_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
-    shared = f"; tried once, as {code(trial.pools[0])}" if trial.key and len(trial.pools) > 1 else ""
-    why = (trial.reason + shared).removeprefix("; ")
-    return f"| {pools} | {_SIGNS.get(trial.outcome, '')}{trial.outcome.value} | {why} |"
+def _row(build: PoolBuild) -> str:
+    more = len(build.pools) - _POOLS_SHOWN
+    pools = ", ".join(map(code, build.pools[:_POOLS_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
+    shared = f"; tried once, as {code(build.pools[0])}" if build.key and len(build.pools) > 1 else ""
+    why = (build.reason + shared).removeprefix("; ")
+    return f"| {pools} | {_SIGNS.get(build.outcome, '')}{build.outcome.value} | {why} |"

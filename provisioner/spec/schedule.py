@@ -24,7 +24,7 @@ _INNER_DAYS = (1 << _DAY_COUNT - 2) - 4
 _Firings = frozenset[tuple[int, int]]
 
 
-class Finding(NamedTuple):
+class ScheduleProblem(NamedTuple):
     entry: int
     rule: str
     message: str
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def schedule_findings(entries: tuple[tuple[str, str], ...]) -> tuple[Finding, ...]:
+def schedule_findings(entries: tuple[tuple[str, str], ...]) -> tuple[ScheduleProblem, ...]:
     """Checks a schedule, given as pairs of cron and time zone. Only the first partial overlap is reported."""
     one_zone = len({zone for _, zone in entries}) == 1
     firings = [_firings(cron, None if one_zone else zone) for cron, zone in entries]
@@ -43,17 +43,19 @@ def schedule_findings(entries: tuple[tuple[str, str], ...]) -> tuple[Finding, ..
         if not own:
             message = f"{entries[index][0]!r} never fires: its months have no such day."
             found.append(
-                Finding(index, "schedule-never", message, "The order is 'minute hour day month weekday'.")
+                ScheduleProblem(
+                    index, "schedule-never", message, "The order is 'minute hour day month weekday'."
+                )
             )
         elif (first := first_with.setdefault(own, index)) != index:
             message = f"{_describe_entries(entries, first, index)} fire at the same times, which Auto Scaling refuses."
-            found.append(Finding(index, "schedule-clash", message, "Keep one of them.", "error"))
+            found.append(ScheduleProblem(index, "schedule-clash", message, "Keep one of them.", "error"))
     if pair := _first_overlap(first_with):
         message = (
             f"{_describe_entries(entries, *pair)} sometimes fire in the same minute."
             " Auto Scaling refuses two actions with one start time."
         )
-        found.append(Finding(pair[1], "schedule-clash", message, "Move one of them by a minute."))
+        found.append(ScheduleProblem(pair[1], "schedule-clash", message, "Move one of them by a minute."))
     return tuple(found)
 
 
