@@ -1,7 +1,7 @@
 """Plans, applies and destroys a fleet, and asks for consent where that is due."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -23,7 +23,7 @@ from provisioner.ops.status import read_status
 from provisioner.ops.terraform_run import Deployment, Proposal
 from provisioner.render.root import render_lazily, render_without_pools
 from provisioner.review.report import Report
-from provisioner.sandbox.tools import sandbox_engine
+from provisioner.sandbox.tools import sandbox_engine, with_one_provider
 from provisioner.spec.models import Spec
 from provisioner.terraform.engine import users_engine
 from provisioner.terraform.state import StateStore
@@ -153,14 +153,15 @@ def unlock(session: Session, lock_id: str) -> None:
 
 @contextmanager
 def open_deployment(session: Session, spec: Spec) -> Iterator[Deployment]:
-    with session.account(spec) as account:
-        if account.sandbox_url:
-            engine = sandbox_engine(local_folder(session.file, "sandbox"), account.sandbox_url, spec.region)
-        else:
-            engine = users_engine(account)
+    with session.account(spec) as account, ExitStack() as stack:
         folder = local_folder(
             session.file, "sandbox" if session.sandbox else "aws", names.fleet_resource(spec)
         )
+        if account.sandbox_url:
+            engine = sandbox_engine(local_folder(session.file, "sandbox"), account.sandbox_url, spec.region)
+            engine = stack.enter_context(with_one_provider(engine, folder))
+        else:
+            engine = users_engine(account)
         workdir = Workdir(engine, folder, session.operator.terraform_event)
         with workdir.held():
             yield Deployment(spec, account, StateStore(spec, account), workdir)

@@ -2,15 +2,20 @@
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
 from provisioner.aws.account import SANDBOX_KEY
+from provisioner.errors import FleetError
 from provisioner.sandbox import conda
-from provisioner.terraform.engine import Engine
+from provisioner.terraform.engine import GO_SETTINGS, Engine
 
 TERRAFORM_VERSION = "1.15.5"
 PROVIDER_VERSION = "6.46.0"
@@ -95,6 +100,39 @@ def sandbox_engine(folder: Path, url: str, region: str) -> Engine:
     environment |= client_variables(url, region) | terraform_variables(folder, url)
     environment |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
     return Engine(program, f"Terraform v{TERRAFORM_VERSION}", environment)
+
+
+@contextmanager
+def with_one_provider(engine: Engine, workdir: Path) -> Iterator[Engine]:
+    """The sandbox's engine, with one provider for all its runs in `workdir` during the block. relay.py says why."""
+    # Only a Unix socket keeps the machine's other users from the provider.
+    if os.name != "posix":
+        yield engine
+        return
+    cache = conda.cache_folder() / "tools" / f"answers-aws-{PROVIDER_VERSION}"
+    cache.mkdir(exist_ok=True)
+    log = workdir.parent / "provider.log"
+    with tempfile.TemporaryDirectory() as private, log.open("wb") as errors:
+        program, socket = engine.environment["FLEET_SANDBOX_PROVIDER"], f"{private}/relay"
+        # In a session of its own, since Terraform needs it after a Ctrl-C.
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", "provisioner.sandbox.relay", program, socket, cache],
+            cwd=workdir,
+            env={**GO_SETTINGS, **engine.environment},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
+        ) as relay:
+            assert relay.stdout is not None
+            if not relay.stdout.readline():
+                raise FleetError("The sandbox's AWS provider did not start.", f"Its log is {log}.")
+            # With `Test`, Terraform leaves the provider running.
+            running = {"Protocol": "grpc", "ProtocolVersion": 5, "Pid": relay.pid, "Test": True}
+            providers = {"hashicorp/aws": running | {"Addr": {"Network": "unix", "String": socket}}}
+            yield replace(
+                engine, environment={**engine.environment, "TF_REATTACH_PROVIDERS": json.dumps(providers)}
+            )
 
 
 def _from_registry() -> Path:

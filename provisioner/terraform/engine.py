@@ -33,7 +33,7 @@ _INSTALL = (
 _DROPPED_VARIABLES = ("TF_WORKSPACE", "TF_DATA_DIR")
 _UNATTENDED = {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
 # Loading the AWS provider's schema is mostly garbage collection at Go's default of 100.
-_DEFAULTS = {"GOGC": "400"}
+GO_SETTINGS = {"GOGC": "400"}
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Engine:
         return subprocess.Popen(
             line,
             cwd=folder,
-            env={**_DEFAULTS, **environment, **_UNATTENDED},
+            env={**GO_SETTINGS, **environment, **_UNATTENDED},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
