@@ -1,9 +1,14 @@
 """How `fleet` and the reconciler connect to AWS."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from botocore.config import Config
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 PARALLEL_REQUESTS = 16
 # EC2 takes 200 filter values in one request.
@@ -22,3 +27,11 @@ class FleetClients:
     autoscaling: Any
     ec2: Any
     s3: Any
+
+
+def in_parallel(request: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """Makes a request for each item, and gives the results in their order."""
+    if len(items) < 2:
+        return [request(item) for item in items]
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        return list(threads.map(request, items))

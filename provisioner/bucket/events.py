@@ -3,11 +3,11 @@
 import json
 import secrets
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
-from provisioner.aws.storage import list_keys, read_record, write_text
+from provisioner.aws.connection import FleetClients, in_parallel
+from provisioner.aws.storage import list_keys, write_text
+from provisioner.bucket.records import read_record
 from provisioner.contract import keys
 
 
@@ -21,9 +21,8 @@ def read_events(clients: FleetClients, parse: Callable[[dict[str, Any]], Any] = 
     A damaged one is None, so that it is deleted with the others. The next poll finds what it told of.
     """
     waiting = [key for key in list_keys(clients, keys.EVENTS) if key != keys.TURN]
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        events = threads.map(lambda key: read_record(clients, key, parse), waiting)
-        return {each.key: each.record for each in events if each.etag}
+    events = in_parallel(lambda key: read_record(clients, key, parse), waiting)
+    return {each.key: each.record for each in events if each.etag}
 
 
 def delete_events(clients: FleetClients, taken: Sequence[str]) -> None:

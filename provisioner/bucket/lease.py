@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from provisioner.aws.connection import FleetClients
-from provisioner.aws.storage import Stored, put_unless_changed, read_record, set_aside, write_text
+from provisioner.aws.storage import put_unless_changed, read_object, write_text
+from provisioner.bucket.records import Stored, read_record, set_aside
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
 
@@ -40,11 +41,8 @@ def is_leased(clients: FleetClients, now: float) -> bool:
 
 
 def last_leased(clients: FleetClients) -> datetime | None:
-    try:
-        moment: datetime = clients.s3.get_object(Bucket=clients.bucket, Key=keys.LEASE)["LastModified"]
-    except (clients.s3.exceptions.NoSuchKey, clients.s3.exceptions.NoSuchBucket):
-        return None
-    return moment
+    found = read_object(clients, keys.LEASE)
+    return found["LastModified"] if found else None
 
 
 @dataclass
@@ -85,6 +83,4 @@ class Lease:
 
     def _write(self, until: float, etag: str | None) -> bool:
         body = json.dumps({"holder": self._holder, "until": until})
-        return put_unless_changed(
-            self.clients.s3, {"Bucket": self.clients.bucket, "Key": keys.LEASE}, body, etag
-        )
+        return put_unless_changed(self.clients, keys.LEASE, body, etag)

@@ -1,11 +1,11 @@
 """Reads and writes the usage records in a fleet's bucket."""
 
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
-from provisioner.aws.storage import put_unless_changed, read_record, write_text
+from provisioner.aws.connection import FleetClients, in_parallel
+from provisioner.aws.storage import put_unless_changed, write_text
+from provisioner.bucket.records import read_record
 from provisioner.contract import keys
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.contract.usage import Day, Meter, as_json
@@ -13,16 +13,15 @@ from provisioner.contract.usage import Day, Meter, as_json
 _Record = TypeVar("_Record")
 
 
-def read_meter(clients: FleetClients) -> tuple[Meter | None, str | None]:
-    """The meter, unless no pass has written one, and the ETag with which to write it back."""
+def read_meter(clients: FleetClients) -> Meter | None:
+    """The meter, unless no pass has written one."""
     return _read(clients, keys.METER, Meter.from_json)
 
 
 def read_days(clients: FleetClients, dates: Iterable[str]) -> list[Day]:
     """Those of these days that are closed and have a record."""
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        found = threads.map(lambda date: _read(clients, keys.usage_day(date), Day.from_json)[0], dates)
-        return [day for day in found if day]
+    found = in_parallel(lambda date: _read(clients, keys.usage_day(date), Day.from_json), [*dates])
+    return [day for day in found if day]
 
 
 def read_all_days(clients: FleetClients, warn: Callable[[str], None]) -> list[Day]:
@@ -30,7 +29,7 @@ def read_all_days(clients: FleetClients, warn: Callable[[str], None]) -> list[Da
 
     def read(key: str) -> Day | None:
         try:
-            return _read(clients, key, _day_in_meter if key == keys.METER else Day.from_json)[0]
+            return _read(clients, key, _day_in_meter if key == keys.METER else Day.from_json)
         except UnreadableMessageError as error:
             warn(str(error))
             return None
@@ -40,8 +39,7 @@ def read_all_days(clients: FleetClients, warn: Callable[[str], None]) -> list[Da
         listed = [each["Key"] for page in pages for each in page.get("Contents", [])]
     except clients.s3.exceptions.NoSuchBucket:
         return []
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        return [day for day in threads.map(read, (key for key in listed if key.endswith(".json"))) if day]
+    return [day for day in in_parallel(read, [key for key in listed if key.endswith(".json")]) if day]
 
 
 def _day_in_meter(stored: Mapping[str, Any]) -> Day:
@@ -55,15 +53,13 @@ def write_meter(clients: FleetClients, meter: Meter, closed: Iterable[Day], etag
     """
     for day in closed:
         write_text(clients, keys.usage_day(day.date), as_json(day))
-    return put_unless_changed(clients.s3, {"Bucket": clients.bucket, "Key": keys.METER}, as_json(meter), etag)
+    return put_unless_changed(clients, keys.METER, as_json(meter), etag)
 
 
-def _read(
-    clients: FleetClients, key: str, parse: Callable[[Mapping[str, Any]], _Record]
-) -> tuple[_Record | None, str | None]:
+def _read(clients: FleetClients, key: str, parse: Callable[[Mapping[str, Any]], _Record]) -> _Record | None:
     stored = read_record(clients, key, parse)
     if stored.damage is not None:
         raise UnreadableMessageError(
             f"s3://{clients.bucket}/{key} cannot be read. If it was changed by hand, delete it."
         )
-    return stored.record, stored.etag
+    return stored.record

@@ -15,10 +15,10 @@ _Record = TypeVar("_Record", bound="DataclassInstance")
 _Reader = Callable[[Any], Any]
 
 
-def of_known_format(stored: Mapping[str, Any]) -> Mapping[str, Any]:
+def of_known_format(stored: Mapping[str, Any], newest: int = FORMAT) -> Mapping[str, Any]:
     """Refuses what a later release has written in a format of its own."""
-    if stored.get("format", FORMAT) > FORMAT:
-        raise UnreadableMessageError(f"It has format {stored['format']}; this release reads {FORMAT}.")
+    if stored.get("format", newest) > newest:
+        raise UnreadableMessageError(f"It has format {stored['format']}; this release reads {newest}.")
     return stored
 
 

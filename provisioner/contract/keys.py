@@ -24,7 +24,7 @@ EXPIRES = "expires"  # a host's deadline, in Unix seconds. A worker that is sent
 AUTHORIZED_KEYS = "authorized_keys"
 
 LEDGER = "reconciler/ledger.json"  # ledger.Ledger
-SUPPLEMENT = "reconciler/supplement.json"  # ledger.Supplement
+DAMAGED = "reconciler/damaged/"  # a copy of each object that had to be rebuilt
 LEASE = "reconciler/lease.json"
 EVENTS = "reconciler/events/"  # what webhooks have delivered, until a pass has taken it in
 TURN = f"{EVENTS}!turn"  # empty: someone waits for the lease. It is listed before any event.

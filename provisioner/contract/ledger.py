@@ -1,18 +1,45 @@
 """What the reconciler remembers from one pass to the next. Times are Unix seconds."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
 
-from provisioner.contract.fields import from_known_keys, of_known_format
+from provisioner.contract import keys
 from provisioner.contract.messages import JOB_STATES
 
-# Format 1 is written without a `format` key: the first release's reconciler refuses any key that it does not know,
-# and can be deployed while a newer `fleet reconcile` writes the ledger.
-FORMAT = 1
+# infra/modules/reconciler gives the function the same number, in FLEET_LEDGER_FORMAT.
+FORMAT = 2
 
 FAILED_BOOTS_TO_SUSPEND = 3
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A worker's part in the CI system, from its first order or job report on."""
+
+    state: str  # the furthest job state that it has reported
+    since: float  # when `wanted` last changed
+    wanted: bool = False  # a queued job counts on it
+    leaving: bool = False  # it is being drained
+    has_reported: bool = False  # if not, it was sent its order while it booted
+    scope: str | None = None  # where it is registered
+    registered_at: float | None = None
+    ordered_at: float | None = None  # when its order was last sent, while it waits; 0 if that failed
+    drained_at: float = 0  # when that was last tried
+    job_limit: float | None = None  # the job_timeout in its order, if that is known; 0 for no limit
+    idle_since: float | None = None  # since when it has listened, with the CI system answering
+    busy_since: float | None = None
+    due_since: float | None = None  # since when it should have reported done
+
+    def __post_init__(self) -> None:
+        if self.state not in JOB_STATES:
+            raise ValueError(f"{self.state} is not a job state.")
+
+
+@dataclass(frozen=True)
+class WorkerRecord:
+    is_ready: bool = False  # its status is then not read again, since a job could have written it
+    silent_since: float | None = None  # since when it has been seen without a report
+    runner: Runner | None = None
 
 
 @dataclass(frozen=True)
@@ -30,37 +57,18 @@ class FailureStreak:
 
 
 @dataclass(frozen=True)
-class Runner:
-    """What is remembered of a worker that the reconciler gives jobs to."""
-
-    state: str  # the furthest job state that it has reported
-    since: float  # when `wanted` last changed
-    wanted: bool = False  # a queued job counts on it
-    scope: str | None = None  # where it is registered
-    configured: float | None = None  # when it was first sent an order
-    leaving: bool = False  # it is being drained
-
-    def __post_init__(self) -> None:
-        if self.state not in JOB_STATES:
-            raise ValueError(f"{self.state} is not a job state.")
-
-
-@dataclass(frozen=True)
 class PoolHistory:
-    # The latest launch of a worker that has passed its self-test, and of one that has taken a job.
-    booted: float = 0
-    worked: float = 0
-    longest_boot: float = (
-        0  # the seconds that a good one has taken at most, with the bundle and image of `timed`
-    )
-    timed: str = ""
+    booted: float = 0  # the latest launch of a worker that has passed its self-test
+    worked: float = 0  # the latest launch of one that has taken a job
+    longest_boot: float = 0  # in seconds, of those that passed
+    longest_boot_key: str = ""  # the bundle, baked or bare, for which that holds
     suspended_at: float = 0
     retry_at: float | None = None  # when its suspended launches are tried again
     retries: int = 0  # how often they have been suspended since a worker last passed
     spot_short_since: float | None = None  # since when it has waited for a spot instance
     on_demand_until: float = 0
     droughts: int = 0  # how often in a row it has fallen back on demand
-    pauses_spot: bool = False  # a suspension of its spot group alone is the reconciler's
+    pauses_spot: bool = False  # the reconciler, and not a person, has suspended its spot group
     unlaunched_since: float | None = None  # since when it has lacked workers and got none
     version: str = ""  # its bundle, image and labels
     stale: list[str] = field(default_factory=list)  # the workers of other versions that are to be replaced
@@ -70,27 +78,27 @@ class PoolHistory:
 
 @dataclass(frozen=True)
 class Parallelism:
-    """How many of one run's jobs with the same labels go at once."""
+    """How many of one run's jobs with the same labels run at once."""
 
-    most: int = 0
-    most_of_run: int = 0  # whatever their labels
-    rose: float = 0  # when `most` last did
+    most: int = 0  # the most that have been seen to
+    most_of_run: int = 0  # the same, whatever their labels
+    rose: float = 0  # when `most` last rose
     queued: int = 0
-    passed_over: int = 0  # workers, since one of these jobs last left the queue
+    passed_over: int = 0  # the workers that got none of these jobs, since one last left the queue
     held_before: float | None = None  # the jobs that were queued by then wait for each other
-    judged: float = 0  # when that last showed
-    trial_at: float = 0  # from when more workers are tried
+    judged: float = 0  # when they were last seen to wait for each other
+    trial_at: float = 0  # from when one more worker tests whether the limit holds
     trials: int = 0
     limit: int = 0  # `most`, as it was before this trial
 
 
 @dataclass(frozen=True)
 class UnclaimedJobBackoff:
-    """How the queued jobs of one run, with the same labels, have passed workers over."""
+    """Holds launches back for one run's jobs with the same labels, which no ready worker is given."""
 
     progress: int  # of the run, when last seen
     offered_since: float | None = None  # since when a worker has been ready for one of them
-    count: int = 0
+    count: int = 0  # how many workers have waited for them in vain
     retry_at: float = 0
     allowed: int = 0  # how many may have a worker before then, since the run has moved on
     why: str = ""
@@ -127,71 +135,52 @@ class WorkerFault:
     at: float
 
 
+_UNKNOWN_WORKER = WorkerRecord()
+
+
 @dataclass(frozen=True)
-class Supplement:
-    """The part of the ledger that the first release does not know, and so is stored beside it.
-
-    A fleet loses no job without it: timers start again.
-    """
-
-    polled: float = 0  # when the last full pass began
+class Ledger:
+    workers: dict[str, WorkerRecord] = field(default_factory=dict)  # by instance
+    # By pool.
     pools: dict[str, PoolHistory] = field(default_factory=dict)
-    # Workers that have an order, and no job report yet. The first release would take them for busy.
-    booting_runners: dict[str, Runner] = field(default_factory=dict)
-    # By instance.
-    ordered: dict[str, float] = field(default_factory=dict)  # when its order was last sent; 0 if that failed
-    silent_since: dict[str, float] = field(default_factory=dict)
-    busy_since: dict[str, float] = field(default_factory=dict)
-    due_since: dict[str, float] = field(default_factory=dict)  # since when it should have reported done
-    idle_since: dict[str, float] = field(default_factory=dict)
-    drained: dict[str, float] = field(default_factory=dict)  # when that was last tried
-    job_limits: dict[str, float] = field(default_factory=dict)  # the job_timeout in its order; 0 for none
-    writes: list[list[float]] = field(default_factory=list)  # to the CI system, lately: when, and how many
-    refusals: dict[str, UnclaimedJobBackoff] = field(default_factory=dict)
+    streaks: dict[str, FailureStreak] = field(default_factory=dict)
+    short_since: dict[str, float] = field(default_factory=dict)  # since when it has waited for a launch
+    queued: dict[str, int] = field(default_factory=dict)  # jobs
+    # By run and labels.
+    backoffs: dict[str, UnclaimedJobBackoff] = field(default_factory=dict)
     parallelism: dict[str, Parallelism] = field(default_factory=dict)
+    # Of the CI system.
+    polled: float = 0  # when the last full pass began
+    swept: float = 0  # when left-over registrations were last removed
+    writes: list[list[float]] = field(default_factory=list)  # the recent ones: when, and how many
     # For `fleet status`.
+    problems: list[str] = field(default_factory=list)  # of the last pass
     unmatched: list[UnmatchedJob] = field(default_factory=list)
     unserved: list[UnservedJob] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    faults: dict[str, WorkerFault] = field(default_factory=dict)  # by instance
-    damaged: dict[str, float] = field(default_factory=dict)  # notices of damaged objects, and when
+    faults: dict[str, WorkerFault] = field(default_factory=dict)  # by instance, also once it is gone
+    damaged: dict[str, float] = field(default_factory=dict)  # when an object was found damaged, by its key
 
     def __post_init__(self) -> None:
         if any(len(each) != len(("when", "count")) for each in self.writes):
             raise ValueError("Each of `writes` is a time and a count.")
 
+    @property
+    def runners(self) -> dict[str, Runner]:
+        return {id: worker.runner for id, worker in self.workers.items() if worker.runner}
+
+    def worker(self, instance: str) -> WorkerRecord:
+        return self.workers.get(instance, _UNKNOWN_WORKER)
+
+    def runner(self, instance: str) -> Runner | None:
+        return self.worker(instance).runner
+
+    def history(self, pool: str) -> PoolHistory:
+        return self.pools.get(pool) or PoolHistory()
+
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, **vars(self)}, default=vars)
 
 
-@dataclass(frozen=True)
-class Ledger:
-    # Workers that have reported ready. The reconciler does not read that again: by now a job could have written it.
-    ready: list[str] = field(default_factory=list)
-    streaks: dict[str, FailureStreak] = field(default_factory=dict)  # by pool
-    runners: dict[str, Runner] = field(default_factory=dict)  # by instance
-    short_since: dict[str, float] = field(default_factory=dict)  # since when a pool has waited for a launch
-    queued: dict[str, int] = field(default_factory=dict)  # jobs, by pool
-    writes_until: float = 0  # up to when the CI system's allowance of writes is used
-    swept: float = 0  # when registrations were last cleared
-    problems: list[str] = field(default_factory=list)  # of the last pass, for `fleet status`
-    supplement: Supplement = field(default_factory=Supplement)
-
-    def runner(self, instance: str) -> Runner | None:
-        return self.runners.get(instance) or self.supplement.booting_runners.get(instance)
-
-    def history(self, pool: str) -> PoolHistory:
-        return self.supplement.pools.get(pool) or PoolHistory()
-
-    def supplemented(self, **changes: Any) -> Self:
-        return replace(self, supplement=replace(self.supplement, **changes))
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return from_known_keys(cls, of_known_format(stored))
-
-    def as_json(self) -> str:
-        """Without the supplement."""
-        return json.dumps(
-            {key: value for key, value in vars(self).items() if key != "supplement"}, default=vars
-        )
+def damage_notice(key: str) -> str:
+    return f"{key} was damaged. The reconciler rebuilds it, and keeps what it held under {keys.DAMAGED}."

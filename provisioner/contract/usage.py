@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from provisioner.contract.fields import from_known_keys
-from provisioner.contract.messages import UnreadableMessageError
+from provisioner.contract.fields import from_known_keys, of_known_format
 
 FORMAT = 1
 DAY_SECONDS = 24 * 3600
@@ -113,7 +112,7 @@ class Day:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return from_known_keys(cls, {**stored, **_records(stored, totals=Totals, capacity=Capacity)})
+        return from_known_keys(cls, of_known_format(stored, FORMAT))
 
 
 @dataclass
@@ -167,11 +166,7 @@ class Meter:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        parts = {
-            "day": Day.from_json(stored["day"]),
-            "prices": from_known_keys(PriceCache, stored.get("prices", {})),
-        }
-        return from_known_keys(cls, {**stored, **parts, **_records(stored, machines=Machine)})
+        return from_known_keys(cls, of_known_format(stored, FORMAT))
 
 
 def as_json(record: Day | Meter) -> str:
@@ -181,12 +176,3 @@ def as_json(record: Day | Meter) -> str:
         return {name: value for name, value in vars(each).items() if value != getattr(type(each), name, ())}
 
     return json.dumps({"format": FORMAT, **fields(record)}, default=fields, separators=(",", ":"))
-
-
-def _records(stored: Mapping[str, Any], **kinds: Any) -> dict[str, Any]:
-    if stored.get("format", FORMAT) > FORMAT:
-        raise UnreadableMessageError(f"It has format {stored['format']}; this release reads {FORMAT}.")
-    return {
-        key: {name: from_known_keys(kind, each) for name, each in stored.get(key, {}).items()}
-        for key, kind in kinds.items()
-    }

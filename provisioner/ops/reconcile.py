@@ -4,42 +4,47 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.lambda_function import function_environment
-from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.bucket.lease import Lease
+from provisioner.bucket.ledger import read_ledger, write_ledger
+from provisioner.contract.ledger import FORMAT
 from provisioner.errors import FleetError
 from provisioner.ops.session import Session
 from provisioner.reconciler.handler import job_queue
 from provisioner.reconciler.monitor import Monitor
-from provisioner.reconciler.run_pass import Outcome, run_pass
+from provisioner.reconciler.run_pass import PassResult, run_pass
 from provisioner.reconciler.service import PASS_SECONDS
 from provisioner.spec.models import Spec
 from provisioner.workers.control import FleetControl
+from provisioner.workers.inventory import Group
 from provisioner.workers.launch import applied_group
 
 
-def reconcile_once(session: Session, *, dry_run: bool, retry: str | None = None) -> Outcome:
-    """Makes one pass. `retry` is a pool whose launches were suspended, to let launch again first."""
+def reconcile_once(session: Session, *, dry_run: bool, retry: str | None = None) -> PassResult:
+    """Makes one pass. `retry` is a pool whose launches were suspended, to let launch again first.
+
+    It uses the deployed function's settings, so that an unreviewed spec cannot send a token elsewhere.
+    """
     spec = session.spec()
     with session.account(spec) as account:
-        if retry and not dry_run:
-            allow_launches(account, spec, retry)
-        return reconcile(account, spec, dry_run=dry_run)
-
-
-def reconcile(account: Account, spec: Spec, *, dry_run: bool) -> Outcome:
-    """Uses the deployed function's settings, so that an unreviewed spec cannot send a token elsewhere."""
-    environment, clients = function_environment(account, spec), cloud_of(account, spec)
-    if environment is None:
-        raise FleetError(f"{spec.name} has no reconciler in {account}.", "`fleet apply` creates it.")
-    monitor = Monitor.deployed(environment, clients, account.client, is_sandbox=bool(account.sandbox_url))
-    with nullcontext() if dry_run else _leased(clients):
-        return run_pass(
-            clients, lambda: job_queue(environment, clients, account.client), dry_run=dry_run, monitor=monitor
-        )
+        environment, clients = function_environment(account, spec), cloud_of(account, spec)
+        if environment is None:
+            raise FleetError(f"{spec.name} has no reconciler in {account}.", "`fleet apply` creates it.")
+        if not dry_run and int(environment.get("FLEET_LEDGER_FORMAT", 1)) < FORMAT:
+            raise FleetError(
+                f"An older release deployed the reconciler of {spec.name}, which could not read what this pass writes.",
+                "Run `fleet apply` first. Until then it goes on by itself, and --dry-run shows a pass.",
+            )
+        monitor = Monitor.deployed(environment, clients, account.client, is_sandbox=bool(account.sandbox_url))
+        with nullcontext() if dry_run else _leased(clients):
+            if retry and not dry_run:
+                _allow_launches(clients, retry, applied_group(account, spec.name, retry))
+            open_queue = partial(job_queue, environment, clients, account.client)
+            return run_pass(clients, open_queue, dry_run=dry_run, monitor=monitor)
 
 
 def withdraw_runner(account: Account, spec: Spec, instance: str) -> bool | None:
@@ -48,15 +53,13 @@ def withdraw_runner(account: Account, spec: Spec, instance: str) -> bool | None:
     return queue.withdraw(None, instance) if queue else None
 
 
-def allow_launches(account: Account, spec: Spec, pool: str) -> None:
-    """Forgets the pool's failed boots, and every job's refusal of workers."""
-    clients, group = cloud_of(account, spec), applied_group(account, spec.name, pool)
-    with _leased(clients):
-        ledger, etag = read_ledger(clients, repair=True)
-        others = {name: streak for name, streak in ledger.streaks.items() if name != pool}
-        if not write_ledger(clients, replace(ledger, streaks=others).supplemented(refusals={}), etag):
-            raise _busy_error()
-        FleetControl(clients, {pool: group}).resume_launches(pool)
+def _allow_launches(clients: FleetClients, pool: str, group: Group) -> None:
+    """Forgets the pool's failed boots, and every unclaimed job's backoff."""
+    ledger, etag = read_ledger(clients, repair=True)
+    others = {name: streak for name, streak in ledger.streaks.items() if name != pool}
+    if not write_ledger(clients, replace(ledger, streaks=others, backoffs={}), etag):
+        raise _busy_error()
+    FleetControl(clients, {pool: group}).resume_launches(pool)
 
 
 @contextmanager

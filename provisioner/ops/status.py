@@ -10,8 +10,8 @@ from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
 from provisioner.aws.errors import explained
 from provisioner.aws.lambda_function import webhook_url
-from provisioner.aws.storage import read_ledger
 from provisioner.bucket.lease import last_leased
+from provisioner.bucket.ledger import read_ledger
 from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Node
 from provisioner.contract.ledger import Ledger
@@ -175,7 +175,7 @@ def status(
             group.max,
             group.desired,
             group.name,
-            launch_problems[pool].result() or _left_by_ci_change(pool, group, workers, ledger.runners),
+            launch_problems[pool].result() or _left_by_ci_change(pool, group, workers, ledger),
             idle=jobs.count("idle") + jobs.count("waiting") if knows_jobs else None,
             busy=jobs.count("busy") if knows_jobs else None,
             queued=queued.get(pool),
@@ -188,13 +188,13 @@ def status(
                 if host.was_worker and host.pool == pool
             ],
         )
-    more, last_pass = ledger.supplement, _last_pass(clients, groups, ledger)
+    last_pass = _last_pass(clients, groups, ledger)
     return FleetStatus(
         pools,
         ledger.problems,
-        unmatched=more.unmatched,
-        unserved=more.unserved,
-        notices=more.notices,
+        unmatched=ledger.unmatched,
+        unserved=ledger.unserved,
+        notices=ledger.notices,
         last_pass=last_pass,
         awaits_first_pass=bool(groups) and not (last_pass or ledger_version),
     )
@@ -202,7 +202,7 @@ def status(
 
 def _last_pass(clients: FleetClients, groups: Mapping[str, Group], ledger: Ledger) -> str | None:
     """The ledger has the time only where passes poll a queue. Every pass takes the lease."""
-    polled = any(group.takes_queued_jobs for group in groups.values()) and ledger.supplement.polled
+    polled = any(group.takes_queued_jobs for group in groups.values()) and ledger.polled
     moment = datetime.fromtimestamp(polled, UTC) if polled else last_leased(clients)
     return moment.isoformat() if moment else None
 
@@ -270,17 +270,14 @@ def from_now(moment: float) -> str:
     return f"in {counted(minutes, 'minute')}" if minutes > 0 else "at the next pass"
 
 
-def _left_by_ci_change(
-    pool: str, group: Group, workers: list[WorkerStatus], runners: Collection[str]
-) -> str | None:
+def _left_by_ci_change(pool: str, group: Group, workers: list[WorkerStatus], ledger: Ledger) -> str | None:
     """Names the workers that a change of `ci` has left behind, which nothing but a roll ends."""
     if group.protected and not group.protects:
         protected = counted(len(group.protected), "worker")
         return f"The fleet has no ci, so nothing ends {protected} with scale-in protection. Run `fleet roll {pool}`."
+    asking = {id for id, runner in ledger.runners.items() if runner.has_reported}
     agentless = [
-        worker
-        for worker in workers
-        if worker.stale and worker.phase is Phase.READY and worker.id not in runners
+        each for each in workers if each.stale and each.phase is Phase.READY and each.id not in asking
     ]
     if group.takes_queued_jobs and agentless:
         return (

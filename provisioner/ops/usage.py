@@ -103,7 +103,7 @@ def usage(
 ) -> FleetUsage:
     """Reads one object for each day, however many workers there were."""
     try:
-        meter, _ = read_meter(clients)
+        meter = read_meter(clients)
         days = read_days(clients, (each for each in period.dates if meter is None or each < meter.day.date))
     except UnreadableMessageError as error:
         raise FleetError(str(error)) from None

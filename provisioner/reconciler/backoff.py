@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from provisioner.contract import keys
 from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, FailureStreak, Ledger, PoolHistory
 from provisioner.reconciler.model import Action, Pool, World
 from provisioner.reconciler.staleness import watch_changes
@@ -21,16 +22,15 @@ def judge_launches(
     world: World, failed: Mapping[str, Mapping[str, str]]
 ) -> tuple[list[Action], list[Action], Ledger]:
     """The pools to halt, those to resume, and the ledger with their streaks. `failed` is by pool."""
-    known_ready, actions = set(world.ledger.ready), []
-    streaks, histories = {}, {}
+    ledger, actions, streaks, histories = world.ledger, [], {}, {}
     for pool in world.pools:
-        booted, worked = _passing(pool, world.ledger, known_ready)
-        history = _with_passes(pool, world.ledger.history(pool.name), booted, worked, world.now)
-        history = replace(history, unlaunched_since=_unlaunched_since(pool, history, world.now))
+        booted, worked = _passing(pool, ledger)
+        history = _with_launches(pool, ledger.history(pool.name), booted, worked, world.now)
         history = watch_changes(pool, history, world.now)
-        streak = world.ledger.streaks.get(pool.name)
-        # The ledger has been lost, and only its supplement tells that the suspension is not a person's.
-        if not streak and history.retry_at is not None and not pool.launching:
+        streak = ledger.streaks.get(pool.name)
+        # A damaged ledger cannot tell whose a suspension was. Were it taken for a person's, jobs would wait for ever.
+        is_forgotten = pool.name not in ledger.pools and keys.LEDGER in ledger.damaged
+        if not (streak or pool.launching) and (is_forgotten or history.retry_at is not None):
             streak = FailureStreak(_ENDED, [], "")
         elif streak and (streak.bundle != pool.bundle or (worked if streak.in_runner else booted)):
             is_halted = (streak.suspends_launches or streak.bundle == _ENDED) and not pool.launching
@@ -40,7 +40,7 @@ def judge_launches(
         if streak:
             streaks[pool.name] = streak
     halts, resumes = ([each for each in actions if each.verb == verb] for verb in ("halt", "resume"))
-    return halts, resumes, replace(world.ledger, streaks=streaks).supplemented(pools=histories)
+    return halts, resumes, replace(ledger, streaks=streaks, pools=histories)
 
 
 def why_stopped(pool: Pool, history: PoolHistory, now: float) -> str | None:
@@ -65,48 +65,44 @@ def _unlaunched_since(pool: Pool, history: PoolHistory, now: float) -> float | N
     return now if is_new else since
 
 
-def _passing(pool: Pool, ledger: Ledger, known_ready: set[str]) -> tuple[list[Worker], list[Worker]]:
+def _passing(pool: Pool, ledger: Ledger) -> tuple[list[Worker], list[Worker]]:
     """The workers that have passed their self-test since the last pass, and those that have taken a job."""
     current = [
         worker
         for worker in (*pool.workers, *pool.warm)
         if worker.bundle == pool.bundle and not (worker.job_error or worker.fault or worker.is_remembered)
     ]
-    at_work = {
-        w.id for w in current if (known := ledger.runners.get(w.id)) and known.state in ("busy", "done")
-    }
+    at_work = {w.id for w in current if (known := ledger.runner(w.id)) and known.state in ("busy", "done")}
     return (
-        [worker for worker in current if worker.boot == "ready" and worker.id not in known_ready],
+        [worker for worker in current if worker.boot == "ready" and not ledger.worker(worker.id).is_ready],
         [w for w in current if w.job in ("busy", "done") and not w.draining and w.id not in at_work],
     )
 
 
-def _with_passes(
+def _with_launches(
     pool: Pool, history: PoolHistory, booted: list[Worker], worked: list[Worker], now: float
 ) -> PoolHistory:
-    timed = f"{pool.bundle} {'baked' if pool.is_baked else 'bare'}"
+    key = f"{pool.bundle} {'baked' if pool.is_baked else 'bare'}"
     # An older one was ready before the ledger knew it.
     boots = [now - worker.launched for worker in booted if now - worker.launched < pool.boot_seconds]
     return replace(
         history,
         booted=max([history.booted, *(worker.launched for worker in booted)]),
         worked=max([history.worked, *(worker.launched for worker in worked)]),
-        longest_boot=max([history.longest_boot if history.timed == timed else 0, *boots]),
-        timed=timed,
+        longest_boot=max([history.longest_boot if history.longest_boot_key == key else 0, *boots]),
+        longest_boot_key=key,
+        unlaunched_since=_unlaunched_since(pool, history, now),
     )
 
 
 def _judge(
     pool: Pool, streak: FailureStreak | None, history: PoolHistory, failed: Mapping[str, str], now: float
 ) -> tuple[Action | None, FailureStreak | None, PoolHistory]:
-    if streak is None or streak.bundle == _ENDED:
+    if history.retries and (streak is None or streak.bundle == _ENDED):
         history = replace(history, retry_at=None, retries=0)
     if streak and streak.bundle == _ENDED:
-        return (
-            Action("resume", pool.name, pool.name, "it has changed, or a worker has passed"),
-            streak,
-            history,
-        )
+        why = "it has changed, or a worker has passed"
+        return Action("resume", pool.name, pool.name, why), streak, history
     if streak and history.retry_at is not None and history.retry_at <= now:
         if not pool.launching:
             return Action("resume", pool.name, pool.name, "it is time to try again"), streak, history

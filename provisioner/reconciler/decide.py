@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from provisioner.contract.ledger import Ledger
+from provisioner.contract.ledger import Ledger, WorkerRecord
 from provisioner.reconciler.backoff import judge_launches
 from provisioner.reconciler.failed_boots import failed_workers, silences, why_it_left
 from provisioner.reconciler.model import Action, Pool, Verb, World
@@ -21,10 +21,11 @@ def decide(world: World) -> tuple[list[Action], Ledger]:
     expiries = [
         Action("expire", "", id, "its time is up") for id, at in world.expiries.items() if at <= world.now
     ]
-    world = replace(world, ledger=world.ledger.supplemented(silent_since=silences(world)))
-    failed = {pool.name: failed_workers(pool, world) for pool in world.pools}
+    silent_since = silences(world)
+    failed = {pool.name: failed_workers(pool, world, silent_since) for pool in world.pools}
     halts, resumes, ledger = judge_launches(world, failed)
-    scaling, ledger = scale(replace(world, ledger=ledger), {id for each in failed.values() for id in each})
+    replaced = {id for each in failed.values() for id in each}
+    scaling, runners, ledger = scale(replace(world, ledger=ledger), replaced)
     ledger = with_faults(ledger, world)
     releases = [action for pool in world.pools for action in _releases(pool)]
     warm = [
@@ -34,12 +35,14 @@ def decide(world: World) -> tuple[list[Action], Ledger]:
         if (action := _warm_upkeep(worker, pool, ledger, failed[pool.name].get(worker.id), world.now))
     ]
     upkeep = [action for pool in world.pools for action in _upkeep(pool, failed[pool.name])]
-    ready = sorted(worker.id for pool in world.pools for worker in pool.workers if worker.boot == "ready")
+    ready = {worker.id for pool in world.pools for worker in pool.workers if worker.boot == "ready"}
+    known = sorted({*ready, *silent_since, *runners})
+    workers = {id: WorkerRecord(id in ready, silent_since.get(id), runners.get(id)) for id in known}
     # Workers go into service before a group shrinks, since only there are they protected. Outdated warm workers go
     # before it grows, or it would start them. Launches stop, and groups shrink, before the failed workers go: or their
     # replacements would start first. For the same reason launches resume only once a group has the size for a trial.
     actions = [*expiries, *releases, *halts, *warm, *_reruns(world), *scaling, *resumes, *upkeep]
-    return actions, replace(ledger, ready=ready)
+    return actions, replace(ledger, workers=workers)
 
 
 def _releases(pool: Pool) -> Iterator[Action]:

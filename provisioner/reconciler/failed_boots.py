@@ -1,5 +1,7 @@
 """Finds the workers that will never take a job, and says why. Pure."""
 
+from collections.abc import Mapping
+
 from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, PoolHistory
 from provisioner.reconciler.model import Pool, World
 from provisioner.workers.lifecycle import SILENT, UNREADABLE, WAKING, Worker
@@ -9,27 +11,31 @@ _FETCH_SECONDS = 10 * 60
 # Shares of the time that a pool allows for a whole boot: 22 and 6 minutes on Linux, twice that on Windows. The
 # first is longer than a bare-metal start, and than the 10 minutes after which a worker repeats its reports.
 _SILENT_SHARE, _WAKING_SHARE = 1 / 4, 1 / 15
-# The first release's workers never repeat a report. One that is found silent in mid-life may be at work.
+# A worker of an older bundle may never repeat a report. One that is found silent in mid-life may be at work.
 _LOST_REPORT_SECONDS = 24 * 3600
 _SLOW_BOOT_SECONDS = 3 * 60
 
 
 def silences(world: World) -> dict[str, float]:
     """Since when each worker has been seen without a report. Its age says nothing, since reports can be lost."""
-    before = world.ledger.supplement.silent_since
+    workers = (worker for pool in world.pools for worker in (*pool.workers, *pool.warm))
     return {
-        worker.id: before.get(worker.id, world.now)
-        for pool in world.pools
-        for worker in (*pool.workers, *pool.warm)
-        if worker.boot in (SILENT, UNREADABLE, WAKING) or (worker.is_remembered and worker.id in before)
+        worker.id: since or world.now
+        for worker in workers
+        if ((since := world.ledger.worker(worker.id).silent_since) and worker.is_remembered)
+        or worker.boot in (SILENT, UNREADABLE, WAKING)
     }
 
 
-def failed_workers(pool: Pool, world: World) -> dict[str, str]:
+def failed_workers(pool: Pool, world: World, silent_since: Mapping[str, float]) -> dict[str, str]:
     """The workers that have to be replaced, each with the reason."""
     at_work = world.demand.running if world.demand else ()
     judged = (w for w in (*pool.workers, *pool.warm) if not (w.is_remembered or w.is_held or w.id in at_work))
-    return {worker.id: why for worker in judged if (why := _failure(worker, pool, world))}
+    return {
+        worker.id: why
+        for worker in judged
+        if (why := _failure(worker, pool, world, silent_since.get(worker.id)))
+    }
 
 
 def slow_boots(pool: Pool, history: PoolHistory, now: float) -> set[str]:
@@ -46,8 +52,8 @@ def slow_boots(pool: Pool, history: PoolHistory, now: float) -> set[str]:
 
 
 def has_had_job(worker: Worker, world: World) -> bool:
-    """As far as was known before this pass read its report, which a job could have written."""
-    known, demand = world.ledger.runners.get(worker.id), world.demand
+    """Whether it has had a job, as known before this pass read its report, which a job could have written."""
+    known, demand = world.ledger.runner(worker.id), world.demand
     is_named = demand is not None and (worker.id in demand.running or worker.id in demand.finished)
     return is_named or (known is not None and known.state in ("busy", "done"))
 
@@ -56,13 +62,13 @@ def why_it_left(worker: Worker) -> str:
     return f"left CI: {(worker.fault or '').removesuffix('.')}"
 
 
-def _failure(worker: Worker, pool: Pool, world: World) -> str | None:
+def _failure(worker: Worker, pool: Pool, world: World, silent_since: float | None) -> str | None:
     where = f" at {worker.step}" if worker.step else ""
     is_late = world.now - worker.launched > pool.boot_seconds
     if worker.boot == "failed":
         return f"failed{where}"
-    if (since := world.ledger.supplement.silent_since.get(worker.id)) is not None:
-        return _silence(worker, pool, since, world.now - since)
+    if silent_since is not None:
+        return _silence(worker, pool, silent_since, world.now - silent_since)
     if worker.boot != "ready":
         return f"not ready after {pool.boot_seconds / 60:.0f} minutes{where}" if is_late else None
     if worker.job_error and not has_had_job(worker, world):
@@ -71,7 +77,8 @@ def _failure(worker: Worker, pool: Pool, world: World) -> str | None:
     if worker.has_left and pool.labels and not has_had_job(worker, world):
         return why_it_left(worker)
     # A stale one may date from before the fleet had this CI system, and be at work for something else.
-    has_asked = worker.job or worker.has_unreadable_job or worker.id in world.ledger.runners
+    runner = world.ledger.runner(worker.id)
+    has_asked = worker.job or worker.has_unreadable_job or (runner and runner.has_reported)
     if pool.labels and is_late and not has_asked and worker.bundle == pool.bundle:
         return "never asked for a job"
     return None

@@ -8,14 +8,14 @@ from provisioner.contract.ledger import Parallelism, UnmatchedJob
 from provisioner.reconciler.model import World
 from provisioner.reconciler.parallel import ParallelLimiter
 from provisioner.reconciler.planner import BOOTING, UNCONFIGURED, PoolPlanner
-from provisioner.reconciler.unclaimed_jobs import RefusalCounter
+from provisioner.reconciler.unclaimed_jobs import UnclaimedJobs
 
 # Of each kind, for `fleet status`.
 LISTED_JOBS = 100
 
 
 def match(
-    world: World, demand: Demand, planners: Sequence[PoolPlanner], refusals: RefusalCounter
+    world: World, demand: Demand, planners: Sequence[PoolPlanner], unclaimed: UnclaimedJobs
 ) -> tuple[list[UnmatchedJob], dict[str, Parallelism]]:
     """Has each job count on a worker or a launch. Gives the jobs that no pool offers, and the limits of runs."""
     ranked = sorted(planners, key=lambda planner: planner.preference)
@@ -34,17 +34,17 @@ def match(
         planner, worker = choices[0], None
         if id(job) in held:
             for each in choices:
-                each.is_overstocked |= limiter.was_just_held(job)
-        elif refusals.admits(job):
+                each.has_too_many |= limiter.was_just_held(job)
+        elif unclaimed.admits(job):
             planner, worker = _place(job, choices)
         planner.queued += 1
         if worker and world.can_ask:
-            refusals.offer(job, planner.runners[worker].state)
+            unclaimed.offer(job, planner.runners[worker].state)
             if planner.is_passed_over(worker) and limiter.pass_over(job):
                 passed_over.append((job, planner, worker))
     for job, planner, worker in passed_over:
         if limiter.blames_worker(job):
-            planner.replace_deaf(worker)
+            planner.drain_passed_over(worker)
     unmatched = [job for job in demand.jobs if not (candidates[job.labels] or job.is_hosted)][:LISTED_JOBS]
     nearest = {labels: _nearest(labels, ranked) for labels in {job.labels for job in unmatched}}
     listed = [
@@ -57,12 +57,12 @@ def _take_starting(jobs: list[Job], demand: Demand, planners: Sequence[PoolPlann
     """Takes out of `jobs` one for each worker that has a job of which no event has told yet."""
     starting = []
     for planner in planners:
-        for id, progress in planner.progress.items():
-            if progress.busy_since is None or id in demand.running or id in demand.finished:
+        for id, runner in planner.runners.items():
+            if runner.busy_since is None or id in demand.running or id in demand.finished:
                 continue
             for index, job in enumerate(jobs):
-                is_its_own = job.scope == progress.runner.scope and job.labels <= planner.pool.labels
-                if is_its_own and job.seen < progress.busy_since:
+                is_its_own = job.scope == runner.scope and job.labels <= planner.pool.labels
+                if is_its_own and job.seen < runner.busy_since:
                     starting.append(jobs.pop(index))
                     break
     return starting

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from provisioner.ci.queue import Demand, Limits
-from provisioner.contract.ledger import Ledger
+from provisioner.contract.ledger import Ledger, Runner
 from provisioner.workers.inventory import Instance
 from provisioner.workers.lifecycle import Worker
 
@@ -22,7 +22,7 @@ class Market:
 
     @property
     def reach(self) -> int:
-        """How many instances it can come to have with no further word."""
+        """How many instances it can come to have without being resized."""
         return max(self.desired, self.members)
 
 
@@ -78,6 +78,12 @@ class World:
     def can_ask(self) -> bool:
         """Whether the CI system takes calls."""
         return self.demand is not None and not self.demand.is_paused
+
+    @property
+    def gone(self) -> dict[str, Runner]:
+        """The ledger's runners whose workers have left their groups."""
+        members = {worker.id for pool in self.pools for worker in pool.workers}
+        return {id: runner for id, runner in self.ledger.runners.items() if id not in members}
 
 
 Verb = Literal[

@@ -9,7 +9,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.price_list import API_REGION
-from provisioner.aws.storage import read_record, set_aside
+from provisioner.bucket.records import read_record, set_aside
 from provisioner.bucket.usage_records import write_meter
 from provisioner.contract import keys
 from provisioner.contract.usage import Day, Meter, date_of

@@ -1,10 +1,9 @@
 """Gathers what a pass decides on, from AWS and from the job queue."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
+from provisioner.aws.connection import FleetClients, in_parallel
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import tags
 from provisioner.contract.ledger import Ledger
@@ -27,26 +26,23 @@ def read_world(
     pools = []
     for name, listed in groups.items():
         # With its history lost, a pool that could have been paused is taken to be.
-        history = ledger.supplement.pools.get(name)
+        history = ledger.pools.get(name)
         is_ours = history.pauses_spot if history else listed.headroom < listed.max
         group = inventory.with_spot_pause(listed) if is_ours else listed
         states = inventory.warm_states(clients.autoscaling, group)
-        pool = _pool(
-            name, group, workers[name], observe_warm_workers(clients, group, instances, rechecks, states)
-        )
+        warm = observe_warm_workers(clients, group, instances, rechecks, states)
         held = [*group.held_by_hook, *(id for id, state in states.items() if state.endswith(":Wait"))]
         unlisted = [id for id in held if id not in instances and rechecks is FULL]
-        pools.append(replace(pool, gone_in_hook=sorted(inventory.terminated(clients.ec2, unlisted))))
+        pools.append(_pool(name, group, workers[name], warm, inventory.terminated(clients.ec2, unlisted)))
     expiries = {id: instance.expires.timestamp() for id, instance in instances.items() if instance.expires}
-    members = {worker.id for pool in pools for worker in pool.workers}
-    known = ledger.runners | ledger.supplement.booting_runners
-    lost = [id for id, runner in known.items() if id not in members and runner.state != "done"]
-    has_spot = any(pool.spot_share for pool in pools)
-    interrupted = inventory.spot_interruptions(clients.ec2, lost) if has_spot else set()
-    return World(now, pools, expiries, ledger, instances.keys(), interrupted=interrupted, instances=instances)
+    world = World(now, pools, expiries, ledger, instances.keys(), instances=instances)
+    if not any(pool.spot_share for pool in pools):
+        return world
+    lost = [id for id, runner in world.gone.items() if runner.state != "done"]
+    return replace(world, interrupted=inventory.spot_interruptions(clients.ec2, lost))
 
 
-def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Worker]) -> Pool:
+def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Worker], gone: set[str]) -> Pool:
     return Pool(
         name=name,
         min=group.min,
@@ -66,6 +62,7 @@ def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Wor
         is_baked=tags.BAKED in group.tags,
         is_suspended_by_aws=any(each.suspended_by_aws for each in group.and_fallback),
         warm=warm,
+        gone_in_hook=sorted(gone),
         image=group.tags.get(tags.IMAGE, ""),
     )
 
@@ -107,15 +104,14 @@ def _registered(world: World, queue: JobQueue, is_sweep: bool) -> dict[str, bool
 def with_finished_read(world: World, clients: FleetClients, groups: Mapping[str, Group]) -> World:
     """Reads the workers that were taken from the ledger, and whose jobs the CI system says have ended."""
     finished = world.demand.finished if world.demand else ()
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        reads = {
-            worker.id: threads.submit(read_worker, clients, groups[pool.name], worker)
-            for pool in world.pools
-            for worker in pool.workers
-            if worker.is_remembered and worker.id in finished
-        }
-    pools = [
-        replace(pool, workers=[reads[w.id].result() if w.id in reads else w for w in pool.workers])
+    due = [
+        (groups[pool.name], w)
         for pool in world.pools
+        for w in pool.workers
+        if w.is_remembered and w.id in finished
     ]
+    if not due:
+        return world
+    fresh = {worker.id: worker for worker in in_parallel(lambda each: read_worker(clients, *each), due)}
+    pools = [replace(pool, workers=[fresh.get(w.id, w) for w in pool.workers]) for pool in world.pools]
     return replace(world, pools=pools)

@@ -19,7 +19,7 @@ def next_pass_in(world: World, actions: Sequence[Action], ledger: Ledger) -> flo
     # New instances are to be registered as soon as they have an id.
     if any(action.verb in _FOLLOWED_AT_ONCE for action in actions):
         delays.append(_AT_ONCE)
-    if any(each.judged == world.now for each in ledger.supplement.parallelism.values()):
+    if any(each.judged == world.now for each in ledger.parallelism.values()):
         delays.append(_AT_ONCE)
     return min(delays, default=None)
 
@@ -29,13 +29,13 @@ def _delays(pool: Pool, world: World, ledger: Ledger) -> Iterator[float]:
     short_since = max(ledger.short_since.get(pool.name, 0), history.spot_short_since or 0)
     if pool.launching and len(pool.workers) < pool.desired and now - short_since < _WATCH_SECONDS:
         yield _SOON
-    has_waiting_jobs = ledger.queued.get(pool.name, 0) > len(ledger.supplement.unserved)
+    has_waiting_jobs = ledger.queued.get(pool.name, 0) > len(ledger.unserved)
     for worker in pool.workers:
         runner = ledger.runner(worker.id)
-        if now - ledger.supplement.due_since.get(worker.id, 0) < _WATCH_SECONDS:
+        if runner and now - (runner.due_since or 0) < _WATCH_SECONDS:
             yield _SOON
         # It is yet to be registered: the allowance of writes has run out, or its boot is not near its end.
-        if runner and runner.wanted and runner.configured is None and world.can_ask:
+        if runner and runner.wanted and runner.registered_at is None and world.can_ask:
             yield _SOON
         elif has_waiting_jobs and not runner and worker.boot != "ready" and worker.bundle == pool.bundle:
             yield _SOON if pool.is_baked else _IN_A_WHILE

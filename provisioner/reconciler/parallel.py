@@ -38,7 +38,7 @@ class ParallelLimiter:
         running = (each for id, each in demand.taken.items() if id in demand.running)
         self._running = Counter(name for each in running for name in (_key(each), each.run))
         self._starting = Counter(name for job in starting for name in (_key(job), job.run))
-        known = world.ledger.supplement.parallelism
+        known = world.ledger.parallelism
         self._known = {key: self._observed(key, known.get(key) or Parallelism()) for key in self._queued}
         self._passed_over: Counter[str] = Counter()
 

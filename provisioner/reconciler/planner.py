@@ -9,7 +9,7 @@ from provisioner.contract.ledger import Runner
 from provisioner.reconciler.failed_boots import slow_boots, why_it_left
 from provisioner.reconciler.markets import expected_hourly, needs_spot_paused, share_out, watch_spot
 from provisioner.reconciler.model import Action, Pool, World
-from provisioner.reconciler.runners import Progress, follow, is_passed_over, job_limit_of, why_overdue
+from provisioner.reconciler.runners import follow, is_passed_over, job_limit_of, why_overdue
 from provisioner.reconciler.staleness import why_stale
 from provisioner.workers.lifecycle import WAKING, Worker, retirement
 
@@ -18,7 +18,7 @@ PICKUP_TIMEOUT = 15 * 60
 _RESEND_SECONDS = 50
 # A registration that is not used lapses, by some reports within minutes.
 _RENEW_SECONDS = 10 * 60
-_DEAF = "it does not take the job that waits for it"
+_TAKES_NO_JOB = "it does not take the job that waits for it"
 _LAST_STEP = "selftest"
 # A pool that has waited for a launch is tried last after the first time, and given another chance after the second.
 _STARVED_AFTER_SECONDS = 3 * 60
@@ -36,16 +36,12 @@ class PoolPlanner:
         self.pool, self._world, self._now = pool, world, world.now
         self.history = watch_spot(pool, world.ledger.history(pool.name), world.now)
         self.members = {worker.id: worker for worker in pool.workers if worker.id not in failed}
-        self.progress: dict[str, Progress] = {}
         self.runners: dict[str, Runner] = {}  # the ledger's next entries
-        self.ordered: dict[str, float] = {}  # likewise
-        self.drained: dict[str, float] = {}  # likewise
-        self.job_limits: dict[str, float] = {}  # likewise
         self.free: dict[str, list[str]] = defaultdict(list)  # workers without a job, by scope; the best last
         self.wanted: dict[str, str] = {}  # worker to the scope of the job that counts on it
         self.launches = self.queued = 0
         self.is_blocked = False  # a job that it could take has no worker anywhere
-        self.is_overstocked = False  # it has workers for jobs that have turned out to wait for each other
+        self.has_too_many = False  # it has workers for jobs that have turned out to wait for each other
         self.short_since = self._short_since(world.ledger.short_since.get(pool.name))
         self._retiring: dict[str, str] = {}  # worker to the reason
         self._overdue: set[str] = set()  # those of them that end whatever they report
@@ -79,7 +75,7 @@ class PoolPlanner:
         for scope, id, runner in self._free_runners():
             if why := why_stale(self.members[id], self.pool, self.history):
                 self._drain(scope, id, why)
-            elif self.job_limits.get(id) not in (None, job_limit_of(self.pool)):
+            elif runner.job_limit not in (None, job_limit_of(self.pool)):
                 self._drain(scope, id, "its pool's job_timeout has changed")
             elif self._world.registered.get(id) is False:
                 self._drain(scope, id, "its runner has lost its registration")
@@ -88,16 +84,16 @@ class PoolPlanner:
             elif self._age(runner) > listening_seconds:
                 self._drain(scope, id, f"it has listened for {listening_seconds / 3600:.0f} hours")
             elif runner.wanted and min(self._age(runner), self._now - runner.since) > PICKUP_TIMEOUT:
-                self._drain(scope, id, _DEAF)
+                self._drain(scope, id, _TAKES_NO_JOB)
 
     def is_passed_over(self, id: str) -> bool:
         """Whether a job has left the worker waiting, though its runner has just been found registered."""
         return id in self._world.registered and is_passed_over(self.members[id], self._world)
 
-    def replace_deaf(self, id: str) -> None:
+    def drain_passed_over(self, id: str) -> None:
         """Drains a worker that a job counts on. The next pass finds the job another."""
         del self.wanted[id]
-        self._retire(id, _DEAF)
+        self._retire(id, _TAKES_NO_JOB)
 
     def drain_unneeded(self) -> None:
         """Drains the idle workers that no queued job needs, and launches the spare ones. Call it after matching."""
@@ -125,10 +121,9 @@ class PoolPlanner:
     def configure(self, id: str, scope: str) -> Action:
         runner = self.runners.setdefault(id, Runner("waiting", self._now, wanted=id in self.wanted))
         is_renewal = self._is_lapsing(self.members[id], runner)
-        if runner.configured is None or is_renewal:
-            self._update(id, scope=scope, configured=self._now)
-            self.job_limits[id] = job_limit_of(self.pool)
-        self.ordered[id] = self._now
+        if runner.registered_at is None or is_renewal:
+            self._update(id, scope=scope, registered_at=self._now, job_limit=job_limit_of(self.pool))
+        self._update(id, ordered_at=self._now)
         return Action(
             "renew" if is_renewal else "configure", self.pool.name, id, f"as a runner of {scope}", scope=scope
         )
@@ -144,15 +139,15 @@ class PoolPlanner:
             if pool.launching:
                 is_paused = markets.is_spot_paused or needs_spot_paused(pool, markets, on_demand)
                 self.history = replace(self.history, pauses_spot=is_paused)
-            if not (self._is_exposed and size < pool.desired):
+            if not (self._has_unprotected_runner and size < pool.desired):
                 yield from share_out(pool, markets, size, on_demand, why)
-        elif size > pool.desired or (size < pool.desired and not self._is_exposed):
+        elif size > pool.desired or (size < pool.desired and not self._has_unprotected_runner):
             yield Action("resize", pool.name, pool.name, why, size=size)
 
     def terminations(self) -> Iterator[Action]:
         """Of the workers that are to go, and are sure to have no job."""
         # A group that could not shrink would replace them.
-        for id, why in () if self._is_exposed else self._retiring.items():
+        for id, why in () if self._has_unprotected_runner else self._retiring.items():
             if self._next_step(id) == "terminate":
                 is_fault = id in self._overdue or self.members[id].has_left
                 is_unused = id not in self._overdue and self.members[id].job != "done"
@@ -160,11 +155,11 @@ class PoolPlanner:
 
     def undrained(self) -> list[str]:
         """The others that are to go, unless they have just been told."""
-        due = (id for id in self._retiring if self._now - self.drained.get(id, 0) > _RESEND_SECONDS)
-        return [id for id in due if self._next_step(id) == "drain"]
+        draining = (id for id in self._retiring if self._next_step(id) == "drain")
+        return [id for id in draining if self._now - self.runners[id].drained_at > _RESEND_SECONDS]
 
     def drain(self, id: str) -> Action:
-        self.drained[id] = self._now
+        self._update(id, drained_at=self._now)
         return Action("drain", self.pool.name, id, self._retiring[id], scope=self.runners[id].scope)
 
     def _drain_surplus(self) -> None:
@@ -172,13 +167,13 @@ class PoolPlanner:
             return self._surplus > 0 and self._staying > self.pool.min
 
         why = "the job that it was launched for waits for others of its run"
-        for id in list(self.free[BOOTING]) if self.is_overstocked else ():
+        for id in list(self.free[BOOTING]) if self.has_too_many else ():
             if is_spare_no_more() and self.members[id].bundle == self.pool.bundle:
                 self._drain(BOOTING, id, why)
         for scope, id, runner in self._free_runners():
             if self.is_blocked:
                 self._drain(scope, id, "another repository's job needs its place")
-            elif self.is_overstocked and is_spare_no_more():
+            elif self.has_too_many and is_spare_no_more():
                 self._drain(scope, id, why)
             elif self._now - runner.since >= self.pool.idle_seconds and is_spare_no_more():
                 self._drain(scope, id, f"it has been idle for {self.pool.idle_seconds / 60:g} minutes")
@@ -225,12 +220,12 @@ class PoolPlanner:
         )
 
     @property
-    def _is_exposed(self) -> bool:
+    def _has_unprotected_runner(self) -> bool:
         """Whether a smaller size could end a job: scale-in protection starts only in service."""
         return any(
             self.members[id].is_entering
             and self.members[id].job
-            and runner.configured
+            and runner.registered_at
             and runner.state != "done"
             for id, runner in self.runners.items()
         )
@@ -240,9 +235,9 @@ class PoolPlanner:
             # Its order then waits for it, and not the other way round.
             is_nearly_ready = self.pool.is_baked or worker.boot == WAKING or worker.step == _LAST_STEP
             return is_nearly_ready and worker.bundle == self.pool.bundle
-        if runner.state != "waiting" or runner.configured is None:
+        if runner.state != "waiting" or runner.registered_at is None:
             return runner.state == "waiting"
-        sent = self.ordered.get(worker.id, runner.configured)
+        sent = runner.registered_at if runner.ordered_at is None else runner.ordered_at
         if worker.job:
             # It may have missed its order, if a pass was cut short.
             return self._now - sent > _RESEND_SECONDS
@@ -255,7 +250,7 @@ class PoolPlanner:
         if id in self._overdue or id not in self.runners:
             return "terminate"
         runner = self.runners[id]
-        return retirement(runner.state, can_get_job=runner.configured is not None, single_use=True)
+        return retirement(runner.state, can_get_job=runner.registered_at is not None, single_use=True)
 
     def _short_since(self, since: float | None) -> float | None:
         if since is None:
@@ -264,37 +259,28 @@ class PoolPlanner:
         return None if has_launched or self._now - since > _STARVED_UNTIL_SECONDS else since
 
     def _classify(self, worker: Worker) -> None:
-        id, supplement = worker.id, self._world.ledger.supplement
-        if not (progress := follow(worker, self.pool, self._world)):
+        id = worker.id
+        if not (runner := follow(worker, self.pool, self._world)):
             why = why_stale(worker, self.pool, self.history)
             if why and worker.boot in ("booting", WAKING) and not worker.is_remembered:
                 self._retiring[id] = why
             elif (worker.boot != "ready" or worker.bundle == self.pool.bundle) and id not in self._slow:
                 self.free[BOOTING].append(id)
             return
-        self.progress[id], self.runners[id] = progress, progress.runner
-        runner = progress.runner
-        if progress.job_limit is not None:
-            self.job_limits[id] = progress.job_limit
-        if id in supplement.drained:
-            self.drained[id] = supplement.drained[id]
-        if runner.state == "waiting" and id in supplement.ordered:
-            # One that was registered while it booted has only now begun to look for its order.
-            has_just_asked = worker.job and id in supplement.booting_runners and supplement.ordered[id]
-            self.ordered[id] = self._now if has_just_asked else supplement.ordered[id]
+        self.runners[id] = runner
         if runner.state == "done":
             self._retiring[id] = why_it_left(worker) if worker.has_left else "it is done"
-        elif why := why_overdue(worker, progress, self._world):
+        elif why := why_overdue(worker, runner, self._world):
             self._retiring[id] = why
             self._overdue.add(id)
         elif runner.leaving:
             self._retiring[id] = "it was asked to leave"
         elif runner.state != "busy" and id not in self._slow:
-            self.free[UNCONFIGURED if runner.configured is None else runner.scope or ""].append(id)
+            self.free[UNCONFIGURED if runner.registered_at is None else runner.scope or ""].append(id)
 
     def _age(self, runner: Runner) -> float:
         """Seconds since it was registered."""
-        return 0 if runner.configured is None else self._now - runner.configured
+        return 0 if runner.registered_at is None else self._now - runner.registered_at
 
     def _update(self, id: str, **changes: Any) -> None:
         self.runners[id] = replace(self.runners[id], **changes)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import FleetClients
-from provisioner.aws.storage import read_ledger, write_ledger, write_text
+from provisioner.aws.storage import write_text
+from provisioner.bucket.ledger import read_ledger, write_ledger
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import keys
+from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.decide import decide
 from provisioner.reconciler.metering import Pass
 from provisioner.reconciler.model import Action
@@ -26,7 +28,7 @@ _POLL_OVERDUE_SECONDS = 90
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PassResult:
     actions: list[Action]
     errors: list[str]
     next_pass_in: float | None = None  # seconds, if something is expected of which no event will tell
@@ -40,33 +42,33 @@ def run_pass(
     dry_run: bool = False,
     quick: bool = False,
     monitor: Monitor | None = None,
-) -> Outcome:
+) -> PassResult:
     """Makes one pass. A quick one goes by events, and polls neither the CI system nor most workers.
 
-    It starts again once if the ledger was written under it, as by an older release, which knows no lease.
+    It starts again once if the ledger was written under it, as can happen when the lease is damaged.
     """
     try:
         for _ in range(2):
             queue = open_queue()
             try:
-                outcome = _attempt(clients, queue, dry_run, quick, monitor)
+                result = _attempt(clients, queue, dry_run, quick, monitor)
             finally:
                 if queue and not dry_run:
                     queue.save()
-            if outcome:
-                return outcome
+            if result:
+                return result
     except Exception:
         if monitor and not dry_run:
             monitor.report_crash()
         raise
-    return Outcome([], [])
+    return PassResult([], [])
 
 
 def _attempt(
     clients: FleetClients, queue: JobQueue | None, dry_run: bool, quick: bool, monitor: Monitor | None
-) -> Outcome | None:
+) -> PassResult | None:
     (ledger, etag), now = read_ledger(clients, repair=not dry_run), time.time()
-    poll = not quick or now - ledger.supplement.polled > _POLL_OVERDUE_SECONDS
+    poll = not quick or now - ledger.polled > _POLL_OVERDUE_SECONDS
     groups = inventory.groups(clients.autoscaling, clients.fleet)
     world = read_world(clients, groups, ledger, now, FULL if poll else QUICK)
     if queue:
@@ -74,11 +76,10 @@ def _attempt(
     actions, next_ledger = decide(world)
     errors = queue.problems if queue else []
     if dry_run:
-        return Outcome(actions, errors)
+        return PassResult(actions, errors)
     # The ledger first, so that nothing is done that a later pass would not know of.
-    next_ledger = replace(next_ledger, problems=errors[:_SHOWN_PROBLEMS])
-    if poll and queue:
-        next_ledger = next_ledger.supplemented(polled=now)
+    polled = now if poll and queue else ledger.polled
+    next_ledger = replace(next_ledger, polled=polled, problems=errors[:_SHOWN_PROBLEMS])
     if next_ledger != ledger and not write_ledger(clients, next_ledger, etag):
         return None
     recorded = len(errors)
@@ -95,12 +96,18 @@ def _attempt(
         errors += monitor.record(done, has_failed=bool(errors))
     if len(errors) > recorded or unsent:
         ledger, etag = read_ledger(clients)
-        ledger = ledger.supplemented(ordered=ledger.supplement.ordered | dict.fromkeys(unsent, 0.0))
-        write_ledger(clients, replace(ledger, problems=errors[:_SHOWN_PROBLEMS]), etag)
+        write_ledger(clients, replace(_with_unsent(ledger, unsent), problems=errors[:_SHOWN_PROBLEMS]), etag)
     # What has just failed would fail again.
-    return Outcome(
+    return PassResult(
         actions, errors, None if is_troubled else next_pass_in(world, actions, next_ledger), is_heartbeat
     )
+
+
+def _with_unsent(ledger: Ledger, unsent: Sequence[str]) -> Ledger:
+    """Marks these workers' orders as not sent, so that the next pass tries again."""
+    runners = {id: replace(runner, ordered_at=0) for id in unsent if (runner := ledger.runner(id))}
+    marked = {id: replace(ledger.workers[id], runner=runner) for id, runner in runners.items()}
+    return replace(ledger, workers=ledger.workers | marked)
 
 
 def _carry_out(

@@ -10,7 +10,8 @@ from http.client import HTTPException
 from urllib.request import urlopen
 
 from provisioner.aws.connection import FleetClients
-from provisioner.aws.storage import list_keys, read_record
+from provisioner.aws.storage import list_keys
+from provisioner.bucket.records import read_record
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
 

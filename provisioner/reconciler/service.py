@@ -13,7 +13,7 @@ from provisioner.bucket.lease import Lease
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import keys
 from provisioner.reconciler.monitor import Monitor
-from provisioner.reconciler.run_pass import Outcome, run_pass
+from provisioner.reconciler.run_pass import PassResult, run_pass
 
 # Left for the last pass that a holder starts.
 PASS_SECONDS = 75
@@ -29,8 +29,8 @@ def serve(
     for_events: bool,
     may_linger: bool,
     monitor: Monitor | None = None,
-) -> Iterator[Outcome]:
-    """Gives each pass's outcome. There is none if another process holds the lease, and so does the work.
+) -> Iterator[PassResult]:
+    """Gives each pass's result. There is none if another process holds the lease, and so does the work.
 
     The schedule's run waits for its turn and begins with a full pass. It relieves a holder that lingers, which
     therefore never has to invoke the function again: Lambda would stop such a chain as a loop.
@@ -40,10 +40,10 @@ def serve(
     while lease.acquire() if quick else lease.wait_for_turn(_TURN_SECONDS):
         try:
             while True:
-                outcome = run_pass(clients, open_queue, quick=quick, monitor=monitor)
+                result = run_pass(clients, open_queue, quick=quick, monitor=monitor)
                 quick = True
-                yield outcome
-                waiting = _wait(clients, outcome.next_pass_in if may_linger else None, seen)
+                yield result
+                waiting = _wait(clients, result.next_pass_in if may_linger else None, seen)
                 if waiting and keys.TURN in waiting:
                     lease.forget_turn()
                     return

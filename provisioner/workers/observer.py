@@ -6,12 +6,11 @@ something says that they have changed, and otherwise a few at a time.
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
+from provisioner.aws.connection import FleetClients, in_parallel
 from provisioner.contract import tags
-from provisioner.contract.ledger import Ledger
+from provisioner.contract.ledger import Ledger, WorkerRecord
 from provisioner.contract.messages import BootStatus, Health
 from provisioner.workers.inventory import Group, Instance, labels_in, warm_states
 from provisioner.workers.lifecycle import SILENT, UNREADABLE, WAKING, Worker
@@ -53,36 +52,23 @@ def observe_workers(
     Once a worker has been ready, a job could have written its status, so nothing may act on that. `reread_ready`
     is for showing it all the same.
     """
-    ready, now = set(ledger.ready), now or time.time()
-    members = {
-        pool: [
-            _remembered(group, instances[id], ledger, id in ready)
-            for id in group.instances
-            if id in instances
-        ]
-        for pool, group in groups.items()
-    }
-    everyone = [worker for workers in members.values() for worker in workers]
-    settled = [
-        w.id for pool, workers in members.items() for w in workers if _is_settled(w, groups[pool], ledger)
-    ]
-    booting = [worker.id for worker in everyone if worker.boot != "ready" and rechecks.includes_booting]
+    now = now or time.time()
+    group_of = {id: group for group in groups.values() for id in group.instances if id in instances}
+    workers = {id: _remembered(group, instances[id], ledger.worker(id)) for id, group in group_of.items()}
+    settled = [id for id, group in group_of.items() if _is_settled(ledger.worker(id), group)]
+    booting = [id for id, worker in workers.items() if worker.boot != "ready" and rechecks.includes_booting]
     unread = {*settled, *booting} - rechecks.turn(settled, now) - rechecks.turn(booting, now) - {*changed}
-
-    def observe(group: Group, worker: Worker) -> Worker:
+    for id, group in group_of.items():
         # Its group lists it before EC2 has started it, and gives it the time by which its old reports are told.
-        if group.warm and worker.boot != "ready" and instances[worker.id].power in ("stopping", "stopped"):
-            return replace(worker, boot=WAKING, launched=now, is_remembered=False)
-        return (
-            worker if worker.id in unread else read_worker(clients, group, worker, reread_ready=reread_ready)
-        )
-
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        reads = {
-            pool: [threads.submit(observe, groups[pool], worker) for worker in workers]
-            for pool, workers in members.items()
-        }
-    return {pool: [read.result() for read in each] for pool, each in reads.items()}
+        if group.warm and workers[id].boot != "ready" and instances[id].power in ("stopping", "stopped"):
+            workers[id] = replace(workers[id], boot=WAKING, launched=now, is_remembered=False)
+            unread.add(id)
+    fresh = in_parallel(
+        lambda worker: read_worker(clients, group_of[worker.id], worker, reread_ready=reread_ready),
+        [worker for id, worker in workers.items() if id not in unread],
+    )
+    workers |= {worker.id: worker for worker in fresh}
+    return {pool: [workers[id] for id in group.instances if id in workers] for pool, group in groups.items()}
 
 
 def observe_warm_workers(
@@ -98,7 +84,7 @@ def observe_warm_workers(
         if id not in instances:
             continue
         is_stopped = state not in ("Warmed:Pending", "Warmed:Pending:Wait")
-        unread = _remembered(group, instances[id], Ledger(), was_ready=False)
+        unread = _remembered(group, instances[id], WorkerRecord())
         unread = replace(unread, is_warm=True, is_stopped=is_stopped, held_by_hook=state.endswith(":Wait"))
         known_ready = replace(unread, boot="ready")
         worker = known_ready if is_stopped and rechecks is QUICK else read_worker(clients, group, unread)
@@ -142,8 +128,8 @@ def read_worker(clients: FleetClients, group: Group, worker: Worker, *, reread_r
     )
 
 
-def _remembered(group: Group, instance: Instance, ledger: Ledger, was_ready: bool) -> Worker:
-    runner, reported = ledger.runner(instance.id), ledger.runners.get(instance.id)
+def _remembered(group: Group, instance: Instance, record: WorkerRecord) -> Worker:
+    runner = record.runner
     bundle = instance.tags.get(tags.BUNDLE, "")
     # The same scripts on another image make another toolchain.
     is_on_other_image = group.tags.get(tags.IMAGE, instance.image) != instance.image
@@ -151,8 +137,8 @@ def _remembered(group: Group, instance: Instance, ledger: Ledger, was_ready: boo
         id=instance.id,
         launched=instance.launched.timestamp(),
         bundle=f"{bundle} on {instance.image}" if is_on_other_image else bundle,
-        boot="ready" if was_ready else "booting",
-        job=reported.state if reported else None,
+        boot="ready" if record.is_ready else "booting",
+        job=runner.state if runner and runner.has_reported else None,
         draining=bool(runner and runner.leaving),
         is_remembered=True,
         labels=frozenset(map(str.lower, labels_in(instance.tags))) or None,
@@ -163,13 +149,12 @@ def _remembered(group: Group, instance: Instance, ledger: Ledger, was_ready: boo
     )
 
 
-def _is_settled(worker: Worker, group: Group, ledger: Ledger) -> bool:
+def _is_settled(record: WorkerRecord, group: Group) -> bool:
     """Whether the worker will stay as it is until its CI system says otherwise."""
-    runner = ledger.runners.get(worker.id)
-    if worker.boot != "ready" or runner is None:
-        return worker.boot == "ready" and not group.takes_queued_jobs
-    is_due = worker.id in ledger.supplement.due_since
-    return not is_due and (runner.state == "busy" or (runner.state == "idle" and not runner.wanted))
+    runner = record.runner
+    if not (record.is_ready and runner and runner.has_reported):
+        return record.is_ready and not group.takes_queued_jobs
+    return not runner.due_since and (runner.state == "busy" or (runner.state == "idle" and not runner.wanted))
 
 
 def _is_older(status: BootStatus, launched: float) -> bool:

@@ -175,10 +175,11 @@ def test_a_token_that_is_refused(fleet):
 
 
 def test_a_pass_that_crashes(fleet):
-    s3, place = fleet.client("s3"), {"Bucket": fleet.bucket(), "Key": keys.SUPPLEMENT}
+    s3, place = fleet.client("s3"), {"Bucket": fleet.bucket(), "Key": keys.LEDGER}
+    ledger = s3.get_object(**place)["Body"].read()
     s3.put_object(**place, Body='{"format": 99}')
     assert breached_by_a_pass(fleet, fails=True) == {"reconciler-failing"}
-    s3.delete_object(**place)
+    s3.put_object(**place, Body=ledger)
 
 
 def test_a_pool_whose_boots_fail(fleet):

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from provisioner.aws.account import Account, cloud_of
-from provisioner.aws.storage import read_ledger
+from provisioner.bucket.ledger import read_ledger
 from provisioner.hosts.ssh import PLUGIN
 from provisioner.spec.load import load
 from provisioner.terraform.importable import import_ids
@@ -107,7 +107,7 @@ def test_a_worker_and_a_host_become_ready(fleet):
 
     # Only the deployed function writes this: its schedule, its package and its role all work.
     clients = cloud_of(fleet.account, fleet.spec)
-    wait_for("the reconciler to see the worker", 5, lambda: worker in read_ledger(clients)[0].ready)
+    wait_for("the reconciler to see the worker", 5, lambda: read_ledger(clients)[0].worker(worker).is_ready)
 
     if shutil.which(PLUGIN):
         subprocess.run(["git", "init", "-q", fleet.folder], check=True)

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.aws.connection import FleetClients
-from provisioner.aws.storage import read_ledger, write_ledger
 from provisioner.check import check
 from provisioner.ci.github.actions import Settings
 from provisioner.ci.github.reader import ResponseCache
@@ -19,6 +18,7 @@ from provisioner.ci.github.tracker import TrackedJob, Tracker
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
 from provisioner.cost.prices import shipped
+from provisioner.migrations.ledger_v1 import SUPPLEMENT
 from provisioner.ops.usage import last_days, usage
 from provisioner.render.root import render
 from provisioner.review.diff import snapshot
@@ -35,7 +35,7 @@ SYSTEMS = ("linux", "windows")
 
 
 class Bucket:
-    """As much of S3 as reading and writing one object takes."""
+    """As much of S3 as reading one object takes."""
 
     exceptions = SimpleNamespace(NoSuchKey=KeyError, NoSuchBucket=KeyError, ClientError=LookupError)
 
@@ -47,9 +47,6 @@ class Bucket:
 
     def get_object(self, Key, **_):
         return {"Body": io.BytesIO(self.objects[Key].encode()), "ETag": "1", "Metadata": {}}
-
-    def put_object(self, Key, Body, **_):
-        self.objects[Key] = Body
 
 
 @pytest.fixture(params=RELEASES, ids=str)
@@ -132,26 +129,13 @@ def test_the_state_describes_the_same_fleet(release, name):
     assert report.cost_before.monthly_max == pytest.approx(report.cost_after.monthly_max, rel=0.1)
 
 
-def test_the_ledger_opens_whole_and_is_written_as_the_deployed_reconciler_reads_it(release):
-    """That reconciler refuses a key that it does not know, and runs beside a newer `fleet reconcile`."""
-    stored = release.recorded("reconciler.json")[keys.LEDGER]
-    assert all(stored[field] for field in ("ready", "streaks", "runners", "queued"))
-    clients = FleetClients("released", "bucket", None, None, Bucket({keys.LEDGER: json.dumps(stored)}))
-    ledger, etag = read_ledger(clients)
-    clients.s3.objects.clear()
-    assert write_ledger(clients, ledger, etag)
-    assert json.loads(clients.s3.objects[keys.LEDGER]) == stored
-
-
-@pytest.mark.parametrize(("key", "stored"), LATEST.recorded("stored-objects.json"))
+@pytest.mark.parametrize(
+    ("key", "stored"),
+    [each for each in LATEST.recorded("stored-objects.json") if each[0] not in (keys.LEDGER, SUPPLEMENT)],
+)
 def test_what_a_busy_reconciler_stored_opens_whole(key, stored):
-    if key in (keys.LEDGER, keys.SUPPLEMENT):
-        clients = FleetClients("released", "bucket", None, None, Bucket({key: json.dumps(stored)}))
-        ledger, etag = read_ledger(clients)
-        clients.s3.objects.clear()
-        assert write_ledger(clients, ledger, etag)
-        written = clients.s3.objects[key]
-    elif key.startswith(keys.EVENTS):
+    """But for the ledger, which test_ledger_v1.py reads."""
+    if key.startswith(keys.EVENTS):
         written = json.dumps(vars(from_known_keys(TrackedJob, stored)))
     else:
         record = Tracker if key == keys.response_cache("github-jobs") else ResponseCache

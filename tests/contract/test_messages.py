@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from provisioner.ci.github.actions import Settings
 from provisioner.ci.github.reader import Page, ResponseCache
-from provisioner.contract.ledger import FailureStreak, Ledger, Runner
+from provisioner.contract.fields import from_known_keys
+from provisioner.contract.ledger import FailureStreak, Ledger, Runner, WorkerRecord
 from provisioner.contract.messages import (
     BootStatus,
     Health,
@@ -35,11 +36,18 @@ def test_unknown_keys_are_ignored():
 
 
 def test_unknown_keys_are_ignored_in_what_the_reconciler_stores():
-    ledger = Ledger(streaks={"a": FailureStreak("b", ["i-1"], "failed")}, runners={"i-2": Runner("idle", 1)})
+    ledger = Ledger(
+        {"i-2": WorkerRecord(runner=Runner("idle", 1))}, streaks={"a": FailureStreak("b", ["i-1"], "failed")}
+    )
     stored = json.loads(ledger.as_json())
-    for record in (stored, stored["streaks"]["a"], stored["runners"]["i-2"]):
+    for record in (
+        stored,
+        stored["streaks"]["a"],
+        stored["workers"]["i-2"],
+        stored["workers"]["i-2"]["runner"],
+    ):
         record.update(LATER)
-    assert Ledger.from_json(stored) == ledger
+    assert from_known_keys(Ledger, stored) == ledger
 
     page = {"items": [], "etag": None, "next_query": None, "read": 1}
     assert ResponseCache.load({"pages": {"/a": page | LATER}, **LATER}) == ResponseCache({"/a": Page(**page)})
@@ -50,11 +58,6 @@ def test_unknown_keys_are_ignored_in_what_the_reconciler_stores():
 def test_a_fault_is_one_short_line_and_no_worker_leaves_without_one():
     assert Health.parse(json.dumps({"fault": "a\nb" + "c" * 999, **LATER})) == Health("a b" + "c" * 197)
     assert Health.parse(json.dumps({"fault": ["a"], "has_left": True})) == Health()
-
-
-def test_a_ledger_of_a_later_format_is_not_read_and_so_not_overwritten():
-    with pytest.raises(UnreadableMessageError, match="format 2"):
-        Ledger.from_json({"format": 2})
 
 
 @given(st.dictionaries(KEYS, JSON))

@@ -212,7 +212,7 @@ def test_the_reconciler_reaches_only_its_own_fleet(iam):
         ("ec2:TerminateInstances", INSTANCE, OURS | host),
         *(("s3:GetObject", f"{BUCKET}/{folder}/a") for folder in ("workers", "reconciler", "runner")),
         *(("s3:PutObject", f"{BUCKET}/{folder}/a") for folder in ("inbox", "reconciler", "runner", "ended")),
-        ("s3:DeleteObject", f"{BUCKET}/reconciler/events/1"),
+        *(("s3:DeleteObject", f"{BUCKET}/reconciler/{key}") for key in ("events/1", "supplement.json")),
         ("ec2:GetConsoleOutput", INSTANCE, OURS),
         ("logs:PutLogEvents", arn("logs", f"log-group:/aws/lambda/{role}:log-stream:a")),
     ]

@@ -11,18 +11,18 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from provisioner import github_api
-from provisioner.aws import storage
+from provisioner.aws import connection
 from provisioner.aws.connection import FleetClients
-from provisioner.bucket import events, usage_records
+from provisioner.bucket import ledger
 from provisioner.ci.github import auth, polling, reader, webhook
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
 from provisioner.contract import keys
 from provisioner.ops import status
-from provisioner.reconciler import observe, run_pass
+from provisioner.reconciler import run_pass
 from provisioner.reconciler.machine_prices import PriceFinder
 from provisioner.reconciler.monitor import Monitor
-from provisioner.workers import control, observer
+from provisioner.workers import control
 from tests.reconciler.clock import Clock, Killed
 from tests.reconciler.invariants import Invariants
 from tests.reconciler.simulated_aws import BUCKET, S3, CloudWatch, Compute, Group
@@ -112,9 +112,9 @@ class Simulation:
         self._heartbeat = None, clock.now  # what workers read, and since when
         self.has_accidents, self.job_seconds = False, (20, 900)
         self._next_tick, self._next_pass = clock.now, None
-        for module in (run_pass, control, reader, status, storage):
+        for module in (run_pass, control, reader, status, ledger):
             monkeypatch.setattr(module, "time", clock)
-        for module in (events, observe, observer, polling, status, usage_records):
+        for module in (connection, polling, status):
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
         monkeypatch.setattr(auth, "_tokens", {})
         monkeypatch.setattr(github_api.GitHub, "_request", self._request())

@@ -80,10 +80,11 @@ def test_a_job_keeps_the_limit_that_it_started_with_and_the_next_gets_the_new_on
     (first,) = queue(done).jobs
     done.run(25 * MINUTE)
     if is_forgotten:
-        # As the last release has left it.
-        stored = json.loads(done.s3.read("reconciler/supplement.json"))
-        del stored["job_limits"]
-        done.s3.write("reconciler/supplement.json", json.dumps(stored))
+        # As in a ledger that was upgraded from one without limits.
+        stored = json.loads(done.s3.read("reconciler/ledger.json"))
+        for each in stored["workers"].values():
+            del each["runner"]["job_limit"]
+        done.s3.write("reconciler/ledger.json", json.dumps(stored))
         pool.tags["fleet:bundle"] = "new"
     pool.tags["fleet:job-seconds"] = "600"
     queue(done.run(5 * MINUTE))

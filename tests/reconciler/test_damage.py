@@ -11,7 +11,7 @@ from provisioner.reconciler import run_pass
 from provisioner.reconciler.runner_cache import copy_new_releases
 from tests.reconciler.scenarios import HOUR, MINUTE, cpu, queue, shown, sizes
 
-STORED = [keys.LEDGER, keys.SUPPLEMENT, keys.METER, "reconciler/github.json", "reconciler/github-jobs.json"]
+STORED = [keys.LEDGER, keys.METER, "reconciler/github.json", "reconciler/github-jobs.json"]
 
 
 def with_leaves(value, leaf):
@@ -49,7 +49,7 @@ def test_each_damaged_object_is_set_aside_and_rebuilt_and_no_job_notices(at_work
         copy = done.s3.read(key.replace("reconciler/", "reconciler/damaged/"))
         assert copy == (damaged.encode() if isinstance(damaged, str) else damaged), key
         assert done.s3.read(key) != damaged
-    assert [each.split()[0] for each in shown(done).notices] == [keys.SUPPLEMENT]
+    assert [each.split()[0] for each in shown(done).notices] == [keys.LEDGER]
     queue(done)
     counts = done.run(3 * MINUTE).clock.counts
     assert (len(done.github.waits), counts["launched"], counts["killed builds"], done.errors) == (3, 4, 0, [])
@@ -62,12 +62,11 @@ def test_a_dry_run_repairs_nothing(at_work):
     assert at_work.s3.calls["put"] == 0
 
 
-@pytest.mark.parametrize("key", [keys.LEDGER, keys.SUPPLEMENT])
-def test_a_newer_format_is_no_damage_and_is_left_as_it_is(at_work, key):
-    at_work.s3.write(key, newer := json.dumps({"format": 2, "runners": [], "pools": []}))
-    with pytest.raises(UnreadableMessageError, match="format 2"):
+def test_a_newer_format_is_no_damage_and_is_left_as_it_is(at_work):
+    at_work.s3.write(keys.LEDGER, newer := json.dumps({"format": 3, "workers": []}))
+    with pytest.raises(UnreadableMessageError, match="format 3"):
         at_work.make_pass(quick=False)
-    assert (at_work.s3.read(key), "reconciler/damaged" in at_work.s3.folders) == (newer, False)
+    assert (at_work.s3.read(keys.LEDGER), "reconciler/damaged" in at_work.s3.folders) == (newer, False)
 
 
 def test_a_worker_whose_order_the_ledger_has_lost_is_drained_and_not_terminated(world):
@@ -75,8 +74,7 @@ def test_a_worker_whose_order_the_ledger_has_lost_is_drained_and_not_terminated(
     done = world(pool).run(10)
     (machine,) = pool.machines.values()
     machine._report_boot("booting", "system")
-    for key in STORED[:2]:
-        done.s3.write(key, "")
+    done.s3.write(keys.LEDGER, "")
     pool.tags["fleet:bundle"] = "new"
     done.make_pass(quick=False)
     assert (machine.id in pool.machines, done.github.runners) == (True, {})

@@ -130,11 +130,11 @@ def test_a_pool_that_stops_preferring_spot_in_a_drought_launches_again(world):
     assert (sizes(done.run(3 * MINUTE)), spot.suspension) == ([2], None)
 
 
-def test_spot_resumes_after_an_outage_though_the_supplement_is_lost(world):
+def test_spot_resumes_after_an_outage_though_the_ledger_is_lost(world):
     spot, done = preferring_spot(world, 2, 2)
     done.run(4 * MINUTE).is_reconciler_down = True
     done.run(25 * MINUTE).is_reconciler_down, spot.has_capacity = False, True
-    done.s3.write("reconciler/supplement.json", "")
+    done.s3.write("reconciler/ledger.json", "")
     assert (sizes(done.run(5 * MINUTE)), spot.suspension) == ([2, 0], None)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from provisioner.aws.storage import read_ledger
+from provisioner.bucket.ledger import read_ledger
 from tests.reconciler.scenarios import HOUR, MINUTE, cpu, notes, queue, reasons, shown, sizes
 from tests.reconciler.simulation import fallback_of, group
 

@@ -13,7 +13,7 @@ from provisioner.bucket import lease
 from provisioner.bucket.events import delete_events, post_event, read_events
 from provisioner.bucket.lease import Lease, is_leased
 from provisioner.reconciler import service
-from provisioner.reconciler.run_pass import Outcome
+from provisioner.reconciler.run_pass import PassResult
 from tests.reconciler.clock import Clock
 from tests.reconciler.simulated_aws import S3
 
@@ -47,7 +47,7 @@ def function(monkeypatch):
         made.passes.append(quick)
         delete_events(clients, list(events))
         in_pass.release()
-        return Outcome([], [], made.next_pass_in)
+        return PassResult([], [], made.next_pass_in)
 
     def invoke(for_events=True, seconds=600):
         return list(

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from provisioner.aws.storage import list_keys, read_ledger
+from provisioner.aws.storage import list_keys
+from provisioner.bucket.ledger import read_ledger
 from provisioner.contract import keys
 from provisioner.reconciler import run_pass
 from provisioner.reconciler.decide import decide
@@ -32,7 +33,7 @@ def assert_nothing_is_killed_or_left(done):
     in_service = {id for each in compute.groups.values() for id in each.machines}
     ledger, _ = read_ledger(done.clients)
     assert {"-".join(each["name"].split("-")[2:4]) for each in github.runners.values()} <= in_service
-    assert {*ledger.runners, *ledger.supplement.booting_runners} == in_service
+    assert ledger.runners.keys() == ledger.workers.keys() == in_service
     tracker = json.loads(done.s3.read("reconciler/github-jobs.json"))
     assert (tracker["jobs"], tracker["runs"], list_keys(done.clients, keys.EVENTS)) == ({}, {}, [])
     assert github.most_points <= 900

@@ -18,7 +18,12 @@ resource "aws_lambda_function" "this" {
   # No reserved concurrency, which a new account has none to spare for. A lease in the bucket keeps passes apart.
 
   environment {
-    variables = merge(local.queue_variables, local.metrics_variables, { FLEET_NAME = var.fleet, FLEET_BUCKET = var.bucket.name })
+    variables = merge(local.queue_variables, local.metrics_variables, {
+      FLEET_NAME   = var.fleet
+      FLEET_BUCKET = var.bucket.name
+      # `fleet reconcile` writes no ledger that the function could not read.
+      FLEET_LEDGER_FORMAT = "2"
+    })
   }
 
   depends_on = [aws_iam_role_policy.this, aws_iam_role_policy.metrics]

@@ -5,7 +5,8 @@ from dataclasses import fields
 from typing import Any
 
 from provisioner.aws.connection import FleetClients
-from provisioner.aws.storage import Stored, read_record, set_aside, write_text
+from provisioner.aws.storage import write_text
+from provisioner.bucket.records import Stored, read_record, set_aside
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.tracker import TrackedJob, Tracker
 from provisioner.contract import keys

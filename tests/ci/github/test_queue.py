@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from provisioner.aws.storage import list_keys, read_ledger
+from provisioner.aws.storage import list_keys
+from provisioner.bucket.ledger import read_ledger
 from provisioner.ci.github.reruns import _judge
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.tracker import Rerun, TrackedJob
@@ -66,7 +67,7 @@ def machines(done):
 
 
 def notices(done):
-    return " ".join(read_ledger(done.clients)[0].supplement.notices)
+    return " ".join(read_ledger(done.clients)[0].notices)
 
 
 def reads_a_minute(done, minutes=30):
@@ -191,7 +192,8 @@ def test_a_real_failure_stays_one_beside_jobs_that_spot_took(world, lost, real):
     run = queue(done, lost + 2)
     failing, *others = machines(done.run(2 * MINUTE))
     done.github.end(failing.job, "failure")
-    failing.job["conclusion"] = real
+    # Its worker runs on, though GitHub has been made to end its job.
+    failing.job["conclusion"], failing.is_faulty = real, True
     for machine in others[:lost]:
         machine.interrupt()
     done.run(HOUR)

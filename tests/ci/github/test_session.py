@@ -9,7 +9,8 @@ import pytest
 from werkzeug import Response
 from werkzeug.utils import redirect
 
-from provisioner.aws.storage import list_keys, read_json, read_ledger, write_ledger, write_text
+from provisioner.aws.storage import list_keys, read_json, write_text
+from provisioner.bucket.ledger import read_ledger, write_ledger
 from provisioner.ci.github import actions as github
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.session import GitHubSession
@@ -146,7 +147,7 @@ def run(bare, actions):
     """One pass over a pool of one ready worker."""
     clients, ssm = bare.clients, bare.account.client("ssm")
     ssm.put_parameter(Name="/token", Value=f"{TOKEN}\n", Type="SecureString", Overwrite=True)
-    for key in ("ledger", "supplement", "github", "github-jobs"):
+    for key in ("ledger", "github", "github-jobs"):
         clients.s3.delete_object(Bucket=clients.bucket, Key=f"reconciler/{key}.json")
     clients.autoscaling.set_desired_capacity(AutoScalingGroupName=bare.group("gpu").name, DesiredCapacity=0)
     for id in bare.group("gpu").instances:
@@ -165,7 +166,8 @@ def test_a_worker_gets_one_configuration_however_often_it_is_sent(bare, actions,
     (id,) = group.instances
     order = json.loads(inbox(bare.clients.s3, group, id, "runner.json"))
     assert "-win-x64-" in order["url"]
-    ledger.supplement.ordered[id] = time.time() - 100
+    runner = replace(ledger.runner(id), ordered_at=time.time() - 100)
+    ledger.workers[id] = replace(ledger.worker(id), runner=runner)
     write_ledger(bare.clients, ledger, etag)
     assert [action.verb for action in run().actions] == ["configure"]
     (runner,) = actions.runners.values()
