@@ -3,9 +3,9 @@
 from functools import cache
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent
 # A wheel carries them inside the package; a checkout has them beside it.
-_ROOT = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent
+_ROOT = PACKAGE / "assets" if (PACKAGE / "assets").is_dir() else PACKAGE.parent
 
 
 @cache
@@ -16,7 +16,7 @@ def files(folder: str) -> dict[str, bytes]:
 
 def package() -> dict[str, bytes]:
     """Every file of this package, by its path in a wheel."""
-    own = {f"provisioner/{name}": data for name, data in _files_under(_PACKAGE).items()}
+    own = {f"provisioner/{name}": data for name, data in _files_under(PACKAGE).items()}
     # A checkout has these beside the package.
     for folder in ("infra", "worker-images"):
         own |= {f"provisioner/assets/{folder}/{name}": data for name, data in files(folder).items()}
@@ -34,5 +34,5 @@ def _files_under(base: Path) -> dict[str, bytes]:
 
 def sources(*patterns: str) -> dict[str, bytes]:
     """Modules of this package, by the paths that they are imported from."""
-    paths = sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern))
-    return {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in paths}
+    paths = sorted(path for pattern in patterns for path in PACKAGE.glob(pattern))
+    return {path.relative_to(PACKAGE.parent).as_posix(): path.read_bytes() for path in paths}

@@ -4,14 +4,12 @@ import json
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from email.message import Message
-from http.client import HTTPException
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from provisioner.http_client import NoResponseError, request
 
 API_URL = "https://api.github.com"
 PAGE_SIZE = 100
@@ -60,19 +58,6 @@ class Token:
     made: float = -math.inf  # by time.monotonic
 
 
-class _Redirects(HTTPRedirectHandler):
-    """GitHub asks that a request be repeated as it was. Only its own host is sent the token again."""
-
-    def redirect_request(
-        self, req: Request, fp: Any, code: int, msg: str, headers: Any, newurl: str
-    ) -> Request | None:
-        if urlsplit(newurl)[:2] != urlsplit(req.full_url)[:2]:
-            return super().redirect_request(req, fp, code, msg, headers, newurl)
-        moved = Request(newurl, req.data, req.headers, method=req.get_method())
-        moved.add_unredirected_header("Authorization", req.unredirected_hdrs.get("Authorization", ""))
-        return moved
-
-
 class GitHub:
     def __init__(
         self,
@@ -89,7 +74,6 @@ class GitHub:
         self._token, self._new_until = token.value.strip(), token.made + _NEW_TOKEN_SECONDS
         self._patience = patience
         self._sleep = sleep
-        self._opener = build_opener(_Redirects)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         answer = self._request(method, path, body)
@@ -127,34 +111,31 @@ class GitHub:
     def _once(self, method: str, path: str, body: object, etag: str | None) -> Answer:
         headers = {
             "Accept": "application/vnd.github+json",
+            "Authorization": f"Bearer {self._token}",
             "Content-Type": "application/json",
-            "User-Agent": "gpu-fleet",
             "X-GitHub-Api-Version": "2022-11-28",
             **({"If-None-Match": etag} if etag else {}),
         }
         data = None if body is None else json.dumps(body).encode()
-        start = time.monotonic()
+        url, start = self._url + path, time.monotonic()
         try:
-            request = Request(self._url + path, data, headers, method=method)
-            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
-            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
-                answer = _answer(json.loads(response.read() or "null"), response.headers)
-                return replace(
-                    answer, has_moved=response.url != request.full_url, seconds=time.monotonic() - start
+            with request(method, url, headers=headers, body=data, timeout=_TIMEOUT_SECONDS) as response:
+                is_unchanged = response.status == 304
+                if not (response.ok or is_unchanged):
+                    said = response.read(300).decode(errors="replace")
+                    message = f"{method} {path} gave {response.status}: {' '.join(said.split())}"
+                    wait = _rate_limit_wait(response.status, response.headers, said)
+                    raise GitHubError(response.status, message, wait)
+                return Answer(
+                    json.loads(response.read() or "null"),
+                    _next_query(response.headers),
+                    response.headers.get("ETag"),
+                    is_unchanged,
+                    _is_behind(response.headers),
+                    has_moved=response.url != url,
+                    seconds=time.monotonic() - start,
                 )
-        except HTTPError as error:
-            with error:
-                said = error.read(300).decode(errors="replace")
-            if error.code == 304:
-                answer = _answer(None, error.headers, is_unchanged=True)
-                return replace(
-                    answer, has_moved=error.url != request.full_url, seconds=time.monotonic() - start
-                )
-            message = f"{method} {path} gave {error.code}: {' '.join(said.split())}"
-            raise GitHubError(
-                error.code, message, _rate_limit_wait(error.code, error.headers, said)
-            ) from None
-        except (OSError, HTTPException) as error:
+        except NoResponseError as error:
             raise GitHubError(0, f"{method} {path} got no answer from {self._url}: {error}") from None
         except ValueError:
             # Its text could quote the token.
@@ -167,17 +148,19 @@ def is_running_short(limit: float, left: float, seconds_to_reset: float) -> bool
     return left < limit * (_RESERVE + (1 - _RESERVE) * rest_of_hour)
 
 
-def _answer(body: Any, headers: Message, *, is_unchanged: bool = False) -> Answer:
+def _next_query(headers: Mapping[str, str]) -> str | None:
     following = re.search(r'<([^>]*)>; *rel="next"', headers.get("Link", ""))
+    return urlsplit(following[1]).query if following else None
+
+
+def _is_behind(headers: Mapping[str, str]) -> bool:
     limit, left, reset = (
         float(headers.get(f"X-RateLimit-{name}", 0)) for name in ("Limit", "Remaining", "Reset")
     )
-    is_behind = is_running_short(limit, left, reset - time.time())
-    query = urlsplit(following[1]).query if following else None
-    return Answer(body, query, headers.get("ETag"), is_unchanged, is_behind)
+    return is_running_short(limit, left, reset - time.time())
 
 
-def _rate_limit_wait(status: int, headers: Message, said: str) -> float | None:
+def _rate_limit_wait(status: int, headers: Mapping[str, str], said: str) -> float | None:
     if status not in (403, 429):
         return None
     if (after := headers.get("Retry-After", "")).isdecimal():

@@ -51,6 +51,10 @@ class CiSystem:
         """Files that its Terraform resources read."""
         return {}
 
+    def lambda_requirements(self) -> bytes:
+        """A requirements file, with hashes, of what its queue imports beside boto3."""
+        return b""
+
     def worker_settings(self) -> CiSettings | None:
         """`ci` in the workers' settings. Its `system` chooses the agent."""
         return {"system": self.spec.ci.system} if self.spec.ci else None

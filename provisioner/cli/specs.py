@@ -127,11 +127,12 @@ def render(
     """Write a folder that plain Terraform applies, with each pool's worker scripts."""
     from provisioner import names
     from provisioner.cli.inputs import read_fleet
+    from provisioner.ops.lambda_libraries import lambda_libraries
     from provisioner.render import root
     from provisioner.render.folder import write_folder
 
     fleet = read_fleet(file)
-    spec, files = fleet.spec, root.render_lazily(fleet, unpacked=True)
+    spec, files = fleet.spec, root.render(fleet, lambda_libraries(fleet.spec, output.note), unpacked=True)
     if spec.state:
         files |= root.backend(spec.state.bucket, names.state_key(spec), spec.region)
     write_folder(files, out)

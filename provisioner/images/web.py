@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse, IncompleteRead
-from typing import Any, TypeVar
-from urllib.error import HTTPError, URLError
+from typing import TypeVar
 from urllib.parse import urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from provisioner.http_client import NoResponseError, Response, request
 
 TIMEOUT_SECONDS = 10
 _AT_ONCE = 24
@@ -58,22 +57,11 @@ def at_once(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_R
         return list(threads.map(work, items))
 
 
-class _LocalRedirects(HTTPRedirectHandler):
-    def redirect_request(self, req: Request, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Any:
-        if not is_local(newurl):
-            fp.close()
-            raise NotAskedError(newurl)
-        return super().redirect_request(req, fp, code, msg, headers, newurl)
-
-
 class Web:
     """Follows redirects and the proxy variables. A host that has never answered is waited for only once."""
 
     def __init__(self, *, local_only: bool = False) -> None:
         self.local_only = local_only
-        self._opener = build_opener(_LocalRedirects if local_only else HTTPRedirectHandler)
-        # Some CDNs refuse urllib's own name.
-        self._opener.addheaders = [("User-Agent", "gpu-fleet")]
         self._answered: set[str] = set()
         self._silent: dict[str, str] = {}
 
@@ -101,35 +89,32 @@ class Web:
             digest = hashlib.sha256(start)
             while chunk := response.read(_CHUNK_BYTES):
                 digest.update(chunk)
-            # A read of a given size takes a dropped connection for the file's end.
-            if response.length:
-                raise IncompleteRead(b"", response.length)
         return digest.hexdigest()
 
     @contextmanager
-    def _opened(self, url: str, headers: dict[str, str]) -> Iterator[HTTPResponse]:
+    def _opened(self, url: str, headers: dict[str, str]) -> Iterator[Response]:
         host = urlsplit(url).netloc
         if not self.may_ask(url):
             raise NotAskedError(url)
         if host in self._silent and host not in self._answered:
             raise UnreachableError(self._silent[host])
         try:
-            with self._opener.open(Request(url, headers=headers), timeout=TIMEOUT_SECONDS) as response:
+            with request(
+                "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, may_follow=self.may_ask
+            ) as response:
                 self._answered.add(host)
+                if response.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    raise NotServedError("the file is empty")
+                if response.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
+                    raise NotServedError(f"HTTP {response.status}")
+                if response.redirect and not self.may_ask(response.redirect):
+                    raise NotAskedError(response.redirect)
+                if not response.ok:
+                    # A 403 may come from a proxy, or from a server that admits only the workers' network.
+                    raise NoAnswerError(f"{host} answered HTTP {response.status}")
                 yield response
-        except HTTPError as error:
-            error.close()
-            self._answered.add(host)
-            if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                raise NotServedError("the file is empty") from error
-            if error.code in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
-                raise NotServedError(f"HTTP {error.code}") from error
-            # A 403 may come from a proxy, or from a server that admits only the workers' network.
-            raise NoAnswerError(f"{host} answered HTTP {error.code}") from error
-        except (OSError, HTTPException, ValueError) as error:
-            cause = error.reason if isinstance(error, URLError) else error
-            why = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
-            self._silent[host] = f"Could not reach {host} ({why})"
+        except (NoResponseError, ValueError) as error:
+            self._silent[host] = f"Could not reach {host} ({error})"
             raise UnreachableError(self._silent[host]) from error
 
 

@@ -18,10 +18,11 @@ from provisioner.images.pins import checked_images
 from provisioner.images.store import LockStore
 from provisioner.ops.alerts import start_silence_clock
 from provisioner.ops.kept_usage import keep_usage
+from provisioner.ops.lambda_libraries import lambda_libraries
 from provisioner.ops.session import Session
 from provisioner.ops.status import read_status
 from provisioner.ops.terraform_run import Deployment, Proposal
-from provisioner.render.root import render_lazily, render_without_pools
+from provisioner.render.root import render, render_without_pools
 from provisioner.review.report import Report
 from provisioner.sandbox.tools import sandbox_engine, with_one_provider
 from provisioner.spec.models import Spec
@@ -40,7 +41,7 @@ def plan(session: Session, out: Path | None = None) -> Report:
     fleet = session.fleet()
     with open_deployment(session, fleet.spec) as deployment:
         session.stand_in(fleet, deployment.account)
-        proposal, report = propose(deployment, session.file, fleet)
+        proposal, report = propose(deployment, session, fleet)
         if out:
             deployment.save(proposal, out)
     return report
@@ -57,7 +58,7 @@ def apply(
             if operator.agreed and not groups(deployment.account.autoscaling, fleet.spec.name):
                 # Nothing runs that could stand in the way, so the first plan need not be made twice.
                 deployment.open_store()
-            proposal, report = propose(deployment, session.file, fleet, adopt=adopt)
+            proposal, report = propose(deployment, session, fleet, adopt=adopt)
         elif saved:
             proposal = deployment.propose_saved(saved)
             report = deployment.report(proposal)
@@ -168,10 +169,11 @@ def open_deployment(session: Session, spec: Spec) -> Iterator[Deployment]:
 
 
 def propose(
-    deployment: Deployment, file: Path, fleet: Fleet, *, adopt: bool = False
+    deployment: Deployment, session: Session, fleet: Fleet, *, adopt: bool = False
 ) -> tuple[Proposal, Report]:
     """Plans a fleet with those of its pinned images that still exist."""
-    pinned = LockStore(file, fleet, deployment.account).fleet()
+    pinned = LockStore(session.file, fleet, deployment.account).fleet()
     fleet, notes = checked_images(deployment.account, pinned, date.today())
-    proposal = deployment.propose(render_lazily(fleet), adopt=adopt)
+    libraries = lambda_libraries(fleet.spec, session.operator.note)
+    proposal = deployment.propose(render(fleet, libraries), adopt=adopt)
     return proposal, deployment.report(proposal, fleet, notes)

@@ -6,14 +6,13 @@ import shutil
 import tempfile
 from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPException
-from urllib.request import urlopen
 
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import list_keys
 from provisioner.bucket.records import read_record
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
+from provisioner.http_client import request
 
 _log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 20
@@ -34,12 +33,14 @@ def copy_new_releases(clients: FleetClients) -> None:
         if release and keys.runner_archive(release.sha256) not in present:
             try:
                 _copy(clients, release.url, release.sha256)
-            except (OSError, HTTPException, ValueError) as error:
+            except (OSError, ValueError) as error:
                 _log.warning("%s was not copied into the bucket: %s", release.url, error)
 
 
 def _copy(clients: FleetClients, url: str, sha256: str) -> None:
-    with tempfile.TemporaryFile() as file, urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+    with tempfile.TemporaryFile() as file, request("GET", url, timeout=_TIMEOUT_SECONDS) as response:
+        if not response.ok:
+            raise ValueError(f"The server answered {response.status}.")
         shutil.copyfileobj(response, file)
         file.seek(0)
         if hashlib.file_digest(file, "sha256").hexdigest() != sha256:

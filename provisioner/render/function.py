@@ -1,36 +1,34 @@
 """The reconciler's Lambda package."""
 
-import ast
-from collections.abc import Iterator
+from collections.abc import Mapping
 from functools import cache
+from modulefinder import ModuleFinder
 
 from provisioner import assets
 from provisioner.cost.prices import DATA_FILES
 from provisioner.render.bundle import zipped
 
-_HANDLER = "reconciler/handler"
+# The function's runtime and architecture in infra/modules/reconciler, as wheels name them.
+PYTHON_VERSION, PLATFORM = "3.13", "manylinux2014_x86_64"
+# The handler imports a CI system's queue by its name.
+_ENTRY_POINTS = "reconciler/handler.py", "ci/*/queue.py"
+
+
+def function_package(libraries: Mapping[str, bytes]) -> bytes:
+    """A zip of the handler, the modules of ours that it imports, the price list, and the files of `libraries`.
+
+    They are not in a layer, for which the workflows' roles have no right. Lambda takes a zip of up to 50 MB.
+    """
+    return zipped(dict(sorted({**libraries, **_own_files()}.items())))
 
 
 @cache
-def function_package() -> bytes:
-    """A zip of the handler, of every module of ours that it imports, and of the price list."""
-    sources: dict[str, bytes] = {}
-    waiting = [_HANDLER]
-    while waiting:
-        for path, source in assets.sources(f"{waiting.pop()}.py").items():
-            if path not in sources:
-                sources[path] = source
-                waiting += _imported(source)
-    # Empty, since the top one would bring in the Python API, and the others hold only a docstring.
-    packages = {f"{path[:end]}/__init__.py" for path in sources for end, c in enumerate(path) if c == "/"}
-    files = sources | dict.fromkeys(packages, b"") | assets.sources(*DATA_FILES)
-    return zipped(dict(sorted(files.items())))
-
-
-def _imported(source: bytes) -> Iterator[str]:
-    """The paths that a module's imports can mean: what follows `import` may be a module too."""
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("provisioner."):
-            module = (node.module or "").removeprefix("provisioner.").replace(".", "/")
-            yield module
-            yield from (f"{module}/{each.name}" for each in node.names if each.name.islower())
+def _own_files() -> dict[str, bytes]:
+    # With no path it finds only this package, whose top names the Python API for type checkers.
+    finder = ModuleFinder(path=[], excludes=["provisioner.api"])
+    finder.load_package("provisioner", str(assets.PACKAGE))
+    for path in assets.sources(*_ENTRY_POINTS):
+        finder.import_hook(path.removesuffix(".py").replace("/", "."))
+    ours = [name.split(".")[1:] for name in finder.modules if name.startswith("provisioner")]
+    files = (each for parts in ours for each in ("/".join(parts) + ".py", "/".join([*parts, "__init__.py"])))
+    return assets.sources(*files, *DATA_FILES)

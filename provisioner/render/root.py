@@ -21,16 +21,15 @@ VARIABLES_FILE = "fleet.auto.tfvars.json"
 BACKEND_FILE = "backend.tf.json"
 
 
-def render(fleet: Fleet, *, unpacked: bool = False) -> Files:
-    """The folder's files. `unpacked` adds each pool's bundle under workers/, to run by hand or under Packer."""
-    return dict(render_lazily(fleet, unpacked=unpacked))
+def render(fleet: Fleet, libraries: Files | None = None, *, unpacked: bool = False) -> Files:
+    """The folder's files, of which each bundle is made only while it is read.
 
-
-def render_lazily(fleet: Fleet, *, unpacked: bool = False) -> Files:
-    """The same files, of which each bundle is made only while it is read."""
+    `libraries` go into the Lambda's package. `unpacked` adds each pool's bundle under workers/, to run by hand
+    or under Packer.
+    """
     files = LazyFiles(assets.files("infra"))
     files |= {f"user-data/{stub}": user_data_stub(os) for os, stub in STUBS.items()}
-    files |= {"reconciler.zip": function_package(), **ci_system(fleet.spec).files()}
+    files |= {"reconciler.zip": function_package(libraries or {}), **ci_system(fleet.spec).files()}
     pools = {}
     for name, pool in fleet.pools.items():
         bundle = build_bundle(fleet, pool)

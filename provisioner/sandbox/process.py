@@ -1,12 +1,10 @@
 """Starts, finds and stops the emulator: one background process for each spec folder."""
 
-import http.client
 import json
 import os
 import secrets
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +13,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from provisioner.errors import FleetError
+from provisioner.http_client import NoResponseError, request
+from provisioner.waiting import wait_until
 
 CONTROL_PATH = "/_fleet/"
 ADDRESS_FILE = "address.json"
@@ -40,20 +40,16 @@ class Sandbox:
 
     def stand_in(self, wanted: Mapping[str, object]) -> list[str]:
         """Asks for stand-ins for what a spec names. Gives those that had to be made."""
-        status, answer = self._post("stand-in", json.dumps(wanted))
+        status, answer = self._post("stand-in", json.dumps(wanted).encode())
         if status != 200:
             message = "The sandbox could not stand in for the spec's images and network."
             raise FleetError(message, "Run `fleet sandbox stop`, and repeat the command.")
         return list(json.loads(answer))
 
-    def _post(self, action: str, body: str | None = None) -> tuple[int, bytes]:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=_STOP_SECONDS)
-        try:
-            connection.request("POST", f"{CONTROL_PATH}{self.token}/{action}", body)
-            response = connection.getresponse()
+    def _post(self, action: str, body: bytes = b"") -> tuple[int, bytes]:
+        url = f"{self.url}{CONTROL_PATH}{self.token}/{action}"
+        with request("POST", url, body=body, timeout=_STOP_SECONDS, use_proxy=False) as response:
             return response.status, response.read()
-        finally:
-            connection.close()
 
 
 def find(folder: Path) -> Sandbox | None:
@@ -78,7 +74,7 @@ def stop(folder: Path) -> bool:
             return False
         try:
             # The server may exit before it has sent its reply.
-            with suppress(ConnectionError, http.client.IncompleteRead):
+            with suppress(NoResponseError):
                 sandbox.control("stop")
             with FileLock(folder / ALIVE_FILE, timeout=_STOP_SECONDS):
                 return True
@@ -105,11 +101,9 @@ def _start(folder: Path, account: str | None) -> Sandbox:
             creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
         )
     try:
-        deadline = time.monotonic() + _START_SECONDS
-        while not address.exists():
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise FleetError("The sandbox did not start.", f"Its log is {log}.")
-            time.sleep(0.05)
+        wait_until(lambda: address.exists() or server.poll() is not None, 0.05, _START_SECONDS)
+        if not address.exists():
+            raise FleetError("The sandbox did not start.", f"Its log is {log}.")
     except BaseException:
         server.kill()
         raise

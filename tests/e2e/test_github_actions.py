@@ -15,10 +15,11 @@ from provisioner import names
 from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.lambda_function import function_environment
 from provisioner.ci.github.settings import Settings
+from provisioner.github_api import API_URL
 from provisioner.ops.roll import Roll
 from provisioner.spec.load import load
 from provisioner.workers.inventory import groups
-from tests.ci.github.app import APP_ID, pem_of, private_key
+from tests.ci.github.app import APP_ID, App, pem_of, private_key
 from tests.permissions.evaluator import ACCOUNT, assert_access
 from tests.reconciler.actions import TOKEN, Actions
 from tests.reconciler.bare import inbox, report
@@ -250,3 +251,13 @@ def test_an_apply_that_raises_min_pauses_spot_beside_on_demand_workers_and_then_
     group = groups(autoscaling, "test")["gpu"]
     assert (group.spot.instances, group.headroom, group.launching) == ([], 0, True)
     fleet.run("plan", "--check")
+
+
+def test_the_deployed_function_signs_in_as_the_app(fleet, tmp_path):
+    deployed, app = Deployed(fleet, tmp_path), App(Actions("acme/torch"))
+    app.groups.append({"id": 2, "name": "${GPU}"})
+    with serving(app.actions.app) as url:
+        deployed.env = {name: value.replace(API_URL, url) for name, value in deployed.env.items()}
+        assert url in str(deployed.env)
+        deployed.invoke({})
+    assert len(app.issued) == 1

@@ -3,9 +3,10 @@
 import json
 import os
 import subprocess
-import sys
 import sysconfig
 import zipfile
+
+from provisioner.sandbox import conda
 
 _RUNTIME = """
 import importlib, json, sys, types
@@ -26,11 +27,13 @@ class Deployed:
         self.env = (
             project.sandbox_variables() | self.function["Environment"]["Variables"] | {"PYTHONPATH": ""}
         )
+        # The libraries in the zip are built for it.
+        self._python = conda.install(self.function["Runtime"].replace("python", "python=")) / "bin/python"
         self.log, self._folder = "", folder
 
     def invoke(self, event):
         command = [
-            sys.executable,
+            self._python,
             "-S",
             "-c",
             _RUNTIME,

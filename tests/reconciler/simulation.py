@@ -118,7 +118,6 @@ class Simulation:
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
         monkeypatch.setattr(auth, "_tokens", {})
         monkeypatch.setattr(github_api.GitHub, "_request", self._request())
-        monkeypatch.setattr(github_api, "build_opener", lambda *_: None)
         clock.after(0, 0, self._go_on)
 
     def _request(self):

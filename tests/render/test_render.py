@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from provisioner import names
 from provisioner.errors import FleetError
 from provisioner.render.folder import write_folder
-from provisioner.render.root import VARIABLES_FILE, render, render_lazily
+from provisioner.render.root import VARIABLES_FILE, render
 from provisioner.spec.models import Spec
 from tests.support import check_spec, spec_of
 
@@ -94,7 +94,7 @@ def test_pools_that_share_a_script_share_its_memory():
         spec_of({f"p{n}": LINUX for n in range(40)}, defaults={"setup": "s.sh"}), {"s.sh": script}
     ).fleet
     tracemalloc.start()
-    files = render_lazily(fleet, unpacked=True)
+    files = render(fleet, unpacked=True)
     written = sum(len(data) for data in files.values())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

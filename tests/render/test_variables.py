@@ -51,7 +51,10 @@ def test_each_field_marked_for_terraform_is_an_option_of_the_same_type_that_the_
 def test_the_lambdas_package_has_only_the_parts_that_it_needs():
     names = zipfile.ZipFile(io.BytesIO(FILES["reconciler.zip"])).namelist()
     parts = {name.split("/")[1] for name in names if name.endswith(".py")}
-    assert parts == {"__init__.py", "aws", "bucket", "ci", "contract", "cost", "reconciler", "workers"}
+    modules = {"__init__.py", "github_api.py", "http_client.py"}
+    assert parts == {*modules, "aws", "bucket", "ci", "contract", "cost", "reconciler", "workers"}
+    # Which only a function imports.
+    assert "provisioner/ci/github/app_key.py" in names
     assert [name.rpartition("/")[2] for name in names if "/catalog/" in name] == [
         "instances.csv",
         "prices.csv",

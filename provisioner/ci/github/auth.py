@@ -1,14 +1,11 @@
 """Signs in to GitHub, with a stored token or as an App. It runs in the Lambda."""
 
-import base64
-import json
 import re
 import time
 from datetime import datetime
 from typing import Any
 
 from provisioner.aws.storage import read_secret
-from provisioner.ci.github.rsa import PrivateKey, UnusableKeyError
 from provisioner.ci.github.settings import Settings
 from provisioner.github_api import GitHub, GitHubError, Token
 
@@ -38,24 +35,18 @@ def access_token(ssm: Any, settings: Settings, now: float, *, renew: bool = Fals
     return _tokens[login]
 
 
-def json_web_token(app_id: int, key: PrivateKey, now: float) -> str:
-    def encoded(data: bytes) -> str:
-        return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-    header = {"alg": "RS256", "typ": "JWT"}
-    claims = {"iat": int(now) - _CLOCK_DRIFT_SECONDS, "exp": int(now) + _JWT_SECONDS, "iss": app_id}
-    signed = ".".join(encoded(json.dumps(part, separators=(",", ":")).encode()) for part in (header, claims))
-    return f"{signed}.{encoded(key.sign(signed.encode()))}"
-
-
 class App:
     """The calls that an App makes in its own name, for nine minutes from `now`. Its errors say what to do."""
 
     def __init__(self, settings: Settings, pem: str, now: float, *, patience: float = 1) -> None:
+        # Here, since the Lambda of a fleet with a token lacks the libraries.
+        from provisioner.ci.github.app_key import UnusableKeyError, signed_token
+
         self._settings = settings
         self._name = f"the App {settings.app_id}"
+        period = {"iat": int(now) - _CLOCK_DRIFT_SECONDS, "exp": int(now) + _JWT_SECONDS}
         try:
-            token = json_web_token(settings.app_id or 0, PrivateKey.parse(pem), now)
+            token = signed_token({**period, "iss": str(settings.app_id)}, pem)
         except UnusableKeyError as error:
             message = f"The parameter {settings.app_key_parameter} holds {error}."
             raise GitHubError(401, f"{message} Store the .pem file of {self._name} there.") from None

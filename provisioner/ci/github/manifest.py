@@ -3,15 +3,13 @@
 import json
 import re
 from dataclasses import dataclass, field
-from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import Request, urlopen
 
 from provisioner.ci.github import permissions
 from provisioner.ci.github.settings import Settings
 from provisioner.github_api import GitHubError
+from provisioner.http_client import NoResponseError, request
 
 _NAME_LIMIT = 34
 _TIMEOUT_SECONDS = 30
@@ -55,15 +53,14 @@ def manifest(fleet: str, settings: Settings, redirect_url: str, webhook_url: str
 def convert(api_url: str, code: str) -> NewApp:
     """Takes no login, and works once. Its errors quote neither the code, which is worth the key, nor the answer."""
     url = f"{api_url}/app-manifests/{quote(code, safe='')}/conversions"
-    headers = {"Accept": "application/vnd.github+json", "User-Agent": "gpu-fleet"}
+    headers = {"Accept": "application/vnd.github+json"}
     try:
-        with urlopen(Request(url, b"", headers, method="POST"), timeout=_TIMEOUT_SECONDS) as response:
-            made = json.load(response)
+        with request("POST", url, headers=headers, body=b"", timeout=_TIMEOUT_SECONDS) as response:
+            if not response.ok:
+                raise GitHubError(response.status, f"{api_url} answered {response.status}")
+            made = json.loads(response.read())
         return NewApp(int(made["id"]), made["owner"]["login"].lower(), made["pem"])
-    except HTTPError as error:
-        error.close()
-        raise GitHubError(error.code, f"{api_url} answered {error.code}") from None
-    except (OSError, HTTPException) as error:
+    except NoResponseError as error:
         raise GitHubError(0, f"{api_url} gave no answer: {error}") from None
     except (ValueError, KeyError, TypeError):
         raise GitHubError(400, f"{api_url} did not answer with an App") from None

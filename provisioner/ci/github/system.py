@@ -1,5 +1,6 @@
 """What GitHub Actions adds to a fleet."""
 
+from pathlib import Path
 from typing import Any
 
 from provisioner.ci.system import CiSystem
@@ -28,6 +29,9 @@ class GitHubSystem(CiSystem):
 
     def variables(self, fleet: Fleet) -> dict[str, Any]:
         return {"github": settings_fields(self._github)}
+
+    def lambda_requirements(self) -> bytes:
+        return Path(__file__).with_name("lambda-requirements.txt").read_bytes() if self._github.app else b""
 
     def summary(self) -> dict[str, object]:
         github = self._github

@@ -6,16 +6,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
-from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from pydantic import TypeAdapter, ValidationError
 
 from provisioner.ci.scheduler import Node
 from provisioner.errors import FleetError
+from provisioner.http_client import NoResponseError, request
 from provisioner.spec.leaks import require_encrypted
 from provisioner.spec.models import Spec
 from provisioner.spec.values import Address
@@ -29,19 +27,12 @@ _INSTANCE = re.compile(r"(?:.* )?(i-[0-9a-f]{8,17})(?: Builds left: \d+ )?")
 _EXPRESSION = re.compile(r"\u2018([^\u2019]*(?:&&|\|\|)[^\u2019]*)\u2019")
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """The token stays with the address that was given."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
 class Jenkins:
     """Implements Scheduler."""
 
     def __init__(self, url: str, user: str = "", token: str = "") -> None:
         self._url = url.rstrip("/")
-        self._headers = {"User-Agent": "gpu-fleet"}
+        self._headers = {"Content-Type": "application/x-www-form-urlencoded"}
         if user and token:
             # With an API token, unlike a password, a POST needs no crumb.
             self._headers["Authorization"] = "Basic " + base64.b64encode(f"{user}:{token}".encode()).decode()
@@ -74,7 +65,7 @@ class Jenkins:
     def hold(self, instance_id: str, why: str) -> None:
         """Marks a node offline, unless it has just gone. Unlike toggleOffline, this is safe to repeat."""
         path = f"computer/{quote(instance_id, safe='')}/changeOfflineCause"
-        self._request(path, urlencode({"offlineMessage": why}).encode(), harmless=(302, 404))
+        self._request(path, urlencode({"offlineMessage": why}).encode(), accepted=(302, 404))
 
     def _queue_length(self, label: str) -> int:
         """Jenkins gives only a moving average; its two newest values yield the last sample, 10 s old at most."""
@@ -91,23 +82,28 @@ class Jenkins:
         except (ValueError, KeyError, TypeError):
             raise FleetError(f"{self._url} does not answer as Jenkins does.", "Check the address.") from None
 
-    def _request(self, path: str, form: bytes | None = None, harmless: tuple[int, ...] = ()) -> bytes:
-        request = Request(f"{self._url}/{path}", form, self._headers)
+    def _request(self, path: str, form: bytes | None = None, accepted: tuple[int, ...] = ()) -> bytes:
+        """Follows no redirect, so that the token stays with the address that was given."""
         try:
-            with build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS) as response:
-                return bytes(response.read())
-        except HTTPError as error:
-            with error:
-                # A proxy's redirect to its login page is no success: Jenkins's own leads back to the node.
-                elsewhere = error.code == 302 and not _leads_back(error.headers.get("Location", ""), path)
-            if error.code in harmless and not elsewhere:
-                return b""
-            raise self._refusal(error.code) from None
-        except (OSError, HTTPException, ValueError) as error:
+            with request(
+                "POST" if form else "GET",
+                f"{self._url}/{path}",
+                headers=self._headers,
+                body=form,
+                timeout=_TIMEOUT_SECONDS,
+                may_follow=lambda _: False,
+            ) as response:
+                body = response.read()
+        except (NoResponseError, ValueError) as error:
             raise FleetError(
-                f"Jenkins at {self._url} gave no answer: {getattr(error, 'reason', type(error).__name__)}.",
+                f"Jenkins at {self._url} gave no answer: {error}.",
                 "Check the address, and the port forward if there is one.",
             ) from None
+        # A proxy's redirect to its login page is no success: Jenkins's own leads back to the node.
+        elsewhere = response.status == 302 and not _leads_back(response.headers.get("Location", ""), path)
+        if response.ok or (response.status in accepted and not elsewhere):
+            return body
+        raise self._refusal(response.status)
 
     def _refusal(self, status: int) -> FleetError:
         if status in (401, 403):

@@ -121,7 +121,7 @@ class App:
             header, claims = json.loads(header), json.loads(claims)
         except ValueError:
             _refuse(401, "A JSON web token could not be decoded")
-        if not self.exists or claims["iss"] != self.id:
+        if not self.exists or str(claims["iss"]) != str(self.id):
             _refuse(404, "Integration not found")
         try:
             signed = token.rpartition(".")[0].encode()

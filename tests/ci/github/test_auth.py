@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding
 from werkzeug import Request, Response
 
 from provisioner.ci.github import auth
-from provisioner.ci.github.rsa import PrivateKey, UnusableKeyError
+from provisioner.ci.github.app_key import UnusableKeyError, read_key, signed_token
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
 from provisioner.github_api import GitHub, GitHubError
@@ -40,22 +40,20 @@ STORED = {
 }
 
 
-def reference(key, message):
-    return key.sign(message, padding.PKCS1v15(), hashes.SHA256())
+def assert_signs_as(key, pem):
+    signed, _, signature = signed_token({"iss": "1"}, pem).rpartition(".")
+    expected = key.sign(signed.encode(), padding.PKCS1v15(), hashes.SHA256())
+    assert base64.urlsafe_b64decode(f"{signature}==") == expected
 
 
 @pytest.mark.parametrize("form", [serialization.PrivateFormat.TraditionalOpenSSL, PKCS8], ids=["1", "8"])
 @pytest.mark.parametrize("habit", STORED)
 def test_a_key_signs_as_openssl_does_however_it_was_stored(form, habit):
-    key = PrivateKey.parse(STORED[habit](pem_of(private_key(), form)))
-    assert key.sign(b"message") == reference(private_key(), b"message")
-    assert repr(key) == "PrivateKey()"
+    assert_signs_as(private_key(), STORED[habit](pem_of(private_key(), form)))
 
 
-def test_a_signature_keeps_its_leading_zero_and_a_key_may_have_an_odd_size():
-    key = private_key(bits=2050)
-    message = next(m for n in range(999) if reference(key, m := str(n).encode())[0] == 0)
-    assert PrivateKey.parse(pem_of(key)).sign(message) == reference(key, message)
+def test_a_key_may_have_an_odd_size():
+    assert_signs_as(key := private_key(bits=2050), pem_of(key))
 
 
 def public_pem():
@@ -79,6 +77,7 @@ def with_line(number, change):
         (public_pem, "a public key"),
         (lambda: pem_of(private_key(), passphrase=b"x"), "passphrase"),
         (lambda: pem_of(private_key(), PKCS8, b"x"), "passphrase"),
+        (lambda: STORED["no header"](pem_of(private_key(), PKCS8, b"x")), "passphrase"),
         (lambda: pem_of(private_key(), serialization.PrivateFormat.OpenSSH), "OpenSSH"),
         (lambda: pem_of(ec.generate_private_key(ec.SECP256R1())), "not RSA"),
         (lambda: pem_of(ec.generate_private_key(ec.SECP256R1()), PKCS8), "not RSA"),
@@ -91,14 +90,14 @@ def with_line(number, change):
 )
 def test_what_is_no_key_is_named(text, words):
     with pytest.raises(UnusableKeyError, match=words):
-        PrivateKey.parse(text())
+        read_key(text())
 
 
 def test_a_key_that_is_cut_anywhere_is_refused():
     pem = pem_of(private_key())
     for end in range(pem.index("\n-----END") - 3):
         with pytest.raises(UnusableKeyError):
-            PrivateKey.parse(pem[:end])
+            read_key(pem[:end])
 
 
 class Parameters(dict):
