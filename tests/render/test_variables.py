@@ -52,7 +52,17 @@ def test_the_lambdas_package_has_only_the_parts_that_it_needs():
     names = zipfile.ZipFile(io.BytesIO(FILES["reconciler.zip"])).namelist()
     parts = {name.split("/")[1] for name in names if name.endswith(".py")}
     modules = {"__init__.py", "github_api.py", "http_client.py"}
-    assert parts == {*modules, "aws", "bucket", "ci", "contract", "cost", "reconciler", "workers"}
+    assert parts == {
+        *modules,
+        "aws",
+        "bucket",
+        "ci",
+        "contract",
+        "cost",
+        "migrations",
+        "reconciler",
+        "workers",
+    }
     # Which only a function imports.
     assert "provisioner/ci/github/app_key.py" in names
     assert [name.rpartition("/")[2] for name in names if "/catalog/" in name] == [
