@@ -8,15 +8,17 @@ import atexit
 import gc
 import json
 import os
+import select
 import socket
 import socketserver
 import subprocess
 import sys
 import tempfile
 import traceback
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -27,27 +29,48 @@ def run_forked(arguments, folder, environment, typed):
         tempfile.TemporaryFile("w+") as stdin,
         tempfile.TemporaryFile("w+") as stdout,
         tempfile.TemporaryFile("w+") as stderr,
-        socket.socket(socket.AF_UNIX) as server,
     ):
         stdin.write(typed)
         stdin.seek(0)
-        server.settimeout(900)
-        server.connect(_server_address())
-        socket.send_fds(server, [b" "], [stream.fileno() for stream in (stdin, stdout, stderr)])
-        request = {"arguments": list(map(str, arguments)), "folder": str(folder), "environment": environment}
-        server.sendall(json.dumps(request, default=str).encode() + b"\n")
-        code = server.recv(16)
+        address = _server_address(__name__, _server_address("tests.forked_emulator"))
+        with _ask(address, arguments, folder, environment, (stdin, stdout, stderr)) as server:
+            code = server.recv(16)
         stdout.seek(0)
         stderr.seek(0)
         assert code, f"The command was killed. {stderr.read()}"
         return int(code), stdout.read(), stderr.read()
 
 
+def _ask(address, arguments, folder, environment, streams):
+    """Has a server fork. Gives the connection, which closes when the fork ends."""
+    server = socket.socket(socket.AF_UNIX)
+    server.settimeout(900)
+    server.connect(address)
+    socket.send_fds(server, [b" "], [stream.fileno() for stream in streams])
+    request = {"arguments": list(map(str, arguments)), "folder": str(folder), "environment": environment}
+    server.sendall(json.dumps(request, default=str).encode() + b"\n")
+    return server
+
+
+class _ForkedSandbox:
+    """Takes the place of the Popen that starts a sandbox."""
+
+    def __init__(self, address, command, env, stdout, **_):
+        with Path(os.devnull).open() as nothing:
+            self._connection = _ask(address, command[-2:], Path.cwd(), env, (nothing, stdout, stdout))
+
+    def poll(self):
+        return 1 if select.select([self._connection], [], [], 0)[0] else None
+
+    def kill(self):
+        self._connection.close()
+
+
 @cache
-def _server_address():
+def _server_address(module, *arguments):
     folder = tempfile.TemporaryDirectory()
     with socket.create_server(f"{folder.name}/socket", family=socket.AF_UNIX) as listener:
-        server = subprocess.Popen([sys.executable, "-m", __name__], cwd=REPOSITORY, stdin=listener)
+        server = subprocess.Popen([sys.executable, "-m", module, *arguments], cwd=REPOSITORY, stdin=listener)
     for clean_up in (folder.cleanup, server.wait, server.kill):
         atexit.register(clean_up)
     return f"{folder.name}/socket"
@@ -55,8 +78,6 @@ def _server_address():
 
 class _Command(socketserver.StreamRequestHandler):
     def handle(self):
-        from provisioner.cli.main import main
-
         for number, descriptor in enumerate(socket.recv_fds(self.request, 1, 3)[1]):
             os.dup2(descriptor, number)
             os.close(descriptor)
@@ -67,7 +88,7 @@ class _Command(socketserver.StreamRequestHandler):
         sys.argv, tempfile.tempdir = ["fleet", *request["arguments"]], None
         try:
             os.chdir(request["folder"])
-            main()
+            self.server.main()
         except SystemExit as exit:
             code = exit.code or 0
         except BaseException:
@@ -77,9 +98,10 @@ class _Command(socketserver.StreamRequestHandler):
         self.wfile.write(str(code).encode())
 
 
-class _Server(socketserver.ForkingMixIn, socketserver.BaseServer):
-    def __init__(self):
+class Server(socketserver.ForkingMixIn, socketserver.BaseServer):
+    def __init__(self, main):
         super().__init__(None, _Command)
+        self.main = main
         self.socket, self._parent = socket.socket(fileno=os.dup(0)), os.getppid()
         self.fileno, self.get_request = self.socket.fileno, self.socket.accept
 
@@ -115,4 +137,7 @@ def _warm_up():
 
 if __name__ == "__main__":
     _warm_up()
-    _Server().serve_forever()
+    import_module("provisioner.sandbox.process").subprocess = SimpleNamespace(
+        Popen=partial(_ForkedSandbox, sys.argv[1]), DEVNULL=subprocess.DEVNULL
+    )
+    Server(import_module("provisioner.cli.main").main).serve_forever()

@@ -1,8 +1,11 @@
 """Patches moto where it answers differently from AWS, so that the Terraform modules need not know of it."""
 
+from functools import cache
 from typing import Any
 
 import xmltodict
+from moto import backends
+from moto.core import responses
 from moto.core.types import Base64EncodedString
 from moto.core.utils import utcnow
 from moto.ec2.models.amis import AmiBackend
@@ -36,6 +39,9 @@ def patch_moto() -> None:
     FakeBucket.get_permission = lambda *_, **__: PermissionResult.NEUTRAL  # type: ignore[method-assign]
     # moto describes a template with the tags that it was created with.
     LaunchTemplate.tags = property(LaunchTemplate.get_tags, lambda *_: None)  # type: ignore[assignment]
+    # moto would list its own folder, and a service's methods, for each request.
+    backends.list_of_moto_modules = list(backends.list_of_moto_modules()).copy
+    responses.method_names_from_class = cache(responses.method_names_from_class)  # type: ignore[attr-defined]
 
 
 def _with_image_parameters(self: Any, original: Original, account_id: str, region_name: str) -> None:

@@ -1,5 +1,6 @@
 """The emulator's process: moto on loopback, until it is stopped, idle or its folder is gone."""
 
+import gc
 import json
 import logging
 import os
@@ -8,9 +9,12 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+import botocore.loaders
+import botocore.session
 from filelock import FileLock
 from werkzeug.serving import make_server
 
@@ -68,7 +72,14 @@ def _is_conditional(environ: WSGIEnvironment) -> bool:
     return "HTTP_IF_NONE_MATCH" in environ or "HTTP_IF_MATCH" in environ
 
 
+def tune() -> None:
+    """Spares moto from reading AWS's API descriptions for each session, and the collector from going over them."""
+    botocore.session.create_loader = cache(botocore.loaders.create_loader)  # type: ignore[attr-defined]
+    gc.set_threshold(200_000)
+
+
 def serve(folder: Path, token: str) -> None:
+    tune()
     images.announce(folder)
     # moto reads its list of images as it is imported.
     from moto.moto_server.werkzeug_app import (
