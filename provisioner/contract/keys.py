@@ -61,7 +61,7 @@ def usage_day(date: str) -> str:
     return f"{USAGE}{date}.json"
 
 
-def runner_release(system: Literal["linux", "windows"], arch: Literal["x86_64", "arm64"]) -> str:
+def runner_release(system: Literal["linux", "windows"], arch: str) -> str:
     """JSON with the `url` and `sha256` of the CI system's current runner. Every machine may read runner/."""
     return f"{RUNNER}{system}-{arch}.json"
 

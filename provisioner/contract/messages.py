@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeVar, get_args
 
@@ -114,20 +115,21 @@ class RunnerOrder:
 
     url: str
     sha256: str
-    jitconfig: str = field(repr=False)  # a secret
+    config: Mapping[str, str] = field(repr=False)  # secret, and under the CI system's own keys
     job_seconds: int | None = None  # the pool's job_timeout
 
     @classmethod
     def parse(cls, text: str | bytes) -> RunnerOrder:
         fields = _object(text)
-        url, sha256, jitconfig = (_typed(fields, key, str) for key in ("url", "sha256", "jitconfig"))
-        if not (url and sha256 and jitconfig):
-            raise UnreadableMessageError("It lacks a url, a sha256 or a jitconfig.")
-        return cls(url, sha256, jitconfig, _typed(fields, "job_seconds", int))
+        config = {key: value for key, value in fields.items() if value and isinstance(value, str)}
+        url, sha256 = config.pop("url", None), config.pop("sha256", None)
+        if not (url and sha256 and config):
+            raise UnreadableMessageError("It lacks a url, a sha256 or a configuration.")
+        return cls(url, sha256, config, _typed(fields, "job_seconds", int))
 
     def as_json(self) -> str:
-        given = {key: value for key, value in asdict(self).items() if value is not None}
-        return json.dumps({"format": FORMAT, **given})
+        limit = {} if self.job_seconds is None else {"job_seconds": self.job_seconds}
+        return json.dumps({"format": FORMAT, "url": self.url, "sha256": self.sha256, **self.config, **limit})
 
 
 def _object(text: str | bytes) -> dict[str, Any]:

@@ -80,6 +80,12 @@ class Machine(ABC):
             os.fsync(stream)
         temporary.replace(file)
 
+    def update(self, file: Path, text: str) -> bool:
+        """Writes the file unless it has this text, and returns whether it did."""
+        if is_new := not file.exists() or file.read_bytes() != text.encode():
+            self.write(file, text)
+        return is_new
+
     def append(self, file: Path, text: str) -> None:
         with file.open("ab") as stream:
             stream.write(text.encode(errors="replace"))

@@ -109,7 +109,9 @@ class GitHubSession:
             return fields
 
         fields = self._try(f"Could not register {instance}", register)
-        return RunnerOrder(fields["url"], fields["sha256"], fields["jitconfig"]) if fields else None
+        if not fields:
+            return None
+        return RunnerOrder(fields["url"], fields["sha256"], {"jitconfig": fields["jitconfig"]})
 
     def deregister(self, scope: str, runner: str) -> None:
         self._try(f"Could not remove the runner {runner}", lambda actions: actions.deregister(scope, runner))

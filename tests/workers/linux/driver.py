@@ -50,7 +50,7 @@ class LinuxDriver(Driver):
         if not file.exists():
             with tarfile.open(file, "w:gz") as archive:
                 archive.add(STAND_INS / "runner", ".")
-        return RunnerOrder(URL, hashlib.sha256(file.read_bytes()).hexdigest(), SECRET)
+        return RunnerOrder(URL, hashlib.sha256(file.read_bytes()).hexdigest(), {"jitconfig": SECRET})
 
     def steer_setup(self, how: str) -> None:
         """Has the next boot run spec/setup.sh again, and `hang` or `fail` in it."""

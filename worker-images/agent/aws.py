@@ -1,0 +1,119 @@
+"""aws.py METADATA_PATH | get REGION BUCKET KEY FILE | put REGION BUCKET KEY FILE"""
+
+# Linux's user data includes this file, so it stands alone and counts towards EC2's limit of 16 KB.
+from __future__ import annotations
+
+import hashlib
+import hmac
+import json
+import os
+import shutil
+import ssl
+import sys
+import time
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import BinaryIO, cast
+from urllib.error import HTTPError
+from urllib.parse import quote, urlsplit
+from urllib.request import ProxyHandler, Request, build_opener, urlopen
+
+# The partitions that have a domain of their own, by how their regions' names start.
+DOMAINS = {
+    "cn": "amazonaws.com.cn",
+    "eu-isoe": "cloud.adc-e.uk",
+    "eusc-de": "amazonaws.eu",
+    "us-iso": "c2s.ic.gov",
+    "us-isob": "sc2s.sgov.gov",
+    "us-isof": "csp.hci.ic.gov",
+}
+
+
+class Metadata:
+    def __init__(self) -> None:
+        self._base = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or "http://169.254.169.254"
+        self._direct = build_opener(ProxyHandler({}))
+        self._token, self._renew_at = "", 0.0
+
+    def get(self, path: str) -> str:
+        if time.monotonic() >= self._renew_at:
+            self._token = self._ask("PUT", "api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "300"})
+            self._renew_at = time.monotonic() + 60
+        return self._ask("GET", f"meta-data/{path}", {"X-aws-ec2-metadata-token": self._token})
+
+    def _ask(self, method: str, path: str, headers: dict[str, str]) -> str:
+        request = Request(f"{self._base.rstrip('/')}/latest/{path}", headers=headers, method=method)
+        with self._direct.open(request, timeout=5) as response:
+            return str(response.read(), "utf-8")
+
+
+class S3Bucket:
+    def __init__(self, metadata: Metadata, region: str, name: str) -> None:
+        self._metadata, self._region, self._name = metadata, region, name
+        domain = DOMAINS.get(region.rsplit("-", 2)[0], "amazonaws.com")
+        self.endpoint = (os.environ.get("AWS_ENDPOINT_URL") or f"https://s3.{region}.{domain}").rstrip("/")
+        self._tls = ssl.create_default_context() if self.endpoint.startswith("https:") else None
+        self._role: dict[str, str] = {}
+        self._renew_at = self._skew = 0.0
+
+    def get(self, key: str) -> BinaryIO:
+        return self._send("GET", key)
+
+    def put(self, key: str, data: bytes) -> None:
+        self._send("PUT", key, data).close()
+
+    def _send(self, method: str, key: str, body: bytes | None = None, may_retry: bool = True) -> BinaryIO:
+        try:
+            return cast(BinaryIO, urlopen(self._signed(method, key, body), timeout=30, context=self._tls))
+        except HTTPError as error:
+            # Windows may not have set its clock yet.
+            if not (may_retry and error.code == 403 and b"RequestTimeTooSkewed" in error.read()):
+                raise
+            self._skew = parsedate_to_datetime(error.headers["Date"]).timestamp() - time.time()
+            return self._send(method, key, body, may_retry=False)
+
+    def _signed(self, method: str, key: str, body: bytes | None) -> Request:
+        # AWS replaces a role's credentials at least five minutes before they expire.
+        if time.monotonic() >= self._renew_at:
+            name = self._metadata.get("iam/security-credentials/").strip()
+            self._role = json.loads(self._metadata.get(f"iam/security-credentials/{name}"))
+            self._renew_at = time.monotonic() + 60
+        role, path = self._role, quote(f"/{self._name}/{key}")
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() + self._skew))
+        payload = hashlib.sha256(body or b"").hexdigest()
+        headers = {
+            "content-type": "text/plain; charset=utf-8",
+            "host": urlsplit(self.endpoint).netloc,
+            "x-amz-content-sha256": payload,
+            "x-amz-date": now,
+            "x-amz-security-token": role["Token"],
+        }
+        names, lines = ";".join(headers), [f"{name}:{value}" for name, value in headers.items()]
+        canonical = "\n".join([method, path, "", *lines, "", names, payload])
+        scope = f"{now[:8]}/{self._region}/s3/aws4_request"
+        summary = "\n".join(["AWS4-HMAC-SHA256", now, scope, hashlib.sha256(canonical.encode()).hexdigest()])
+        signature = f"AWS4{role['SecretAccessKey']}".encode()
+        for part in [*scope.split("/"), summary]:
+            signature = hmac.digest(signature, part.encode(), "sha256")
+        headers["authorization"] = (
+            f"AWS4-HMAC-SHA256 Credential={role['AccessKeyId']}/{scope}, "
+            f"SignedHeaders={names}, Signature={signature.hex()}"
+        )
+        return Request(self.endpoint + path, body, headers, method=method)
+
+
+def main(command: str, region: str = "", bucket: str = "", key: str = "", file: str = "") -> None:
+    if command == "get":
+        with S3Bucket(Metadata(), region, bucket).get(key) as response, Path(file).open("wb") as target:
+            shutil.copyfileobj(response, target)
+    elif command == "put":
+        S3Bucket(Metadata(), region, bucket).put(key, Path(file).read_text("utf-8", "replace").encode())
+    else:
+        print(Metadata().get(command))
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except OSError as error:
+        sys.exit(f"{' '.join(sys.argv[1:5])}: {error}")

@@ -1,0 +1,274 @@
+"""Runs a CI system's runner for one job, and reports its state: waiting, idle, busy, done.
+
+The state is on the disk, so a restart never starts a second runner.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import ClassVar
+
+from agent.bucket import REQUEST_ERRORS
+from agent.ci import CiSystem
+from agent.clock import Timer
+from agent.context import Context
+from agent.health import HealthWatch
+from agent.host import Hold
+from agent.machine import Process
+from agent.runner_files import Release, RunnerFiles
+from provisioner.contract import keys
+from provisioner.contract.messages import JobState, JobStatus, RunnerOrder, UnreadableMessageError
+
+POWER_OFF_DELAY_SECONDS = 300
+HEARTBEAT_POLL_SECONDS = 300
+# How long a silent reconciler is waited for. A runner that listens can still get a job, and a boot can still end.
+ORDER_PATIENCE_SECONDS = 1800
+PATIENCE_SECONDS = 7200
+IDLE_DRAIN_POLL_SECONDS = 15
+# How long a runner may hold a job without the job's process, before or after it.
+WEDGED_SECONDS = 300
+# A job is ended this long before AWS takes the machine, and its process is killed if that takes too long.
+SPOT_MARGIN_SECONDS = 40
+ENDING_SECONDS = 30
+SPOT_REASON = (
+    "AWS took this spot machine back, so the job was ended. "
+    "fleet runs the job again once, when the rest of its run has ended."
+)
+
+
+class Heartbeat:
+    """Tells how long the reconciler has been silent. It goes by changes, so no clocks need agree."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._poll = context, Timer(context.clock, HEARTBEAT_POLL_SECONDS)
+        self._beat: str | None = None
+        self._changed = self._confirmed = 0.0
+
+    def silent_seconds(self) -> float:
+        # One that is missing or unreadable says nothing.
+        if self._poll.take():
+            with suppress(*REQUEST_ERRORS):
+                beat = self._context.mailbox.read_object(keys.HEARTBEAT)
+                self._confirmed = self._context.clock.monotonic()
+                if beat is None or beat != self._beat:
+                    self._beat, self._changed = beat, self._confirmed
+        return self._confirmed - self._changed
+
+
+class OneJobSystem(CiSystem, ABC):
+    round_seconds = 1
+    runner_title: str
+    programs: ClassVar[Mapping[str, str]]  # by OS, in the runner's folder
+    order_keys: Sequence[str]  # those of an order's `config` that the runner needs
+    job_process: str  # the program that the runner starts for its job, and whose children are the job's steps
+    secret_files: Sequence[str] = ()  # in the runner's folder
+
+    def __init__(self, context: Context, health: HealthWatch, hold: Hold) -> None:
+        super().__init__(context, health, hold)
+        self._state, self._log, self._clock = context.state, context.log, context.clock
+        self._program = self.programs[self.machine.system]
+        self._files = RunnerFiles(context, self.runner_title, self._program)
+        self._heartbeat = Heartbeat(context)
+        self._drain_poll = Timer(context.clock, IDLE_DRAIN_POLL_SECONDS)
+        self._wedged = Timer(context.clock, WEDGED_SECONDS, is_due=False)
+        self._ending: Timer | None = None
+        self._was_ready = False
+
+    @abstractmethod
+    def variables(self, order: RunnerOrder) -> dict[str, str]:
+        """Those that give the runner its secret, and have it run `paths.job_hook` last in its job."""
+
+    @abstractmethod
+    def is_listening(self, output: str) -> bool: ...
+
+    @abstractmethod
+    def has_taken_job(self, output: str) -> bool: ...
+
+    @abstractmethod
+    def why_runner_ended(self, output: str) -> str | None:
+        """For a runner that took no job. None if the machine was shut down under it."""
+
+    def update(self) -> None:
+        job = self._job()
+        if job and job.state == "done":
+            if not self.hold.is_held():
+                self.hold.read_order()
+            # The reconciler should have terminated this worker long ago.
+            if not self.hold.is_held() and self._seconds_in_state() >= POWER_OFF_DELAY_SECONDS:
+                self.machine.power_off()
+        elif self._state.has("runner"):
+            self._was_ready = True
+            self._watch_runner(was_busy=bool(job and job.state == "busy"))
+        elif self.context.is_ready():
+            self._wait_for_order()
+        else:
+            self._was_ready = False
+            if self._heartbeat.silent_seconds() >= PATIENCE_SECONDS:
+                self._set_state("done")
+            elif self.machine.paths.can_unpack.exists():
+                self._files.unpack_ahead()
+
+    def has_job(self) -> bool:
+        return self._state.has("runner") and not ((job := self._job()) and job.state == "done")
+
+    def has_report(self) -> bool:
+        # A `waiting` left from the last boot is not reported.
+        return (job := self._job()) is not None and (job.state != "waiting" or self._was_ready)
+
+    def publish(self) -> None:
+        if self.has_report() and (job := self._job()):
+            report = replace(job, has_fault=bool(self.health.fault()))
+            self.context.mailbox.publish_change(keys.JOB, report.as_json())
+
+    def prepare_image(self) -> None:
+        self._files.unpack_current(print)
+
+    def _job(self) -> JobStatus | None:
+        text = self._state.read(keys.JOB)
+        return JobStatus.parse(text) if text else None
+
+    def _seconds_in_state(self) -> int:
+        job = self._job()
+        return int(self._clock.now()) - job.since if job and job.since else 0
+
+    def _set_state(self, state: JobState, error: str | None = None, renew: bool = False) -> None:
+        before = self._job()
+        if state == "done":
+            self.health.leave()
+        if renew or not before or before.state != state:
+            job = JobStatus(state, int(self._clock.now()), error, bool(before and before.interrupted))
+            self._state.save(keys.JOB, job.as_json())
+            self._log.write(f"The job's state is {state}. {error or ''}")
+
+    def _is_draining(self, ask_inbox: bool) -> bool:
+        if not self._state.has(keys.DRAIN) and (
+            self.context.spot_deadline()
+            or (ask_inbox and self.context.mailbox.read_inbox(keys.DRAIN) is not None)
+        ):
+            self._state.save(keys.DRAIN)
+        return self._state.has(keys.DRAIN) or self.hold.is_held() or bool(self.health.fault())
+
+    def _drain_if_unattended(self, seconds: int) -> None:
+        if not self._state.has(keys.DRAIN) and self._heartbeat.silent_seconds() >= seconds:
+            self._log.to_bucket(
+                f"The reconciler has been silent for {seconds // 60} minutes, so this worker leaves."
+            )
+            self._state.save(keys.DRAIN)
+
+    def _wait_for_order(self) -> None:
+        self._set_state("waiting", renew=not self._was_ready)
+        self._was_ready = True
+        self._drain_if_unattended(ORDER_PATIENCE_SECONDS)
+        if self._is_draining(ask_inbox=True):
+            self._set_state("done")
+        # Read at every round, also while the runner is being unpacked: a newer order may have replaced it.
+        elif (text := self.context.mailbox.read_inbox(keys.ORDER)) is None:
+            self._files.unpack_ahead()
+        else:
+            try:
+                order = self._parse_order(text)
+                if self._files.prepare(Release(order.url.strip(), order.sha256.lower())):
+                    self._start_runner(order)
+            except Exception as error:
+                self._set_state("done", str(error))
+
+    def _parse_order(self, text: str) -> RunnerOrder:
+        with suppress(UnreadableMessageError):
+            order = RunnerOrder.parse(text)
+            if all(re.fullmatch(r"[A-Za-z0-9+/=_.-]+", order.config.get(key, "")) for key in self.order_keys):
+                return order
+        raise ValueError(
+            f"{keys.ORDER} is not JSON with a url, a sha256 and a {' and a '.join(self.order_keys)}."
+        )
+
+    def _start_runner(self, order: RunnerOrder) -> None:
+        machine = self.machine
+        self._files.move_into_place()
+        machine.paths.end_reason.unlink(missing_ok=True)
+        # No runner starts unless the disk has this.
+        machine.write(machine.state_file("runner"), json.dumps({"job_seconds": order.job_seconds}))
+        variables = self.variables(order) | {"FLEET_END_REASON_FILE": str(machine.paths.end_reason)}
+        machine.start_runner(self._program, variables)
+
+    def _stop_runner(self, error: str | None = None) -> None:
+        self.machine.stop_runner(self.secret_files)
+        self._set_state("done", error)
+
+    def _watch_runner(self, was_busy: bool) -> None:
+        if not was_busy:
+            self._wedged.restart()
+            self._drain_if_unattended(PATIENCE_SECONDS)
+        # S3 can be slow, so ask it first: the runner's state must be fresh when it is stopped.
+        is_draining = self._is_draining(ask_inbox=not was_busy and self._drain_poll.take())
+        is_active, processes = self.machine.runner_is_active(), self.machine.processes()
+        job = next((each for each in processes if each.is_job_users and each.name == self.job_process), None)
+        output = self.machine.runner_output()
+        # A runner owns a job from before it starts the job's process until it has reported the result.
+        took_job = job or was_busy or self.has_taken_job(output)
+        if not is_active and not job:
+            self._stop_runner(None if took_job or is_draining else self.why_runner_ended(output))
+        elif took_job:
+            self._watch_job(job, processes)
+        elif is_draining:
+            self._stop_runner()
+        elif self.is_listening(output):
+            self._set_state("idle")
+
+    def _watch_job(self, process: Process | None, processes: list[Process]) -> None:
+        self._set_state("busy")
+        if self.context.spot_deadline() and (job := self._job()) and not job.interrupted:
+            self._state.save(keys.JOB, replace(job, interrupted=True).as_json())
+            self._log.to_bucket("AWS has given notice that it takes this spot machine back.")
+        if process:
+            self._wedged.restart()
+            if reason := self._reason_to_end_job():
+                self._end_job(reason, process, processes)
+        elif self._wedged.is_due():
+            self._log.to_bucket(
+                f"{self.runner_title} has held a job for {WEDGED_SECONDS // 60} minutes with no "
+                f"{self.job_process}, so it is stopped. A full disk can cause this."
+            )
+            self._stop_runner()
+
+    def _reason_to_end_job(self) -> str | None:
+        deadline = self.context.spot_deadline()
+        limit = json.loads(self._state.read("runner") or "{}").get("job_seconds")
+        if deadline and self._clock.now() >= deadline - SPOT_MARGIN_SECONDS:
+            return SPOT_REASON
+        if limit and self._seconds_in_state() > limit:
+            length = f"{limit // 60} minutes" if limit > 60 and limit % 60 == 0 else f"{limit} seconds"
+            return f"fleet ended this job after {length}, the job_timeout of its pool."
+        return None
+
+    def _end_job(self, reason: str, job: Process, processes: list[Process]) -> None:
+        """Ends a job so that it fails at its CI system, and its own log says why.
+
+        A runner that is told to shut down skips every later step and hook. So the steps are killed instead, at
+        every round since a failed one can have successors, and the hook gives the reason.
+        """
+        paths = self.machine.paths
+        if not self._ending:
+            self._ending = Timer(self._clock, ENDING_SECONDS, is_due=False)
+            self._log.to_bucket(reason)
+            with suppress(OSError):  # on a full disk the job fails all the same
+                self.machine.write(paths.end_reason, reason)
+        if self._ending.take():
+            # Not the runner, which can then still report that the job has failed.
+            self._log.to_bucket(
+                f"The job has not ended within {ENDING_SECONDS} s, so its {job.name} is stopped."
+            )
+            self.machine.kill_tree(job)
+            return
+        for each in processes:
+            # A child that still has its parent's command line is about to become a step, or the hook.
+            if (
+                each.parent == job.id
+                and each.command not in ("", job.command)
+                and str(paths.job_hook) not in each.command
+            ):
+                self.machine.kill_tree(each)

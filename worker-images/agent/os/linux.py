@@ -1,0 +1,257 @@
+"""A Linux machine, with systemd."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agent.aws import Metadata
+from agent.machine import Disk, Identity, Machine, Paths, Process
+from agent.main import main
+
+JOB_USER = "fleet"
+HOME = Path("/home", JOB_USER)
+RUNNER = HOME / "runner"
+WORK_FOLDERS = ("/", str(HOME), "/var/lib/docker", "/var/lib/containerd")
+# files/fleet-runner.service names the two files. Anyone can read a unit's own variables, so the runner's go
+# through a folder in memory that only root can read.
+RUNNER_UNIT = "fleet-runner.service"
+RUNNER_OUTPUT = Path("/var/log/fleet/runner.txt")
+RUNNER_VARIABLES = Path("/run/fleet-agent/variables")
+# The processes of an SSH login, and the one server that jobs are expected to leave behind.
+NOT_A_JOB = {"sshd", "sshd-session", "sftp-server", "systemd", "(sd-pam)", "dbus-daemon", "sccache"}
+# In memory, so that no image holds a key and a restarted worker has to be ready again first.
+AUTHORIZED_KEYS = Path("/run/fleet/authorized_keys")
+SSHD_CONFIGURATION = f"""\
+Match User {JOB_USER}
+    AuthenticationMethods publickey
+    AuthorizedKeysFile {AUTHORIZED_KEYS}
+"""
+# As start.sh writes it on a host.
+SUDOERS = Path("/etc/sudoers.d/fleet-host")
+
+
+def run(*command: str | Path, seconds: int = 120, stdin: Path = Path(os.devnull)) -> str:
+    """Runs a command and returns its output. A failure raises with the last line of its stderr."""
+    with stdin.open("rb") as source:
+        result = subprocess.run(command, stdin=source, capture_output=True, errors="replace", timeout=seconds)
+    if result.returncode:
+        lines = result.stderr.strip().splitlines()
+        raise OSError(lines[-1] if lines else f"{command[0]} failed with exit code {result.returncode}")
+    return result.stdout
+
+
+class LinuxMachine(Machine):
+    system = "linux"
+
+    def __init__(self, bundle: Path, environment: Mapping[str, str]) -> None:
+        paths = Paths(
+            bundle=bundle,
+            can_unpack=Path("/var/lib/fleet/done/system"),
+            ready=Path("/run/fleet/ready"),
+            boot_ended=Path("/run/fleet/steps/.ended"),
+            status_unsent=Path("/run/fleet/status.unsent"),
+            status=Path("/var/lib/fleet/status.json"),
+            boot_log=Path("/var/log/fleet/log.txt"),
+            deadline=Path("/var/lib/cloud/instance/fleet-deadline"),
+            reserve=Path("/var/lib/fleet/reserve"),
+            unpacked_runner=Path("/opt/fleet/runner"),
+            unpacked_sha256=Path("/opt/fleet/runner.sha256"),
+            job_hook=bundle / "files/job-completed.sh",
+            end_reason=self.boot_file("job-ended-because"),
+            host_key=Path("/etc/ssh/ssh_host_ed25519_key.pub"),
+        )
+        identity = Identity(*(environment[f"FLEET_{name.upper()}"] for name in Identity._fields))
+        super().__init__(identity, paths, Metadata().get)
+        self._has_started_ssh = False
+
+    def write(self, file: Path, text: str) -> None:
+        super().write(file, text)
+        # The new name outlasts a power cut only then.
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    def state_file(self, name: str) -> Path:
+        return Path("/var/lib/fleet/machines", self.identity.instance, name)
+
+    def boot_file(self, name: str) -> Path:
+        return Path("/run/fleet", name)
+
+    def log_line(self, text: str) -> str:
+        return f"{time.strftime('[%F %T]')} {text}\n"
+
+    def log(self, line: str) -> None:
+        os.write(1, line.encode(errors="replace"))
+
+    def allocate(self, file: Path, size: int) -> None:
+        with file.open("wb") as stream:
+            os.posix_fallocate(stream.fileno(), 0, size)
+
+    def disks(self) -> list[Disk]:
+        return [
+            Disk(
+                folder,
+                disk.f_bavail * disk.f_frsize,
+                disk.f_blocks * disk.f_frsize,
+                disk.f_favail,
+                disk.f_files,
+            )
+            for folder in filter(os.path.isdir, WORK_FOLDERS)
+            for disk in [os.statvfs(folder)]
+        ]
+
+    def processes(self) -> list[Process]:
+        found = []
+        for line in run("ps", "-eww", "-o", "user:32=,pid=,ppid=,stat=,comm:16=,args=").splitlines():
+            user, process, parent, state, *words = line.split()
+            if words and not state.startswith("Z"):
+                found.append(
+                    Process(int(process), int(parent), words[0], " ".join(words[1:]), user == JOB_USER)
+                )
+        return found
+
+    def work_of(self, agents: Sequence[Process], processes: Sequence[Process]) -> list[Process]:
+        """A step can detach itself from the agent, so any other process of its user counts."""
+        return [
+            each
+            for each in processes
+            if each.is_job_users and each not in agents and each.name not in NOT_A_JOB
+        ]
+
+    def variable(self, process: Process, name: str) -> str | None:
+        with suppress(OSError):
+            environment = Path(f"/proc/{process.id}/environ").read_bytes().decode(errors="replace")
+            return dict(each.partition("=")[::2] for each in environment.split("\0")).get(name)
+        return None
+
+    def stop(self, process: Process) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(process.id, signal.SIGTERM)
+
+    def kill_tree(self, process: Process) -> None:
+        processes, doomed = self.processes(), [process]
+        for parent in doomed:
+            doomed.extend(each for each in processes if each.parent == parent.id)
+            with suppress(ProcessLookupError):
+                os.kill(parent.id, signal.SIGKILL)
+
+    def start_nvidia_smi(self, *arguments: str) -> subprocess.Popen[str]:
+        command = ["nvidia-smi", *arguments]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
+
+    def power_off(self) -> None:
+        run("systemctl", "poweroff", "--check-inhibitors=no")
+
+    def has_ssh_server(self) -> bool:
+        return all(map(os.path.exists, ("/usr/sbin/sshd", "/usr/bin/sudo")))
+
+    def install_ssh_server(self) -> None:
+        if subprocess.call(["timeout", "20m", "bash", "lib/phase.sh", "ssh", "apply"], cwd=self.paths.bundle):
+            raise OSError("see /var/log/fleet/agent.txt.")
+
+    def start_ssh_server(self) -> None:
+        if self._has_started_ssh:
+            return
+        pwd.getpwnam(JOB_USER)  # raises until the bootstrap has added the user
+        self.update(Path("/etc/ssh/sshd_config.d/99-fleet.conf"), SSHD_CONFIGURATION)
+        run("ssh-keygen", "-A")
+        # Debian's sshd.service is only an alias, which Ubuntu lacks while a socket starts the server.
+        run(
+            "systemctl",
+            "restart",
+            "ssh.service" if Path("/lib/systemd/system/ssh.service").exists() else "sshd.service",
+        )
+        self._has_started_ssh = True
+
+    def authorize(self, keys: str) -> None:
+        self.update(AUTHORIZED_KEYS, keys)
+
+    def grant_sudo(self) -> None:
+        if self.update(SUDOERS, f"{JOB_USER} ALL=(ALL) NOPASSWD: ALL\n"):
+            SUDOERS.chmod(0o440)
+
+    def download(self, url: str, file: Path) -> None:
+        limits = [
+            "--connect-timeout",
+            "20",
+            "--speed-limit",
+            "1000",
+            "--speed-time",
+            "60",
+            "--max-time",
+            "600",
+        ]
+        run(
+            "curl",
+            "--fail",
+            "--silent",
+            "--show-error",
+            "--location",
+            *limits,
+            "--output",
+            file,
+            url,
+            seconds=660,
+        )
+
+    def extract_runner(self, archive: Path) -> None:
+        folder = self.paths.unpacked_runner
+        run("rm", "-rf", folder)
+        run("install", "--directory", f"--owner={JOB_USER}", f"--group={JOB_USER}", folder)
+        tar = ["/bin/tar", "--extract", "--gzip", "--directory", str(folder)]
+        run("runuser", "--user", JOB_USER, "--", *tar, stdin=archive, seconds=600)
+
+    def move_runner(self) -> None:
+        unpacked = self.paths.unpacked_runner
+        run("rm", "-rf", RUNNER)
+        if HOME.stat().st_dev == unpacked.stat().st_dev:
+            unpacked.rename(RUNNER)
+            return
+        # The home folder is on the instance store. Most of a runner is the Node releases in externals/, and a
+        # volume that is still loading from its snapshot would take long to give them.
+        RUNNER.mkdir()
+        shutil.chown(RUNNER, JOB_USER, JOB_USER)
+        run("cp", "--archive", *(entry for entry in unpacked.iterdir() if entry.name != "externals"), RUNNER)
+        (RUNNER / "externals").symlink_to(unpacked / "externals")
+
+    def start_runner(self, program: str, variables: Mapping[str, str]) -> None:
+        RUNNER_OUTPUT.unlink(missing_ok=True)
+        try:
+            RUNNER_VARIABLES.write_bytes(
+                environment_file({**variables, "FLEET_RUNNER": str(RUNNER / program)})
+            )
+            run("systemctl", "start", RUNNER_UNIT)
+        finally:
+            RUNNER_VARIABLES.unlink(missing_ok=True)
+
+    def runner_is_active(self) -> bool:
+        state = run("systemctl", "show", "--value", "-p", "ActiveState", RUNNER_UNIT)
+        return state.strip() not in ("inactive", "failed")
+
+    def runner_output(self) -> str:
+        return RUNNER_OUTPUT.read_text(errors="replace") if RUNNER_OUTPUT.exists() else ""
+
+    def stop_runner(self, secret_files: Sequence[str]) -> None:
+        run("systemctl", "stop", RUNNER_UNIT)
+        run("runuser", "--user", JOB_USER, "--", "/bin/rm", "-f", *(RUNNER / name for name in secret_files))
+
+
+def environment_file(variables: Mapping[str, str]) -> bytes:
+    """In systemd's syntax."""
+    quoted = {name: re.sub(r'["\\`$]', r"\\\g<0>", value) for name, value in variables.items()}
+    return "".join(f'{name}="{value}"\n' for name, value in quoted.items()).encode()
+
+
+if __name__ == "__main__":
+    main(LinuxMachine(Path(__file__).resolve().parents[2], os.environ))
