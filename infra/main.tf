@@ -34,7 +34,6 @@ module "reconciler" {
   fleet   = var.name
   bucket  = module.storage.bucket
   package = "${path.module}/reconciler.zip"
-  github  = var.github
   queue   = var.queue
   arn_of  = { for service in ["lambda", "ssm"] : service => "arn:${data.aws_partition.current.partition}:${service}:${var.region}:${data.aws_caller_identity.current.account_id}" }
   tags    = local.portable_tags

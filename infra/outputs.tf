@@ -9,7 +9,7 @@ output "groups" {
 }
 
 output "webhook_url" {
-  description = "Where GitHub is to send workflow_job events, if the spec names a webhook secret."
+  description = "Where the CI system is to send its events, if the spec names a webhook secret."
   value       = module.reconciler.webhook_url
 }
 

@@ -106,28 +106,14 @@ variable "ssh_from" {
   default     = []
 }
 
-variable "github" {
-  description = "Whose jobs the reconciler starts workers for. Secrets are named, never given."
-  type = object({
-    repos                    = list(string)
-    org                      = optional(string)
-    api_url                  = string
-    token_parameter          = optional(string)
-    app_id                   = optional(number)
-    app_key_parameter        = optional(string)
-    runner_group             = optional(string)
-    webhook_secret_parameter = optional(string)
-  })
-  default = null
-}
-
 variable "queue" {
-  description = "In place of `github`, another CI system's job queue: its settings as JSON, and the secrets that they name."
+  description = "The job queue that the reconciler starts workers for. Secrets are named, never given."
   type = object({
-    system                   = optional(string)
-    settings                 = optional(string, "{}")
-    parameters               = optional(list(string), [])
-    webhook_secret_parameter = optional(string)
+    system       = string # its key under `ci` in the spec
+    settings     = string # JSON
+    parameters   = list(string)
+    has_webhook  = optional(bool, false)
+    repositories = optional(list(string)) # a list too long for the settings, to be kept in the bucket
   })
   default = null
 }
@@ -155,6 +141,7 @@ variable "alerts" {
     spend         = optional(number)
     wait_seconds  = optional(number, 1800)
     has_job_queue = optional(bool, false)
+    ci_title      = optional(string, "CI")
   })
   default = null
 }

@@ -18,7 +18,7 @@ def function_environment(account: Account, spec: Spec) -> dict[str, str] | None:
 
 
 def webhook_url(account: Account, spec: Spec) -> str | None:
-    if not (spec.ci and spec.ci.has_webhook):
+    if not spec.ci_block.webhook_secret:
         return None
     found = _unless_missing(account.client("lambda").get_function_url_config, spec)
     return str(found["FunctionUrl"]) if found else None

@@ -1,5 +1,5 @@
-"""CI systems, behind three interfaces.
+"""CI systems, each in a folder of its own, and the interfaces by which all other code reaches them.
 
-Each is a CiSystem (system.py), which adds to what is checked and rendered. Its workers are then scaled in one of
-two ways: by the reconciler, from its JobQueue (queue.py), or by its own Scheduler (scheduler.py).
+A system's block in the spec (spec/ci/block.py) tells what it needs. registry.py names the modules of its folder.
+Its workers are scaled by the reconciler, from its JobQueue (queue.py), or by its own Scheduler (scheduler.py).
 """

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from provisioner.ci.system import CiSystem, scaling_tags, spare_tag_room
-from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, seconds
+from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT
+from provisioner.spec.ci import titles_of
 from provisioner.spec.diagnostics import Severity
 from provisioner.spec.models import Pool
 from provisioner.spec.waivers import WARM_ABOVE_MAX
-
-# GitHub ends a job on a self-hosted runner after this long.
-_LONGEST_GITHUB_JOB = "5d"
 
 
 class Finding(NamedTuple):
@@ -38,19 +36,16 @@ def capacity_findings(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
             f"warm ({pool.warm}) is above max ({most}), so more disks are billed than workers can start."
         )
         yield Finding(WARM_ABOVE_MAX, ("warm",), message, f"Set warm: {most}, or raise max.", {"warm": most})
-    if pool.max_jobs and not ci.reuses_workers:
+    if pool.max_jobs and not ci.spec.ci_block.reuses_workers:
         why = "Each worker runs one job already" if ci.spec.ci else "The spec has no ci"
-        message = f"{why}: max_jobs is for Jenkins."
+        message = f"{why}: max_jobs is for {titles_of(lambda block: block.reuses_workers)}."
         yield Finding("max-jobs", ("max_jobs",), message, "Set max_jobs: null.", {"max_jobs": None})
-    yield from _with_a_queue(pool, ci) if ci.has_job_queue else _without_a_queue(pool, ci)
+    yield from _with_a_queue(pool, ci) if ci.spec.ci_block.has_job_queue else _without_a_queue(pool, ci)
     if not ci.spec.ci:
         yield from _without_effect(pool)
 
 
 def _with_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
-    if ci.spec.github and pool.job_timeout and seconds(pool.job_timeout) > seconds(_LONGEST_GITHUB_JOB):
-        message, hint = "GitHub itself ends a job after five days.", f"Write {_LONGEST_GITHUB_JOB} or less."
-        yield Finding("job-timeout", ("job_timeout",), message, hint, {"job_timeout": _LONGEST_GITHUB_JOB})
     room = spare_tag_room(ci.spec, pool) - len(scaling_tags(pool))
     if room < 0:
         message = (
@@ -66,8 +61,9 @@ def _with_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
 
 
 def _without_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
+    title = ci.spec.ci_block.title
     if pool.prefers_spot:
-        why = "Jenkins scales only one group for a pool" if ci.spec.jenkins else "The spec has no ci"
+        why = f"{title} scales only one group for a pool" if ci.spec.ci else "The spec has no ci"
         message = f"{why}, so nothing would fall back to on demand."
         hint = "Write true for spot alone, or a share such as 70%."
         yield Finding("spot-prefer", ("spot",), message, hint, {"spot": True})
@@ -76,11 +72,8 @@ def _without_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
             "The spec has no ci, so there are no jobs to time.",
             "Set job_timeout: null, or add ci.",
         )
-        if ci.spec.jenkins:
-            message = "Only Jenkins knows when a build starts."
-            hint = (
-                "Set job_timeout: null, and give the pipeline `options { timeout(time: 2, unit: 'HOURS') }`."
-            )
+        if ci.spec.ci:
+            message, hint = f"Only {title} knows when a build starts.", ci.job_timeout_hint
         yield Finding("job-timeout", ("job_timeout",), message, hint, {"job_timeout": None})
 
 

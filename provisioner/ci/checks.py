@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from provisioner.ci.capacity import capacity_findings
 from provisioner.ci.labels import label_problems
-from provisioner.ci.registry import ci_system
+from provisioner.ci.system import ci_system
 from provisioner.spec.diagnostics import Problem
 from provisioner.spec.load import Loaded
 from provisioner.spec.models import Spec

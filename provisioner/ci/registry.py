@@ -1,14 +1,27 @@
-"""The CI systems, by their keys under `ci` in the spec."""
+"""The CI systems, by their keys under `ci` in the spec, and the only way into their folders.
 
-from provisioner.ci.github.system import GitHubSystem
-from provisioner.ci.jenkins.system import JenkinsSystem
-from provisioner.ci.system import CiSystem
-from provisioner.spec.models import Spec
+A folder holds modules of several layers, so each is loaded only by the layer that needs it:
+
+- system.py has `System`, a `ci.system.CiSystem`, for checking and rendering.
+- queue.py has `Queue`, a `ci.deployed.DeployedQueue`, and is in the Lambda's package with all that it imports.
+- operations.py has `Operations`, an `ops.ci_operations.CiOperations`, for the commands that reach the account.
+- commands.py has `app`, the Typer app of `fleet NAME`.
+"""
+
+from importlib import import_module
+from typing import Any, Literal
+
+Part = Literal["system", "queue", "operations", "commands"]
+
+SYSTEMS: dict[str, tuple[Part, ...]] = {
+    "github": ("system", "queue", "operations", "commands"),
+    "jenkins": ("system", "operations", "commands"),
+}
 
 
-def ci_system(spec: Spec) -> CiSystem:
-    if spec.github:
-        return GitHubSystem(spec, spec.github)
-    if spec.jenkins:
-        return JenkinsSystem(spec, spec.jenkins)
-    return CiSystem(spec)
+def systems_with(part: Part) -> list[str]:
+    return [name for name, parts in SYSTEMS.items() if part in parts]
+
+
+def load(system: str, part: Part) -> Any:
+    return import_module(f"provisioner.ci.{system}.{part}")

@@ -1,8 +1,10 @@
 """What a CI system adds to the checking and rendering of a fleet."""
 
-from collections.abc import Collection, Iterable
+import json
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from provisioner.ci import registry
 from provisioner.ci.scheduler import Scheduler
 from provisioner.contract import tags
 from provisioner.contract.settings import CiSettings
@@ -25,12 +27,13 @@ _GROUP_TAGS = {
 class CiSystem:
     """A system overrides what it needs. As it stands, this describes a fleet without `ci`."""
 
-    # Whether the reconciler scales the pools, from the system's JobQueue.
-    has_job_queue = False
-    # Whether a worker takes one job after another.
-    reuses_workers = False
     # The fields of its block in the spec that `summary` words. Reviews show the others under their own names.
     summarized_fields: tuple[str, ...] = ()
+    # The workers' steps that it needs, of those in toolchain/parts.py that run only for a system that asks.
+    steps: tuple[str, ...] = ()
+    # For a system that scales the pools itself: how to give `scheduler` an address, and how to limit a job's time.
+    scheduler_hint = ""
+    job_timeout_hint = "Set job_timeout: null."
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -39,13 +42,21 @@ class CiSystem:
         """What is wrong between this system and the rest of the spec."""
         return ()
 
-    def variables(self, fleet: Fleet) -> dict[str, Any]:
-        """Variables of the Terraform root. For a system with a job queue, that is `queue`."""
-        return {}
+    def variables(self, fleet: Fleet, baked: Collection[str]) -> dict[str, Any]:
+        """Variables of the Terraform root. `baked` names the pools that launch a baked image."""
+        block = self.spec.ci_block
+        return {"queue": self.queue_variable(block.model_dump(mode="json"))} if block.has_job_queue else {}
 
-    def controller(self, fleet: Fleet, baked: Collection[str]) -> dict[str, Any] | None:
-        """The variable for its server, if the fleet runs that. `baked` names the pools that launch a baked image."""
-        return None
+    def queue_variable(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives the reconciler `settings`, and the right to read the block's secrets."""
+        block = self.spec.ci_block
+        return {
+            "system": self.spec.ci and self.spec.ci.system,
+            # A function's variables hold only 4 KB.
+            "settings": json.dumps(settings, sort_keys=True, separators=(",", ":")),
+            "parameters": [secret.parameter for secret in block.secrets(self.spec.name)],
+            "has_webhook": block.webhook_secret is not None,
+        }
 
     def files(self) -> dict[str, bytes]:
         """Files that its Terraform resources read."""
@@ -57,7 +68,7 @@ class CiSystem:
 
     def worker_settings(self) -> CiSettings | None:
         """`ci` in the workers' settings. Its `system` chooses the agent."""
-        return {"system": self.spec.ci.system} if self.spec.ci else None
+        return {"system": self.spec.ci.system, "steps": list(self.steps)} if self.spec.ci else None
 
     def summary(self) -> dict[str, object]:
         """Its settings as reviews show them."""
@@ -69,15 +80,23 @@ class CiSystem:
 
     def labels(self, pool: ResolvedPool) -> list[str]:
         """What a pool offers to queued jobs, beside its own name."""
-        return ["windows" if pool.spec.is_windows else "linux", *sorted(pool.spec.labels)]
+        platform = self.spec.ci_block.platform_labels(
+            is_windows=pool.spec.is_windows, arch=pool.toolchain.arch
+        )
+        return [*platform, *sorted(pool.spec.labels)]
 
     def group_tags(self, fleet: Fleet, pool: ResolvedPool) -> dict[str, str]:
         """The tags from which the reconciler tells which jobs a pool can take, and the cheapest pool for one."""
-        if not self.has_job_queue:
+        if not self.spec.ci_block.has_job_queue:
             return {}
         hourly = pool_cost(Usage.of(fleet, pool), shipped(self.spec.region)).hourly
         matching = {tags.LABELS: " ".join(self.labels(pool)), tags.HOURLY: str(hourly or "inf")}
         return matching | scaling_tags(pool.spec)
+
+
+def ci_system(spec: Spec) -> CiSystem:
+    system: CiSystem = registry.load(spec.ci.system, "system").System(spec) if spec.ci else CiSystem(spec)
+    return system
 
 
 def scaling_tags(pool: Pool) -> dict[str, str]:

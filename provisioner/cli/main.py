@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from provisioner.ci.github import commands as github
-from provisioner.ci.jenkins import commands as jenkins
+from provisioner.ci import registry
 from provisioner.cli import (
     apply,
     hosts,
@@ -71,8 +70,8 @@ app = typer.Typer(
 for module in (specs, trying, importing, review, apply, upkeep, workers, usage, hosts, images):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Fleet")
-app.add_typer(github.app, name="github", rich_help_panel="Fleet")
-app.add_typer(jenkins.app, name="jenkins", rich_help_panel="Fleet")
+for system in registry.systems_with("commands"):
+    app.add_typer(registry.load(system, "commands").app, name=system, rich_help_panel="Fleet")
 
 
 def _print_version(wanted: bool) -> None:

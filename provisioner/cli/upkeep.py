@@ -21,7 +21,7 @@ def doctor(
     format: Output = Format.text,
     trust_api_url: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Let GitHub's token be tried on this api_url before it is applied."),
+        typer.Option(metavar="URL", help="Let the CI token be tried on this api_url before it is applied."),
     ] = None,
 ) -> None:
     """Check credentials, tools, quotas, zones, images and CI secrets before anything is billed."""

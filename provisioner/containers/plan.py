@@ -88,7 +88,7 @@ def _skipped(worker: WorkerSettings, pool: ResolvedPool) -> Iterator[tuple[str, 
     if pool.spec.image:
         yield "image", "a container cannot start from an AMI, so what yours adds is missing"
     if _step(worker, "ssh")["wanted"]:
-        yield "ssh", "Jenkins does not connect to a container"
+        yield "ssh", "the CI system does not connect to a container"
     if worker["driver"] or worker["image_driver"]:
         yield "driver", "a container cannot load a kernel driver"
     if worker["docker"]:

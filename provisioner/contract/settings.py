@@ -85,6 +85,7 @@ class CacheSettings(TypedDict):
 
 class CiSettings(TypedDict):
     system: str
+    steps: list[str]  # those that run only for a system that asks for them
     ssh_public_key: NotRequired[str]
 
 

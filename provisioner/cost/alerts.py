@@ -19,7 +19,7 @@ def alerts_cost(fleet: Fleet) -> Monthly | None:
     """None for a fleet without `alerts`."""
     if not (alerts := fleet.spec.alerts):
         return None
-    has_job_queue = fleet.spec.github is not None
+    has_job_queue = fleet.spec.ci_block.has_job_queue
     pools = [Usage.of(fleet, pool) for pool in fleet.pools.values()]
     return cost_of_alarms(alerts.alarms(has_job_queue=has_job_queue), pools, has_job_queue=has_job_queue)
 

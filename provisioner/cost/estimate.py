@@ -10,7 +10,7 @@ from provisioner.cost.prices import PUBLIC_ADDRESS_PER_HOUR, Prices, surplus_cre
 from provisioner.spec.machine import BASE_IOPS, BASE_THROUGHPUT
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
-# The fleet's own Jenkins.
+# The CI system's server, if the fleet runs it.
 CONTROLLER_TYPE = "t3.medium"
 CONTROLLER_ROOT_GB = 16
 CONTROLLER_HOME_GB = 50
@@ -114,6 +114,6 @@ def fleet_costs(fleet: Fleet, prices: Prices) -> dict[str, PoolCost]:
 def usages(fleet: Fleet) -> dict[str, Usage]:
     """Everything that costs money: the pools by name, and CONTROLLER if there is one."""
     found = {name: Usage.of(fleet, pool) for name, pool in fleet.pools.items()}
-    if fleet.spec.jenkins and fleet.spec.jenkins.controller:
+    if fleet.spec.ci_block.has_controller:
         found[CONTROLLER] = Usage.of_controller(not fleet.spec.network)
     return found

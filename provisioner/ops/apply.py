@@ -10,13 +10,13 @@ from botocore.exceptions import ClientError
 
 from provisioner import names
 from provisioner.aws.account import Account, cloud_of
-from provisioner.ci.github.setup.webhook import point_at_fleet
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.pins import checked_images
 from provisioner.images.store import LockStore
 from provisioner.ops.alerts import start_silence_clock
+from provisioner.ops.ci_operations import ci_operations
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.lambda_libraries import lambda_libraries
 from provisioner.ops.session import Session
@@ -68,7 +68,7 @@ def apply(
             _require_same_subnets(proposal)
         if proposal.plan.is_empty:
             deployment.resume_paused_launches()
-            point_at_fleet(deployment.account, deployment.spec, proposal.plan, operator)
+            ci_operations(deployment.account, deployment.spec).after_apply(proposal.plan, operator)
             return report
         if report.destroys and not allow_destroy:
             message = (
@@ -80,7 +80,7 @@ def apply(
         operator.confirm(f"Apply this to {deployment.account}{bucket}?")
         start_silence_clock(deployment.account, deployment.spec, proposal.plan, operator)
         deployment.apply(proposal)
-        point_at_fleet(deployment.account, deployment.spec, proposal.plan, operator)
+        ci_operations(deployment.account, deployment.spec).after_apply(proposal.plan, operator)
     operator.note(f"Applied. `fleet status{' --sandbox' if session.sandbox else ''}` shows the workers.")
     return report
 

@@ -7,8 +7,8 @@ from datetime import timedelta
 from botocore.exceptions import ClientError
 
 from provisioner.aws.account import cloud_of
-from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Scheduler
+from provisioner.ci.system import ci_system
 from provisioner.contract import tags
 from provisioner.errors import FleetError
 from provisioner.hosts import lifecycle
@@ -18,6 +18,7 @@ from provisioner.ops.reconcile import withdraw_runner
 from provisioner.signals import uninterrupted
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.load import load
+from provisioner.spec.models import Spec
 from provisioner.workers import inventory
 from provisioner.workers.control import drain_worker
 from provisioner.workers.inventory import Group, Instance
@@ -80,13 +81,17 @@ def _find(hosts: Hosts, worker: str) -> "_Hold":
     return _Hold(hosts, group, instance)
 
 
+def _scales_itself(spec: Spec) -> bool:
+    return spec.ci is not None and not spec.ci_block.has_job_queue
+
+
 def _scheduler(hosts: Hosts) -> Scheduler | None:
-    scheduler = ci_system(hosts.spec).scheduler()
-    if hosts.spec.jenkins and not scheduler:
+    ci = ci_system(hosts.spec)
+    scheduler = ci.scheduler()
+    if _scales_itself(hosts.spec) and not scheduler:
         raise FleetError(
-            "Jenkins cannot be asked whether the worker has a job.",
-            "Set ci.jenkins.url, or JENKINS_URL for the fleet's own controller. "
-            "Or add --force, which disconnects the worker whatever it runs.",
+            f"{hosts.spec.ci_block.title} cannot be asked whether the worker has a job.",
+            f"{ci.scheduler_hint} Or add --force, which disconnects the worker whatever it runs.",
         )
     return scheduler
 
@@ -125,12 +130,13 @@ class _Hold:
         operator.note("A job that is still running at that time ends with it.")
         if self.instance.is_spot:
             operator.warn("It is a spot instance, so AWS can end it sooner, with its disk.")
-        if self.hosts.spec.jenkins and force:
-            operator.warn("Jenkins is disconnected from it at once, and a job that it runs fails.")
-        elif (
-            self.hosts.spec.jenkins and (pool := load(self.hosts.file).pools.get(self.pool)) and pool.max_jobs
-        ):
-            operator.warn("If its job is the last of its max_jobs, Jenkins may end it before it can be held.")
+        ci = self.hosts.spec.ci_block
+        if _scales_itself(self.hosts.spec) and force:
+            operator.warn(f"{ci.title} is disconnected from it at once, and a job that it runs fails.")
+        elif ci.reuses_workers and (pool := load(self.hosts.file).pools.get(self.pool)) and pool.max_jobs:
+            operator.warn(
+                f"If its job is the last of its max_jobs, {ci.title} may end it before it can be held."
+            )
         operator.confirm(f"Take {self.instance.id} out of CI, and keep it as {name}?")
         # Its job may have ended while the question was open.
         self._require_alive()
@@ -163,7 +169,7 @@ class _Hold:
         return host
 
     def _withdraw_runner(self) -> None:
-        """The deadline stops an idle runner. GitHub refuses to remove one that it has just given a job."""
+        """The deadline stops an idle runner. A CI system refuses to remove one that it has just given a job."""
         account, id = self.hosts.account, self.instance.id
         for _ in range(0, _ANSWER_SECONDS, _WITHDRAW_SECONDS):
             job = read_job(account.s3, self.group.reports, id)
@@ -175,7 +181,8 @@ class _Hold:
                 is_withdrawn = None
             if is_withdrawn is None and not account.sandbox_url:
                 self.hosts.operator.warn(
-                    "These credentials cannot read GitHub's, so a job that it assigns just now would be lost."
+                    f"These credentials cannot read {self.hosts.spec.ci_block.title}'s, "
+                    "so a job that it assigns just now would be lost."
                 )
             if is_withdrawn is not False:
                 return
@@ -189,13 +196,13 @@ class _Hold:
             if time.monotonic() >= next_note:
                 next_note += _PROGRESS_SECONDS
                 self.hosts.operator.note(
-                    f"Waiting for the job of {id} to end. If you interrupt this, run it again, or Jenkins ends "
-                    "the worker once it is idle."
+                    f"Waiting for the job of {id} to end. If you interrupt this, run it again, or "
+                    f"{self.hosts.spec.ci_block.title} ends the worker once it is idle."
                 )
             time.sleep(_POLL_SECONDS)
 
     def detach(self) -> None:
-        """Its group replaces it. Auto Scaling, and so Jenkins and a pass that is under way, can no longer end it."""
+        """Its group replaces it. Auto Scaling, and so a scheduler or a pass under way, can no longer end it."""
         account, id = self.hosts.account, self.instance.id
         own = next(each for each in reversed(self.group.and_fallback) if id in each.instances)
         try:

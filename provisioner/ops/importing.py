@@ -11,7 +11,7 @@ from provisioner.ops.operator import Operator
 from provisioner.ops.specs import InvalidSpecError
 from provisioner.pull_requests.repository import github_name
 from provisioner.spec import document
-from provisioner.spec.ci import GitHub, repository_name
+from provisioner.spec.ci.github import GitHub, repository_name
 from provisioner.spec.diagnostics import UnreadableError
 from provisioner.spec.find import SPEC_NAMES
 from provisioner.spec.load import Loaded, disk_reader

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from provisioner.ci.registry import ci_system
+from provisioner.ci.system import ci_system
 from provisioner.errors import FleetError
 from provisioner.render.function import PLATFORM, PYTHON_VERSION
 from provisioner.sandbox.conda import cache_folder

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from provisioner.aws.account import Account, cloud_of
-from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Scheduler
+from provisioner.ci.system import ci_system
 from provisioner.errors import FleetError
 from provisioner.ops.reconcile import withdraw_runner
 from provisioner.ops.session import Session
@@ -82,9 +82,10 @@ class Roll:
         self._check_replacements(group, pool)
         out_of_service = [w for w in stale if w.held or w.id in self._draining or w.job == "done"]
         if not (self.force or out_of_service) and all(map(has_unknown_job, stale)):
+            hint = ci_system(self.spec).scheduler_hint or "Try again once they have reported."
             raise FleetError(
                 f"No CI system tells whether {', '.join(worker.id for worker in stale)} has a job.",
-                "For Jenkins, set ci.jenkins.url. Or add --force, which ends them whatever they run.",
+                f"{hint} Or add --force, which ends them whatever they run.",
             )
         next_steps = {worker.id: self._next_step(group, worker) for worker in stale}
         in_service = [w for w in stale if w not in out_of_service and next_steps[w.id] != "wait"]

@@ -12,8 +12,8 @@ from provisioner.aws.errors import explained
 from provisioner.aws.lambda_function import webhook_url
 from provisioner.bucket.lease import last_leased
 from provisioner.bucket.ledger import read_ledger
-from provisioner.ci.registry import ci_system
 from provisioner.ci.scheduler import Node
+from provisioner.ci.system import ci_system
 from provisioner.contract.ledger import Ledger
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, hosts_among

@@ -14,6 +14,7 @@ from provisioner.aws.pricing import account_prices
 from provisioner.cost.budget import over_budget
 from provisioner.errors import FleetError
 from provisioner.images.pins import expiring_images
+from provisioner.ops.ci_operations import ci_operations
 from provisioner.ops.survey import added_by_hand, survey
 from provisioner.render.root import Files, backend, imports, pools_with_fallback, rendered_pools
 from provisioner.review.changes import types_in
@@ -77,6 +78,7 @@ class Deployment:
             pools = list(running) if destroy else rendered_pools(files)
             _require_in_spec(running.keys() - pools - {pool_of(address) for address in before.addresses})
             found = import_ids(self.account, self.spec, pools)
+            found.update(ci_operations(self.account, self.spec).import_ids())
         unrecorded = {address: id for address, id in found.items() if address not in before.addresses}
         if destroy:
             _require_in_state([*unrecorded, *_under_another_id(found, before)])

@@ -21,6 +21,7 @@ from provisioner.cost.usage import PeriodFigures, period_figures
 from provisioner.errors import FleetError
 from provisioner.ops.kept_usage import with_kept_days
 from provisioner.ops.session import Session
+from provisioner.spec.ci import titles_of
 from provisioner.spec.diagnostics import quote
 from provisioner.terraform.state import StateStore
 from provisioner.text import counted
@@ -141,17 +142,17 @@ def _open_gap(meter: Meter | None, period: Period, now: float) -> float:
 
 
 def _notes(days: list[Day], period: Period, total: PeriodFigures, gap: float) -> list[str]:
-    notes = []
+    notes, with_queue = [], titles_of(lambda block: block.has_job_queue)
     if days and days[0].date > str(period.first):
         notes.append(f"The records begin on {days[0].date}.")
     if gap:
         length = counted(round(gap / 60), "minute") if gap < 2 * 3600 else counted(round(gap / 3600), "hour")
         notes.append(f"The reconciler recorded nothing for {length}, so the figures may be too low.")
     if days and total.jobs is None:
-        notes.append("Jobs, waits and the idle share are known only for a GitHub fleet.")
+        notes.append(f"Jobs, waits and the idle share are known only for a {with_queue} fleet.")
     if untimed := (total.jobs or 0) - (total.timed_jobs or 0):
         notes.append(
-            f"The waits leave out {counted(untimed, 'job')} whose start GitHub did not report in time."
+            f"The waits leave out {counted(untimed, 'job')} whose start {with_queue} did not report in time."
         )
     if total.unpriced_hours:
         notes.append(

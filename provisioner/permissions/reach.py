@@ -1,13 +1,11 @@
 """Finds the permissions that reach the fleet's own bucket, state, secrets or reconciler."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from provisioner import names
-from provisioner.ci.jenkins.controller import key_parameter
 from provisioner.permissions.policy import OWN_ACCOUNT, Document, full_arn, partition_of
 from provisioner.spec.models import Spec
 
@@ -51,8 +49,8 @@ def targets(spec: Spec) -> list[Target]:
     partition, reconciler = partition_of(spec.region), names.reconciler(spec)
     function = f"arn:{partition}:lambda:{spec.region}:{OWN_ACCOUNT}:function:{reconciler}"
     found = [
-        # With GitHub, the inboxes hold the credentials of every pool's runners.
-        Target("the fleet's bucket", _READS, bucket, is_leak=spec.github is not None),
+        # With a job queue, the inboxes hold the credentials of every pool's runners.
+        Target("the fleet's bucket", _READS, bucket, is_leak=spec.ci_block.has_job_queue),
         Target("the fleet's bucket", _WRITES, bucket),
         Target("the Terraform state", _READS, s3 + state, is_leak=False),
         Target("the Terraform state", _WRITES, s3 + state),
@@ -64,26 +62,14 @@ def targets(spec: Spec) -> list[Target]:
         ),
         Target("the reconciler", ("iam:PassRole",), f"arn:{partition}:iam::{OWN_ACCOUNT}:role/{reconciler}"),
     ]
-    for what, name in _secrets(spec):
-        path = PurePosixPath("/", name)
+    for secret in spec.ci_block.secrets(spec.name):
+        what, path = secret.title, PurePosixPath("/", secret.parameter)
         found.append(Target(what, _PARAMETER_ACTIONS, full_arn(str(path), "ssm", "parameter", spec.region)))
         found += (
             Target(what, ("ssm:GetParametersByPath",), full_arn(str(above), "ssm", "parameter", spec.region))
             for above in path.parents
         )
     return found
-
-
-def _secrets(spec: Spec) -> Iterator[tuple[str, str]]:
-    if spec.github:
-        if spec.github.token_parameter:
-            yield "the GitHub token", spec.github.token_parameter
-        if spec.github.app:
-            yield "the GitHub App's key", spec.github.app.key_parameter
-        if spec.github.webhook_secret_parameter:
-            yield "the webhook's secret", spec.github.webhook_secret_parameter
-    if spec.jenkins and spec.jenkins.controller:
-        yield "Jenkins's private key", key_parameter(spec, spec.jenkins)
 
 
 def policy_reaches(arn: str, target: Target) -> bool:

@@ -1,7 +1,4 @@
-"""The Lambda's entry point: for the schedule, a webhook, and the passes that a webhook starts.
-
-It is the only part of the reconciler that names a CI system.
-"""
+"""The Lambda's entry point: for the schedule, a webhook, and the passes that a webhook starts."""
 
 import json
 import os
@@ -15,9 +12,7 @@ from botocore.config import Config
 
 from provisioner.aws.connection import CLIENT_CONFIG, FleetClients
 from provisioner.aws.storage import read_secret
-from provisioner.ci.github import webhook
-from provisioner.ci.github.session import GitHubSession
-from provisioner.ci.github.settings import Settings
+from provisioner.ci.deployed import NO_WEBHOOK, deployed_queue
 from provisioner.ci.queue import JobQueue
 from provisioner.reconciler.metrics import heartbeat_record
 from provisioner.reconciler.monitor import Monitor
@@ -34,10 +29,9 @@ _COPY_EVERY_SECONDS = 10 * 60
 def job_queue(
     environment: Mapping[str, str], clients: FleetClients, client: Callable[[str], Any]
 ) -> JobQueue | None:
-    """Opens the queue that the function's variables name. Each system's settings are in FLEET_<SYSTEM>."""
-    if github := Settings.from_environment(environment):
-        return GitHubSession(clients, client("ssm"), github)
-    return None
+    """Opens the queue that the function's variables name."""
+    queue = deployed_queue(environment)
+    return queue.open(clients, client("ssm")) if queue else None
 
 
 def handle(event: dict[str, Any], context: Any) -> dict[str, Any]:
@@ -79,9 +73,10 @@ def _answer_webhook(event: dict[str, Any], context: Any, clients: FleetClients) 
         payload = json.dumps({_FOR_EVENTS: at})
         _client("lambda").invoke(FunctionName=context.function_name, InvocationType="Event", Payload=payload)
 
-    github, now = Settings.from_environment(os.environ), time.time()
-    secret = _webhook_secret(github.webhook_secret_parameter if github else None, now // 60)
-    return webhook.answer(event, secret, clients, start_pass, now)
+    queue, now = deployed_queue(os.environ), time.time()
+    if not (queue and (parameter := queue.settings.get("webhook_secret_parameter"))):
+        return NO_WEBHOOK
+    return queue.answer(event, _webhook_secret(parameter, now // 60), clients, start_pass, now)
 
 
 @lru_cache(maxsize=1)
@@ -90,9 +85,9 @@ def _copy_runners(clients: FleetClients, period: float) -> None:
 
 
 @lru_cache(maxsize=1)
-def _webhook_secret(name: str | None, minute: float) -> str:
+def _webhook_secret(name: str, minute: float) -> str:
     """Reads the secret once a minute, so that a flood of requests does not reach Parameter Store."""
-    return read_secret(_client("ssm"), name) if name else ""
+    return read_secret(_client("ssm"), name)
 
 
 @cache

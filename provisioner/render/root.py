@@ -5,7 +5,7 @@ from functools import partial
 from typing import cast
 
 from provisioner import assets
-from provisioner.ci.registry import ci_system
+from provisioner.ci.system import ci_system
 from provisioner.render.bundle import STUBS, build_bundle, user_data_stub
 from provisioner.render.files import LazyFiles
 from provisioner.render.function import function_package

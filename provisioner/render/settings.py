@@ -6,7 +6,7 @@ from typing import cast
 
 from provisioner import catalog
 from provisioner.catalog import CudaRelease, Download, LibraryBuild, System, Toolset
-from provisioner.ci.registry import ci_system
+from provisioner.ci.system import ci_system
 from provisioner.contract import settings as contract
 from provisioner.render.job_access import ecr_registries, has_permissions
 from provisioner.spec.models import Conda, Pool

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from provisioner import catalog, names
-from provisioner.ci.registry import ci_system
+from provisioner.ci.system import ci_system
 from provisioner.cost.estimate import Usage
 from provisioner.render.bundle import Bundle, own_scripts
 from provisioner.render.images import changes_since_bake, image_id, usable_baked

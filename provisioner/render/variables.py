@@ -4,8 +4,7 @@ from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
 from provisioner import catalog, names
-from provisioner.ci.registry import ci_system
-from provisioner.ci.system import scaling_tags, spare_tag_room
+from provisioner.ci.system import ci_system, scaling_tags, spare_tag_room
 from provisioner.ci.timeouts import boot_minutes
 from provisioner.contract import tags
 from provisioner.render.bundle import Bundle
@@ -62,20 +61,16 @@ def fleet_variables(fleet: Fleet) -> dict[str, Any]:
         },
         "permissions_boundary": spec.permissions_boundary,
         "serves_ci": spec.ci is not None,
-        "ssh_from": [],
-        "controller": ci_system(spec).controller(fleet, baked_pools(fleet)),
-        "github": None,
         **_alerts(spec),
-        **ci_system(spec).variables(fleet),
+        **ci_system(spec).variables(fleet, baked_pools(fleet)),
     }
 
 
 def alarm_names(spec: Spec) -> list[str]:
-    return spec.alerts.alarms(has_job_queue=ci_system(spec).has_job_queue) if spec.alerts else []
+    return spec.alerts.alarms(has_job_queue=spec.ci_block.has_job_queue) if spec.alerts else []
 
 
 def _alerts(spec: Spec) -> dict[str, Any]:
-    """Nothing without `alerts`, so that such a fleet's variables stay as they were."""
     if not (alerts := spec.alerts):
         return {}
     return {
@@ -85,7 +80,8 @@ def _alerts(spec: Spec) -> dict[str, Any]:
             "alarms": alarm_names(spec),
             "spend": alerts.spend,
             "wait_seconds": seconds(alerts.wait),
-            "has_job_queue": ci_system(spec).has_job_queue,
+            "has_job_queue": spec.ci_block.has_job_queue,
+            "ci_title": spec.ci_block.title,
         }
     }
 

@@ -12,6 +12,8 @@ from provisioner.cost.estimate import CONTROLLER_TYPE, Monthly, Usage, pool_cost
 from provisioner.cost.prices import Prices
 from provisioner.migrations import summary_v1
 from provisioner.render.summary import ALARMS, RENDERED, Summary
+from provisioner.spec.ci import BLOCKS
+from provisioner.spec.ci.block import CiBlock, NoCi
 from provisioner.text import counted
 
 # The summaries by pool, and the fleet's own under FLEET.
@@ -74,6 +76,11 @@ def items_of(summary: Summary, key: str) -> list[str]:
     return [item for item in summary.get(key, "").split(", ") if item]
 
 
+def ci_of(fleet: Summary) -> type[CiBlock]:
+    """What is true of the fleet's CI system."""
+    return BLOCKS.get(fleet.get("ci", ""), NoCi)
+
+
 def is_covered(source: str, others: Collection[str]) -> bool:
     """Whether the traffic of a network or a security group is among that of `others`."""
     networks = {
@@ -88,8 +95,8 @@ def some_of(pools: list[str], most: int = 3) -> str:
 
 
 def changes_offered_labels(pool: Change, fleet: Change) -> bool:
-    """A worker that the reconciler registers keeps the labels that it was launched with. Jenkins relabels its own."""
-    return pool.changes("labels") and fleet.after.get("ci") == "github"
+    """A worker that the reconciler registers keeps its first labels. A scheduler relabels its own."""
+    return pool.changes("labels") and ci_of(fleet.after).has_job_queue
 
 
 def pool_changes(before: Snapshot, after: Snapshot, touched: Collection[str] = ()) -> dict[str, Change]:
@@ -119,7 +126,7 @@ def total_cost(snapshot: Snapshot, prices: Prices, stuck: Mapping[str, int] | No
     if ALARMS in fleet:
         alarms = [name for name in fleet[ALARMS].split(", ") if name != "none"]
         usages = [Usage.from_summary(summary) for summary in pools.values() if INVALID not in summary]
-        costs.append(cost_of_alarms(alarms, usages, has_job_queue=fleet.get("ci") == "github"))
+        costs.append(cost_of_alarms(alarms, usages, has_job_queue=ci_of(fleet).has_job_queue))
     return total(costs)
 
 

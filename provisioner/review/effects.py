@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from provisioner.review.by_hand import HandPolicy
-from provisioner.review.changes import Change, Snapshot
+from provisioner.review.changes import Change, Snapshot, ci_of
 from provisioner.spec.capacity import PREFER_SPOT, spot_percent
 from provisioner.terraform.plan import Plan, ResourceChange
 
@@ -156,15 +156,19 @@ class Situation:
                 yield Cause.REPURCHASED, unprotected and math.ceil(unprotected * moved / 100)
             if (excess := self._excess(pool, group, workers, unprotected)) != 0:
                 yield Cause.SCALED_IN, excess
-            if protected != 0 and (not has_ci or self._loses_its_only_jenkins()):
+            if protected != 0 and (not has_ci or self._loses_its_only_controller()):
                 yield Cause.PROTECTED, protected
-            if has_ci and self.fleet.changes("ci", "jenkins_key") and not is_repurchased:
+            if (
+                has_ci
+                and self.fleet.changes("ci", *ci_of(self.fleet.after).worker_keys)
+                and not is_repurchased
+            ):
                 yield Cause.STRANDED, workers
 
-    def _loses_its_only_jenkins(self) -> bool:
+    def _loses_its_only_controller(self) -> bool:
         return (
             self.fleet.changes("controller")
-            and not self.fleet.after.keys() & {"controller", "allow_from"}
+            and not self.fleet.after.keys() & ci_of(self.fleet.after).ways_in
             and not self.fleet.changes("ci")
         )
 

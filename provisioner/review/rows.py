@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from provisioner.render.permissions import PERMISSION_KEYS
 from provisioner.render.summary import ALARMS, OUTDATED_IMAGE, RENDERED, WAIVER_PREFIX
-from provisioner.review.changes import CAPACITY_KEYS, INVALID, Change, changes_offered_labels
+from provisioner.review.changes import CAPACITY_KEYS, INVALID, Change, changes_offered_labels, ci_of
 from provisioner.review.effects import Cause, Effects
 from provisioner.review.report import Report, cost_change
 from provisioner.spec.alerts import DEFAULT_WAIT
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT
+from provisioner.spec.ci import BLOCKS
+from provisioner.spec.ci.block import WEBHOOK_SECRET
 from provisioner.text import counted
 from provisioner.toolchain.picks import LIBRARIES
 
@@ -71,7 +73,7 @@ _IMPLIED = {
     "conda_environment": ("conda", "python", "channels"),
     "range": ("size", "size.spare", "schedule"),
     ALARMS: ("alerts.mute",),
-    "webhook": ("github.webhook_secret_parameter",),
+    "webhook": tuple(f"{system}.{WEBHOOK_SECRET}" for system in BLOCKS),
 }
 # What a new pool's row leaves out, beside _DIGESTS and _IMPLIED. `fleet explain` has them.
 _DETAILS = (
@@ -153,7 +155,7 @@ def _phrases(change: Change, fleet: Change) -> list[Phrase]:
         found = _changed(change)
         differences = change.differences.keys() - {"bundle", "range"}
         if "bundle" in change.differences and all(key.startswith(_NOT_IN_BUNDLE) for key in differences):
-            by_fleet = fleet.changes("name", "mirror", "ci", "jenkins_key")
+            by_fleet = fleet.changes("name", "mirror", "ci", *ci_of(fleet.after).worker_keys)
             found.append(("the fleet's settings" if by_fleet else _DIGESTS["bundle"], ""))
         return found
     values = change.after or change.before

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from provisioner.render.permissions import PREFIX
 from provisioner.render.summary import OUTDATED_IMAGE, RENDERED, WAIVER_PREFIX, Summary
-from provisioner.review.changes import Change, is_covered, items_of
+from provisioner.review.changes import Change, ci_of, is_covered, items_of
 from provisioner.spec.bearing import When
 from provisioner.spec.schedule import closed_minutes
 from provisioner.spec.values import is_local
@@ -92,13 +92,13 @@ def _source_lost(seen: Seen) -> list[str]:
 
 
 def _way_in_lost(seen: Seen) -> list[str]:
-    fleet = seen.fleet.after
-    depends_on_it = fleet.get("ci") == "jenkins" and not fleet.keys() & {"allow_from", "controller"}
+    ways_in = ci_of(seen.fleet.after).ways_in
+    depends_on_it = ways_in and not seen.fleet.after.keys() & ways_in
     return _lost(seen) if depends_on_it and _keeps_its_ci(seen) else []
 
 
 def _reused(seen: Seen) -> list[str]:
-    is_reused = seen.before == "1" != seen.after and seen.fleet.after.get("ci") == "jenkins"
+    is_reused = seen.before == "1" != seen.after and ci_of(seen.fleet.after).reuses_workers
     return [seen.after or "without a limit"] if is_reused else []
 
 
@@ -171,9 +171,8 @@ def _labels(seen: Seen, side: Summary) -> set[str]:
     if not side:
         return set()
     found = {seen.pool or "", *items_of(side, "labels")}
-    if seen.change.action == "change" and seen.fleet.after.get("ci") == "github" and "os" in side:
-        found.add("windows" if side["os"].startswith("windows") else "linux")
-        found.add("arm64" if side["arch"] == "arm64" else "x64")
+    if seen.change.action == "change" and (ci := ci_of(seen.fleet.after)).has_job_queue and "os" in side:
+        found.update(ci.platform_labels(is_windows=side["os"].startswith("windows"), arch=side["arch"]))
     return {label.lower() for label in found}
 
 

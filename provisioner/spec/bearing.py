@@ -31,8 +31,8 @@ class When(Enum):
     REMOTE = auto()  # an address is changed, or a new fleet has one of another machine
     SOURCE_GAINED = auto()  # a network or a security group that the earlier ones did not cover
     SOURCE_LOST = auto()  # the reverse
-    WAY_IN_LOST = auto()  # a list loses an item, and the fleet itself opens no port to its Jenkins
-    REUSED = auto()  # Jenkins's workers took one job each, and take more
+    WAY_IN_LOST = auto()  # a list loses an item, and the fleet itself opens no port to its CI system
+    REUSED = auto()  # workers that could be reused took one job each, and take more
     VARIABLE_CHANGED = auto()
     IMAGE_MOVED = auto()  # by the spec, the lock file or the image's publisher
     TAG_TESTED = auto()  # a tag changes that a statement's condition reads
@@ -66,6 +66,8 @@ class Bearing:
     if_gone: bool = False
     # Several fields share the sentence, so each subject starts with its field's path.
     names_field: bool = False
+    # The field is an address, to which this secret is sent.
+    secret: str | None = None
 
 
 def widens(what: str, when: When = When.GAINED, key: str | None = None, *, if_new: bool = False) -> Bearing:
@@ -99,7 +101,9 @@ def uses_secret(when: When = When.GAINED, key: str | None = None) -> Bearing:
 
 
 def receives(secret: str, key: str | None = None) -> Bearing:
-    return Bearing("access", f"Sends {secret} to another address", When.REMOTE, key, if_new=True)
+    return Bearing(
+        "access", f"Sends {secret} to another address", When.REMOTE, key, if_new=True, secret=secret
+    )
 
 
 def strands(sentence: str, when: When, key: str | None = None) -> Bearing:

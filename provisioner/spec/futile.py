@@ -5,12 +5,11 @@ They are found after loading, and not by the models, so that a fleet that has on
 
 import re
 from collections.abc import Iterable, Iterator
-from ipaddress import IPv4Network
-from urllib.parse import urlsplit
 
 from provisioner.spec.alerts import DEFAULT_WAIT, SPEND_ALARM, Alerts
-from provisioner.spec.ci import GitHub, Jenkins
-from provisioner.spec.diagnostics import Problem, quote
+from provisioner.spec.ci import titles_of
+from provisioner.spec.ci.block import CiBlock
+from provisioner.spec.diagnostics import Problem
 from provisioner.spec.load import Loaded
 from provisioner.spec.models import Pool, Spec
 
@@ -22,9 +21,8 @@ _HIGHEST_PORT = 65_535
 def futile_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
     of_fleet = (
         *_ports({"mirror": spec.mirror}),
-        *(_of_github(spec.github) if spec.github else ()),
-        *(_of_jenkins(spec.jenkins) if spec.jenkins else ()),
-        *(_of_alerts(spec.alerts, has_queue=spec.github is not None) if spec.alerts else ()),
+        *(_of_ci(f"ci.{spec.ci.system}", spec.ci_block, spec.name) if spec.ci else ()),
+        *(_of_alerts(spec.alerts, has_queue=spec.ci_block.has_job_queue) if spec.alerts else ()),
     )
     for path, message, hint in of_fleet:
         yield Problem("invalid-value", loaded.root.locate(tuple(path.split("."))), message, hint)
@@ -34,30 +32,12 @@ def futile_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
             yield Problem("invalid-value", at, message, hint, pool=name)
 
 
-def _of_github(github: GitHub) -> Iterator[_Found]:
-    yield from _ports({"ci.github.api_url": github.api_url})
-    address = urlsplit(github.api_url.lower())
-    if address.hostname in ("github.com", "www.github.com") or (
-        address.hostname == "api.github.com" and address.path
-    ):
-        message = f"{quote(github.api_url)} is not the address of GitHub's API."
-        yield "ci.github.api_url", message, "Remove api_url: it is for GitHub Enterprise."
-    token, secret = github.token_parameter, github.webhook_secret_parameter
-    if token and secret and token.lstrip("/") == secret.lstrip("/"):
-        message = "The token and the webhook's secret cannot share a parameter."
-        yield "ci.github.webhook_secret_parameter", message, "Name another."
-    key = github.app.key_parameter if github.app else None
-    names = {"token_parameter": token, "webhook_secret_parameter": secret, "app.key_parameter": key}
-    yield from _reserved({f"ci.github.{path}": name for path, name in names.items()})
-
-
-def _of_jenkins(jenkins: Jenkins) -> Iterator[_Found]:
-    yield from _ports({"ci.jenkins.url": jenkins.url})
-    yield from _reserved({"ci.jenkins.private_key_parameter": jenkins.private_key_parameter})
-    for source in jenkins.allow_from:
-        if source == "0.0.0.0/32" or (not source.startswith("sg-") and IPv4Network(source).is_loopback):
-            message = f"No connection reaches a worker from {source}."
-            yield "ci.jenkins.allow_from", message, "Name the controller's address as the workers see it."
+def _of_ci(path: str, block: CiBlock, fleet: str) -> Iterator[_Found]:
+    yield from _ports({f"{path}.{each.field}": each.url for each in block.endpoints()})
+    for secret in block.secrets(fleet):
+        if secret.parameter.lower().lstrip("/").startswith(("aws", "ssm")):
+            message = "Parameter Store keeps the names that start with aws or ssm for itself."
+            yield f"{path}.{secret.field}", message, "Store the secret under another, such as /ci/token."
 
 
 def _of_alerts(alerts: Alerts, *, has_queue: bool) -> Iterator[_Found]:
@@ -68,7 +48,12 @@ def _of_alerts(alerts: Alerts, *, has_queue: bool) -> Iterator[_Found]:
             "Remove spend here or from mute.",
         )
     if alerts.wait != DEFAULT_WAIT and not has_queue:
-        yield "alerts.wait", "Only GitHub's queue is watched, so no alarm would be raised.", "Remove wait."
+        watched = titles_of(lambda block: block.has_job_queue)
+        yield (
+            "alerts.wait",
+            f"Only {watched}'s queue is watched, so no alarm would be raised.",
+            "Remove wait.",
+        )
 
 
 def _of_pool(pool: Pool) -> Iterator[_Found]:
@@ -84,13 +69,6 @@ def _ports(addresses: dict[str, str | None]) -> Iterator[_Found]:
         port = re.match(r"https?://[^/:]+:(\d+)", address or "")
         if port and not 0 < int(port[1]) <= _HIGHEST_PORT:
             yield path, f"There is no port {port[1]}.", f"Write one from 1 to {_HIGHEST_PORT}."
-
-
-def _reserved(parameters: dict[str, str | None]) -> Iterator[_Found]:
-    for path, name in parameters.items():
-        if name and name.lower().lstrip("/").startswith(("aws", "ssm")):
-            message = "Parameter Store keeps the names that start with aws or ssm for itself."
-            yield path, message, "Store the secret under another, such as /ci/token."
 
 
 def _pinned_twice(path: str, packages: Iterable[str]) -> Iterator[_Found]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from ipaddress import IPv4Network, collapse_addresses
 
 from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import Position, Problem, quote
@@ -10,12 +9,9 @@ from provisioner.spec.document import Node
 from provisioner.spec.models import Pool, Spec
 from provisioner.spec.pasted import holds_credential, is_secret_variable
 from provisioner.spec.values import is_unencrypted
-from provisioner.spec.waivers import ENV_SECRET, JENKINS_OPEN, PLAIN_HTTP
+from provisioner.spec.waivers import ENV_SECRET, PLAIN_HTTP
 
 _USE_HTTPS = "Use an https:// address."
-# No one controller has as many public addresses as a /8.
-_OPEN_FROM = 2**24
-_PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")
 # The variables in which pip, uv, conda, npm, Go and Rust look for where to install from.
 _CODE_SOURCE = (
     r"(?i)(INDEX(_URL)?|FIND_LINKS|CHANNELS|CHANNEL_ALIAS|CONFIG_REGISTRY|GOPROXY|RUSTUP_DIST_SERVER)$"
@@ -23,19 +19,15 @@ _CODE_SOURCE = (
 
 
 def fleet_leaks(spec: Spec, root: Node) -> Iterator[Problem]:
-    github, jenkins = spec.github, spec.jenkins
-    for address, path, secret in (
-        (github and github.api_url, ("ci", "github", "api_url"), "The GitHub credential"),
-        (jenkins and jenkins.url, ("ci", "jenkins", "url"), "JENKINS_TOKEN"),
-    ):
-        if address and is_unencrypted(address):
-            yield Problem(PLAIN_HTTP, root.locate(path), _travels(secret, address), _USE_HTTPS)
+    if spec.ci:
+        for field, url, secret in spec.ci_block.endpoints():
+            if is_unencrypted(url):
+                yield Problem(
+                    PLAIN_HTTP, root.locate(("ci", spec.ci.system, field)), _travels(secret, url), _USE_HTTPS
+                )
+        yield from spec.ci_block.leaks(root)
     if spec.mirror:
         yield from _source_leaks(spec.mirror, root.locate(("mirror",)))
-    if jenkins and _public_addresses(jenkins.allow_from) >= _OPEN_FROM:
-        at = root.locate(("ci", "jenkins", "allow_from"))
-        message = "The internet, or a large part of it, may reach the workers' port 22."
-        yield Problem(JENKINS_OPEN, at, message, "Name the controller's address.")
     yield from _secrets_in_tags(spec.tags, root)
 
 
@@ -101,7 +93,7 @@ def _source_leaks(address: str, at: Position) -> Iterator[Problem]:
 
 def _travels(secret: str, address: str) -> str:
     server = address.partition("://")[2].rpartition("@")[2].partition("/")[0]
-    return f"{secret} would travel to {quote(server)} unencrypted."
+    return f"{secret[0].upper()}{secret[1:]} would travel to {quote(server)} unencrypted."
 
 
 def _plain_code(source: str, at: Position) -> Problem:
@@ -109,9 +101,3 @@ def _plain_code(source: str, at: Position) -> Problem:
         f"Workers would install from {source} unencrypted, so anyone on the way can change what they run."
     )
     return Problem(PLAIN_HTTP, at, message, _USE_HTTPS)
-
-
-def _public_addresses(sources: tuple[str, ...]) -> int:
-    networks = collapse_addresses(IPv4Network(each) for each in sources if not each.startswith("sg-"))
-    private = [IPv4Network(each) for each in _PRIVATE]
-    return sum(each.num_addresses for each in networks if not any(map(each.subnet_of, private)))

@@ -16,7 +16,8 @@ from provisioner.spec import os_packages
 from provisioner.spec import values as v
 from provisioner.spec.alerts import Alerts
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, PREFER_SPOT, Duration, Spot, spot_percent
-from provisioner.spec.ci import Ci, GitHub, Jenkins
+from provisioner.spec.ci import Ci
+from provisioner.spec.ci.block import CiBlock, NoCi
 from provisioner.spec.cuda_arch import CudaArchitectures
 from provisioner.spec.libraries import Library
 from provisioner.spec.machine import SSM_PREFIX, Disk, DiskSize, ImageName, ImageQuery, map_or_value
@@ -309,9 +310,6 @@ class Spec(Model):
         return alerts
 
     @property
-    def jenkins(self) -> Jenkins | None:
-        return self.ci.jenkins if self.ci else None
-
-    @property
-    def github(self) -> GitHub | None:
-        return self.ci.github if self.ci else None
+    def ci_block(self) -> CiBlock:
+        """The block of the fleet's CI system, which tells what that system needs and can do."""
+        return getattr(self.ci, self.ci.system) if self.ci else NoCi()

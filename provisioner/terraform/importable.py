@@ -12,7 +12,7 @@ from provisioner.aws.sns import email_topic
 from provisioner.contract import tags
 from provisioner.spec.alerts import POOL_ALARM
 from provisioner.spec.models import Spec
-from provisioner.workers.inventory import groups, instances, of_fleet, tags_of
+from provisioner.workers.inventory import groups, of_fleet, tags_of
 
 _NETWORK = "module.network"
 
@@ -20,35 +20,33 @@ _NETWORK = "module.network"
 def import_ids(account: Account, spec: Spec, pools: Collection[str]) -> dict[str, str]:
     """The import ids, by address, of what exists and cannot be created twice. The rest can, with no harm."""
     found = [*_network(account, spec), *_pools(account, spec, pools), *_singles(account, spec)]
-    if spec.jenkins and spec.jenkins.controller:
-        found += _controller(account, spec)
     return dict([*found, *_alerts(account, spec, pools)])
 
 
-def _tagged(account: Account, spec: Spec, call: str, key: str) -> Iterator[Any]:
+def tagged(account: Account, spec: Spec, call: str, key: str) -> Iterator[Any]:
     ec2: Any = account.ec2
     pages = ec2.get_paginator(call).paginate(Filters=[of_fleet(spec.name)])
     return (item for page in pages for item in page[key])
 
 
 def _network(account: Account, spec: Spec) -> Iterator[tuple[str, str]]:
-    for group in _tagged(account, spec, "describe_security_groups", "SecurityGroups"):
+    for group in tagged(account, spec, "describe_security_groups", "SecurityGroups"):
         if group["GroupName"] == names.fleet_resource(spec):
             yield f"{_NETWORK}.aws_security_group.workers", group["GroupId"]
     if spec.network:
         return
-    for vpc in _tagged(account, spec, "describe_vpcs", "Vpcs"):
+    for vpc in tagged(account, spec, "describe_vpcs", "Vpcs"):
         yield f"{_NETWORK}.aws_vpc.this[0]", vpc["VpcId"]
-    for gateway in _tagged(account, spec, "describe_internet_gateways", "InternetGateways"):
+    for gateway in tagged(account, spec, "describe_internet_gateways", "InternetGateways"):
         yield f"{_NETWORK}.aws_internet_gateway.this[0]", gateway["InternetGatewayId"]
-    for endpoint in _tagged(account, spec, "describe_vpc_endpoints", "VpcEndpoints"):
+    for endpoint in tagged(account, spec, "describe_vpc_endpoints", "VpcEndpoints"):
         if endpoint["State"].lower() in ("available", "pending"):
             yield f"{_NETWORK}.aws_vpc_endpoint.s3[0]", endpoint["VpcEndpointId"]
     zones = {
-        s["SubnetId"]: s["AvailabilityZone"] for s in _tagged(account, spec, "describe_subnets", "Subnets")
+        s["SubnetId"]: s["AvailabilityZone"] for s in tagged(account, spec, "describe_subnets", "Subnets")
     }
     yield from ((f'{_NETWORK}.aws_subnet.this["{zone}"]', subnet) for subnet, zone in zones.items())
-    for table in _tagged(account, spec, "describe_route_tables", "RouteTables"):
+    for table in tagged(account, spec, "describe_route_tables", "RouteTables"):
         id = table["RouteTableId"]
         yield f"{_NETWORK}.aws_route_table.this[0]", id
         if any(route.get("DestinationCidrBlock") == "0.0.0.0/0" for route in table["Routes"]):
@@ -67,7 +65,7 @@ def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tup
     )
     templates = {
         tags_of(template).get(tags.POOL): template["LaunchTemplateId"]
-        for template in _tagged(account, spec, "describe_launch_templates", "LaunchTemplates")
+        for template in tagged(account, spec, "describe_launch_templates", "LaunchTemplates")
     }
     live = groups(account.autoscaling, spec.name)
     fallbacks = {each.name: each.fallback.name for each in live.values() if each.fallback}
@@ -80,7 +78,7 @@ def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tup
             "aws_autoscaling_group.this": pool in live and live[pool].name == name and name,
             "aws_autoscaling_group.fallback[0]": fallbacks.get(name),
         }
-        if spec.github:
+        if spec.ci_block.has_job_queue:
             # An alarm can be put twice, but a destroy would leave one that the state lacks.
             stem = name.replace("fleet_", "fleet-", 1)
             alarms = {f"{stem}-unattended": "own", f"{stem}-on-demand-unattended": "on-demand"}
@@ -93,36 +91,18 @@ def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tup
 def _singles(account: Account, spec: Spec) -> Iterator[tuple[str, str]]:
     bucket, name = names.fleet_bucket(spec, account.id), names.reconciler(spec)
     logs, functions = f"/aws/lambda/{name}", account.client("lambda")
-    if _exists(account.s3.head_bucket, Bucket=bucket, ExpectedBucketOwner=account.id):
+    if existing(account.s3.head_bucket, Bucket=bucket, ExpectedBucketOwner=account.id):
         yield "module.storage.aws_s3_bucket.this", bucket
-    if _exists(account.client("iam").get_role, RoleName=name):
+    if existing(account.client("iam").get_role, RoleName=name):
         yield "module.reconciler.aws_iam_role.this", name
     if account.client("logs").describe_log_groups(logGroupNamePrefix=logs)["logGroups"]:
         yield "module.reconciler.aws_cloudwatch_log_group.this", logs
-    if _exists(functions.get_function, FunctionName=name):
+    if existing(functions.get_function, FunctionName=name):
         yield "module.reconciler.aws_lambda_function.this", name
-    if '"Schedule"' in _exists(functions.get_policy, FunctionName=name).get("Policy", ""):
+    if '"Schedule"' in existing(functions.get_policy, FunctionName=name).get("Policy", ""):
         yield "module.reconciler.aws_lambda_permission.each_minute", f"{name}/Schedule"
-    has_webhook = spec.github and spec.github.webhook_secret_parameter
-    if has_webhook and _exists(functions.get_function_url_config, FunctionName=name):
+    if spec.ci_block.webhook_secret and existing(functions.get_function_url_config, FunctionName=name):
         yield "module.reconciler.aws_lambda_function_url.webhook[0]", name
-
-
-def _controller(account: Account, spec: Spec) -> Iterator[tuple[str, str]]:
-    module, name, iam = "module.jenkins[0]", f"{names.fleet_resource(spec)}-jenkins", account.client("iam")
-    for group in _tagged(account, spec, "describe_security_groups", "SecurityGroups"):
-        if group["GroupName"] == name:
-            yield f"{_NETWORK}.aws_security_group.controller[0]", group["GroupId"]
-    if _exists(iam.get_role, RoleName=name):
-        yield f"{module}.aws_iam_role.this", name
-    if _exists(iam.get_instance_profile, InstanceProfileName=name):
-        yield f"{module}.aws_iam_instance_profile.this", name
-    for volume in _tagged(account, spec, "describe_volumes", "Volumes"):
-        if tags_of(volume).get("Name") == name and volume["State"] in ("creating", "available", "in-use"):
-            yield f"{module}.aws_ebs_volume.home", volume["VolumeId"]
-    for instance in instances(account.ec2, spec.name).values():
-        if instance.tags.get(tags.ROLE) == "jenkins":
-            yield f"{module}.aws_instance.this", instance.id
 
 
 def _alerts(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -131,19 +111,19 @@ def _alerts(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tu
         return
     module, name, cloudwatch = "module.alerts[0]", names.fleet_resource(spec), account.client("cloudwatch")
     pages = cloudwatch.get_paginator("describe_alarms").paginate(AlarmNamePrefix=f"{name}-")
-    existing = set(pages.search("MetricAlarms[].AlarmName"))
-    for alarm in alerts.alarms(has_job_queue=spec.github is not None):
+    present = set(pages.search("MetricAlarms[].AlarmName"))
+    for alarm in alerts.alarms(has_job_queue=spec.ci_block.has_job_queue):
         for key in [f"{alarm}-{pool}" for pool in pools] if alarm == POOL_ALARM else [alarm]:
-            if f"{name}-{key}" in existing:
+            if f"{name}-{key}" in present:
                 yield f'{module}.aws_cloudwatch_metric_alarm.this["{key}"]', f"{name}-{key}"
-    if _exists(cloudwatch.get_dashboard, DashboardName=name):
+    if existing(cloudwatch.get_dashboard, DashboardName=name):
         yield f"{module}.aws_cloudwatch_dashboard.this", name
     topic = email_topic(account, spec)
-    if alerts.email and _exists(account.client("sns").get_topic_attributes, TopicArn=topic):
+    if alerts.email and existing(account.client("sns").get_topic_attributes, TopicArn=topic):
         yield f"{module}.aws_sns_topic.email[0]", topic
 
 
-def _exists(call: Callable[..., Any], **which: str) -> dict[str, Any]:
+def existing(call: Callable[..., Any], **which: str) -> dict[str, Any]:
     """The answer, which is empty if there is no such thing."""
     try:
         return dict(call(**which))

@@ -30,8 +30,8 @@ def _library(layout: LibraryLayout, *, on_windows: bool = True) -> Part:
     )
 
 
-def _serves(settings: PoolSettings, ci_system: str) -> bool:
-    return settings["ci"] is not None and settings["ci"]["system"] == ci_system
+def _ci_needs(settings: PoolSettings, step: str) -> bool:
+    return settings["ci"] is not None and step in settings["ci"]["steps"]
 
 
 def _cuda_source(settings: PoolSettings) -> str | None:
@@ -62,7 +62,7 @@ def _linux_needs_conda(settings: PoolSettings) -> bool:
     return bool(
         settings["conda"]
         or settings["cache"]
-        or _serves(settings, "jenkins")
+        or _ci_needs(settings, "java")
         or _cuda_source(settings) == "conda"
         or _library_conda_packages(settings)
     )
@@ -165,7 +165,7 @@ PARTS: tuple[Part, ...] = (
         "SSH server",
         linux=Step(),
         windows=Step(files=("steps/sshd_config",)),
-        wanted=lambda settings: _serves(settings, "jenkins"),
+        wanted=lambda settings: _ci_needs(settings, "ssh"),
         wanted_on=("host", "builder"),
         baked=False,
     ),
@@ -248,13 +248,13 @@ PARTS: tuple[Part, ...] = (
         "Java",
         linux=Step(minutes=20),
         windows=Step(),
-        wanted=lambda settings: _serves(settings, "jenkins"),
+        wanted=lambda settings: _ci_needs(settings, "java"),
     ),
     Part(
         "github",
         "tools for GitHub's runner and actions",
         linux=Step(),
-        wanted=lambda settings: _serves(settings, "github"),
+        wanted=lambda settings: _ci_needs(settings, "github"),
         baked=False,
     ),
     Part(
@@ -269,7 +269,7 @@ PARTS: tuple[Part, ...] = (
         "Pythons for actions/setup-python",
         windows=Step(args=("3.10", "3.11", "3.12", "3.13", "3.14")),
         # An administrator's job can install any version by itself.
-        wanted=lambda settings: _serves(settings, "github") and not settings["sudo"],
+        wanted=lambda settings: _ci_needs(settings, "tool-cache") and not settings["sudo"],
         baked=False,
     ),
     Part(

@@ -12,8 +12,8 @@ import pytest
 
 from provisioner.aws.connection import FleetClients
 from provisioner.check import check
-from provisioner.ci.github.actions import Settings
 from provisioner.ci.github.reader import ResponseCache
+from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import TrackedJob, Tracker
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
@@ -162,7 +162,7 @@ def test_the_deployed_functions_settings_open(release):
         r for r in release.recorded("fleet.tfstate")["resources"] if r["type"] == "aws_lambda_function"
     )
     text = function["instances"][0]["attributes"]["environment"][0]["variables"]["FLEET_GITHUB"]
-    assert lost(json.loads(text), vars(Settings.parse(text))) == []
+    assert lost(json.loads(text), vars(from_known_keys(Settings, json.loads(text)))) == []
 
 
 @pytest.mark.parametrize("system", SYSTEMS)

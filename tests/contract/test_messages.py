@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provisioner.ci.github.actions import Settings
 from provisioner.ci.github.reader import Page, ResponseCache
+from provisioner.ci.github.settings import Settings
 from provisioner.contract.fields import from_known_keys
 from provisioner.contract.ledger import FailureStreak, Ledger, Runner, WorkerRecord
 from provisioner.contract.messages import (
@@ -52,7 +52,7 @@ def test_unknown_keys_are_ignored_in_what_the_reconciler_stores():
     page = {"items": [], "etag": None, "next_query": None, "read": 1}
     assert ResponseCache.load({"pages": {"/a": page | LATER}, **LATER}) == ResponseCache({"/a": Page(**page)})
     settings = Settings([], "acme", "url", "/token", None)
-    assert Settings.parse(json.dumps(vars(settings) | LATER)) == settings
+    assert from_known_keys(Settings, vars(settings) | LATER) == settings
 
 
 def test_a_fault_is_one_short_line_and_no_worker_leaves_without_one():

@@ -14,6 +14,7 @@ from flask import Flask, request
 from provisioner import names
 from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.lambda_function import function_environment
+from provisioner.ci.deployed import deployed_queue
 from provisioner.ci.github.settings import Settings
 from provisioner.github_api import API_URL
 from provisioner.ops.roll import Roll
@@ -221,7 +222,10 @@ def test_moving_to_an_app_and_a_long_list_of_repositories_keeps_the_key_out_of_t
         "app_key_parameter": "/ci/key",
         "runner_group": "${GPU}",
     }
-    assert Settings.from_environment(variables).with_repositories(cloud_of(account, spec)).repos == REPOS
+    assert (
+        Settings(**deployed_queue(variables).settings).with_repositories(cloud_of(account, spec)).repos
+        == REPOS
+    )
     policy = account.client("iam").get_role_policy(RoleName=names.reconciler(spec), PolicyName="github")
     (reading,) = (each for each in policy["PolicyDocument"]["Statement"] if "ssm:" in str(each["Action"]))
     assert reading["Resource"] == [f"arn:aws:ssm:us-east-1:{account.id}:parameter/ci/key"]

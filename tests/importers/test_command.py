@@ -36,7 +36,7 @@ def test_the_spec_goes_to_stdout_and_the_notes_to_stderr(run):
 
 def test_name_and_repositories(run):
     spec = check_text(run(SOURCE, "--name", "007", "--repo", "a/b", "--repo", "a/c").stdout).fleet.spec
-    assert (spec.name, spec.github.repos) == ("007", ("a/b", "a/c"))
+    assert (spec.name, spec.ci.github.repos) == ("007", ("a/b", "a/c"))
 
 
 def name_in(result):

@@ -95,4 +95,4 @@ def test_its_neighbours_pass(spec):
 
 
 def test_a_clones_name_is_its_repositorys():
-    assert check_spec(github(repos=["Acme/App.git", "acme/app"])).fleet.spec.github.repos == ("acme/app",)
+    assert check_spec(github(repos=["Acme/App.git", "acme/app"])).fleet.spec.ci.github.repos == ("acme/app",)

@@ -9,7 +9,7 @@ locals {
       metric    = "LongestWait"
       statistic = "Maximum"
       threshold = var.settings.wait_seconds
-      text      = "A job has waited for a worker for ${format("%g", var.settings.wait_seconds / 60)} minutes. Its pool may be at its max or get no instances, or GitHub may not give it to the workers. Run `fleet status` to see the queue and the reason, and `fleet usage` to see whether the pool is too small."
+      text      = "A job has waited for a worker for ${format("%g", var.settings.wait_seconds / 60)} minutes. Its pool may be at its max or get no instances, or ${var.settings.ci_title} may not give it to the workers. Run `fleet status` to see the queue and the reason, and `fleet usage` to see whether the pool is too small."
     }
     job-unmatched = {
       metric = "UnmatchedJobs"
@@ -17,7 +17,7 @@ locals {
     }
     credential-refused = {
       metric = "RefusedCredential"
-      text   = "The GitHub token or the App's key is missing, or GitHub refuses it for some or all of the fleet's work. Those jobs get no workers. Run `fleet doctor` to see which right or secret is at fault."
+      text   = "The ${var.settings.ci_title} token or key is missing, or ${var.settings.ci_title} refuses it for some or all of the fleet's work. Those jobs get no workers. Run `fleet doctor` to see which right or secret is at fault."
     }
     reconciler-failing = {
       metric    = "FailedPass"

@@ -37,6 +37,7 @@ variable "settings" {
     spend         = number
     wait_seconds  = number
     has_job_queue = bool
+    ci_title      = string
   })
 }
 

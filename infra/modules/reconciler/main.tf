@@ -11,14 +11,14 @@ resource "aws_lambda_function" "this" {
   handler          = "provisioner.reconciler.handler.handle"
   filename         = var.package
   source_code_hash = filebase64sha256(var.package)
-  memory_size      = local.queue == null ? 512 : 1024
+  memory_size      = var.queue == null ? 512 : 1024
   timeout          = 180
   tags             = var.tags
 
   # No reserved concurrency, which a new account has none to spare for. A lease in the bucket keeps passes apart.
 
   environment {
-    variables = merge(local.queue_variables, local.metrics_variables, {
+    variables = merge({ for queue in var.queue[*] : "FLEET_${upper(queue.system)}" => queue.settings }, local.metrics_variables, {
       FLEET_NAME   = var.fleet
       FLEET_BUCKET = var.bucket.name
       # `fleet reconcile` writes no ledger that the function could not read.
@@ -26,7 +26,7 @@ resource "aws_lambda_function" "this" {
     })
   }
 
-  depends_on = [aws_iam_role_policy.this, aws_iam_role_policy.metrics]
+  depends_on = [aws_iam_role_policy.this, aws_iam_role_policy.metrics, aws_s3_object.repositories]
 }
 
 # The next pass repairs a failed one. By default Lambda would repeat it twice, and queue passes for six hours.

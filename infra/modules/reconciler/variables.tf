@@ -28,40 +28,7 @@ variable "arn_of" {
   type        = map(string)
 }
 
-variable "github" {
-  description = "Whose jobs it starts workers for. Null: none."
-  type = object({
-    repos                    = list(string)
-    org                      = string
-    api_url                  = string
-    token_parameter          = optional(string)
-    app_id                   = optional(number)
-    app_key_parameter        = optional(string)
-    runner_group             = optional(string)
-    webhook_secret_parameter = string
-  })
-
-  validation {
-    condition = var.github == null ? true : (
-      (var.github.token_parameter == null) != (var.github.app_id == null) &&
-      (var.github.app_id == null) == (var.github.app_key_parameter == null)
-    )
-    error_message = "Give either token_parameter, or both app_id and app_key_parameter."
-  }
-}
-
 variable "queue" {
-  description = "In place of `github`, another CI system's job queue: its settings as JSON, and the secrets that they name."
-  type = object({
-    system                   = optional(string)
-    settings                 = optional(string, "{}")
-    parameters               = optional(list(string), [])
-    webhook_secret_parameter = optional(string)
-  })
-  default = null
-
-  validation {
-    condition     = var.queue == null || can(regex("^[a-z]+$", var.queue.system))
-    error_message = "Name the system in lower-case letters, as its key under `ci` in the spec."
-  }
+  description = "The root's variable of this name."
+  type        = object({ system = string, settings = string, parameters = list(string), has_webhook = bool, repositories = list(string) })
 }

@@ -1,1 +1,1 @@
-"""GitHub: its job queue for the reconciler, pull-request comments, and the generated workflows."""
+"""GitHub Actions: its job queue and webhook, its App's set-up, and its doctor's checks."""

@@ -11,7 +11,7 @@ from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox,
 from provisioner.cli.terminal import session
 
 if TYPE_CHECKING:
-    from provisioner.ci.github.setup import Outcome
+    from provisioner.ci.github.setup.outcome import Outcome
 
 app = typer.Typer(help="What GitHub needs to use the fleet.", no_args_is_help=True)
 
@@ -46,7 +46,8 @@ def setup(
 
     `fleet apply` then points its webhook at the fleet. Once there is an App, it only sets the webhook.
     """
-    from provisioner.ci.github.setup import Choices, set_up, wrong_choices
+    from provisioner.ci.github.setup.run import set_up
+    from provisioner.ci.github.setup.wanted import Choices, wrong_choices
 
     choices = Choices(org, repo or (), api_url, webhook=not no_webhook)
     if wrong := wrong_choices(choices):

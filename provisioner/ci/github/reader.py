@@ -26,13 +26,10 @@ _READING_SECONDS = 25
 @dataclass
 class Page:
     items: list[Any]
-    etag: str | None  # empty if GitHub refused the request
+    etag: str | None
     next_query: str | None
     read: float
-
-    @property
-    def is_refused(self) -> bool:
-        return self.etag == ""
+    is_refused: bool = False
 
 
 @dataclass
@@ -122,7 +119,7 @@ class ListReader:
         except GitHubError as error:
             if not error.is_outage and error.status != 401:
                 # Or it would be first in line in every pass, and go on showing what it last held.
-                self._cache.pages[path] = Page([], "", None, self._now)
+                self._cache.pages[path] = Page([], None, None, self._now, is_refused=True)
             raise
         cost = max(1, answer.seconds / SECONDS_OF_A_READ)
         if known and answer.is_unchanged:

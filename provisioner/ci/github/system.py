@@ -1,40 +1,78 @@
 """What GitHub Actions adds to a fleet."""
 
+import json
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from provisioner.ci.system import CiSystem
-from provisioner.spec.ci import GitHub
+from provisioner.spec.capacity import seconds
+from provisioner.spec.ci.github import GitHub
+from provisioner.spec.diagnostics import Problem, quote
+from provisioner.spec.load import Loaded
 from provisioner.spec.models import Spec
-from provisioner.toolchain.picks import Fleet, ResolvedPool
+from provisioner.toolchain.picks import Fleet
+
+# GitHub ends a job on a self-hosted runner after this long.
+_LONGEST_JOB = "5d"
+# Of the 4 KB that a function's variables hold, in which the settings' quotes are escaped once more.
+_LONGEST_LIST = 2700
 
 
-def settings_fields(github: GitHub) -> dict[str, Any]:
-    """The spec's block under the keys of `Settings`. Those that the first release lacks appear only if set."""
-    fields = github.model_dump(exclude={"app", "runner_group"}) | {"repos": sorted(github.repos)}
-    if github.app:
-        fields |= {"app_id": github.app.id, "app_key_parameter": github.app.key_parameter}
-    if github.runner_group:
-        fields["runner_group"] = github.runner_group
-    return fields
+def block_of(spec: Spec) -> GitHub:
+    assert isinstance(spec.ci_block, GitHub)
+    return spec.ci_block
 
 
-class GitHubSystem(CiSystem):
-    has_job_queue = True
+def settings_fields(spec: Spec) -> dict[str, Any]:
+    """The spec's block under the keys of `Settings`."""
+    github = block_of(spec)
+    app = {"app_id": github.app.id, "app_key_parameter": github.app.key_parameter} if github.app else {}
+    return github.model_dump(exclude={"app"}) | app | {"repos": sorted(github.repos)}
+
+
+class System(CiSystem):
     summarized_fields = ("repos", "org", "api_url", "token_parameter", "app.id", "app.key_parameter")
+    steps = ("github", "tool-cache")
 
-    def __init__(self, spec: Spec, github: GitHub) -> None:
-        super().__init__(spec)
-        self._github = github
+    def problems(self, loaded: Loaded) -> Iterator[Problem]:
+        github, at = block_of(self.spec), loaded.root.locate
+        address = urlsplit(github.api_url.lower())
+        if address.hostname in ("github.com", "www.github.com") or (
+            address.hostname == "api.github.com" and address.path
+        ):
+            message = f"{quote(github.api_url)} is not the address of GitHub's API."
+            hint = "Remove api_url: it is for GitHub Enterprise."
+            yield Problem("invalid-value", at(("ci", "github", "api_url")), message, hint)
+        token, secret = github.token_parameter, github.webhook_secret_parameter
+        if token and secret and token.lstrip("/") == secret.lstrip("/"):
+            message = "The token and the webhook's secret cannot share a parameter."
+            yield Problem(
+                "invalid-value", at(("ci", "github", "webhook_secret_parameter")), message, "Name another."
+            )
+        for name, pool in loaded.pools.items():
+            if pool.job_timeout and seconds(pool.job_timeout) > seconds(_LONGEST_JOB):
+                message, hint = "GitHub itself ends a job after five days.", f"Write {_LONGEST_JOB} or less."
+                where, fix = loaded.pool_nodes[name].locate(("job_timeout",)), {"job_timeout": _LONGEST_JOB}
+                yield Problem("job-timeout", where, message, hint, "error", name, fix)
 
-    def variables(self, fleet: Fleet) -> dict[str, Any]:
-        return {"github": settings_fields(self._github)}
+    def variables(self, fleet: Fleet, baked: Collection[str]) -> dict[str, Any]:
+        settings = settings_fields(self.spec)
+        if len(json.dumps(json.dumps(settings["repos"], separators=(",", ":")))) <= _LONGEST_LIST:
+            return {"queue": self.queue_variable(settings)}
+        queue = self.queue_variable(settings | {"repos": [], "repos_in_bucket": True})
+        return {"queue": queue | {"repositories": settings["repos"]}}
 
     def lambda_requirements(self) -> bytes:
-        return Path(__file__).with_name("lambda-requirements.txt").read_bytes() if self._github.app else b""
+        return (
+            Path(__file__).with_name("lambda-requirements.txt").read_bytes()
+            if block_of(self.spec).app
+            else b""
+        )
 
     def summary(self) -> dict[str, object]:
-        github = self._github
+        github = block_of(self.spec)
         return {
             "repos": sorted(github.repos),
             "org": github.org,
@@ -43,8 +81,3 @@ class GitHubSystem(CiSystem):
             "app": github.app and f"{github.app.id} (key in {github.app.key_parameter})",
             "webhook": github.webhook_secret_parameter is not None,
         }
-
-    def labels(self, pool: ResolvedPool) -> list[str]:
-        """GitHub's three default labels come first, and registering a runner reads its platform from them."""
-        system, *own = super().labels(pool)
-        return ["self-hosted", system, "arm64" if pool.toolchain.arch == "arm64" else "x64", *own]

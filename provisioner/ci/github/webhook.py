@@ -12,6 +12,7 @@ from typing import Any
 from provisioner.aws.connection import FleetClients
 from provisioner.bucket.events import post_event
 from provisioner.bucket.lease import is_leased
+from provisioner.ci.deployed import reply
 from provisioner.ci.github.tracker import TrackedJob, runner_prefix
 
 _log = logging.getLogger(__name__)
@@ -30,13 +31,13 @@ def answer(
     if not secret or not hmac.compare_digest(
         expected.encode(), headers.get("x-hub-signature-256", "").encode()
     ):
-        return _reply(401, "The signature is wrong.")
+        return reply(401, "The signature is wrong.")
     try:
         event = json.loads(body)
     except ValueError:
-        return _reply(415, "Set the webhook's content type to application/json.")
+        return reply(415, "Set the webhook's content type to application/json.")
     if headers.get("x-github-event") != "workflow_job":
-        return _reply(200, "Nothing to do.")
+        return reply(200, "Nothing to do.")
     try:
         job = TrackedJob.from_api(
             event["workflow_job"], event["repository"]["full_name"], runner_prefix(clients.bucket)
@@ -48,8 +49,4 @@ def answer(
         post_event(clients, asdict(replace(job, seen=now)), now)
     if not is_leased(clients, now):
         start(now)
-    return _reply(202, "A pass is starting.")
-
-
-def _reply(status: int, text: str) -> dict[str, Any]:
-    return {"statusCode": status, "headers": {"content-type": "text/plain"}, "body": text}
+    return reply(202, "A pass is starting.")

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 from pydantic import TypeAdapter, ValidationError
 
+from provisioner.ci.jenkins.config import block_of
 from provisioner.ci.scheduler import Node
 from provisioner.errors import FleetError
 from provisioner.http_client import NoResponseError, request
@@ -128,10 +129,8 @@ def _first_taker(expression: str, offered: Mapping[str, set[str]]) -> str | None
 
 def connect(spec: Spec) -> Jenkins | None:
     """The spec's controller, or None if there is no address to ask."""
-    if not spec.jenkins:
-        return None
-    url = spec.jenkins.url
-    if spec.jenkins.controller and (forwarded := os.environ.get("JENKINS_URL")):
+    url = block_of(spec).url
+    if spec.ci_block.has_controller and (forwarded := os.environ.get("JENKINS_URL")):
         try:
             url = TypeAdapter(Address).validate_python(forwarded)
         except ValidationError:

@@ -15,7 +15,7 @@ from provisioner import names
 from provisioner.ci.timeouts import baked_boot_minutes, boot_minutes
 from provisioner.contract import tags
 from provisioner.spec.capacity import seconds
-from provisioner.spec.ci import Jenkins
+from provisioner.spec.ci.jenkins import PRIVATE_NETWORKS, Jenkins
 from provisioner.spec.models import Pool, Spec
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
@@ -32,13 +32,17 @@ _ATTEMPTS = {
     3: {"launchTimeoutSeconds": 60, "maxNumRetries": 1},
 }
 SHORTEST_IDLE_MINUTES = min(_ATTEMPTS)
-_PRIVATE = [IPv4Network(each) for each in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")]
+
+
+def block_of(spec: Spec) -> Jenkins:
+    assert isinstance(spec.ci_block, Jenkins)
+    return spec.ci_block
 
 
 def uses_private_addresses(jenkins: Jenkins) -> bool:
     """A controller that is known only by public addresses is outside the VPC."""
     inside = (
-        source.startswith("sg-") or any(IPv4Network(source).subnet_of(each) for each in _PRIVATE)
+        source.startswith("sg-") or any(IPv4Network(source).subnet_of(each) for each in PRIVATE_NETWORKS)
         for source in jenkins.allow_from
     )
     return jenkins.controller or not jenkins.allow_from or any(inside)
@@ -48,13 +52,13 @@ def idle_minutes(pool: Pool) -> int:
     return math.ceil(seconds(pool.idle_timeout) / 60)
 
 
-def clouds(fleet: Fleet, jenkins: Jenkins, baked: Collection[str] = ()) -> list[dict[str, Any]]:
+def clouds(fleet: Fleet, baked: Collection[str] = ()) -> list[dict[str, Any]]:
     """`baked` names the pools that launch a baked image."""
-    return [{"eC2Fleet": _cloud(fleet, jenkins, pool, name in baked)} for name, pool in fleet.pools.items()]
+    return [{"eC2Fleet": _cloud(fleet, pool, name in baked)} for name, pool in fleet.pools.items()]
 
 
-def _cloud(fleet: Fleet, jenkins: Jenkins, pool: ResolvedPool, is_baked: bool) -> dict[str, Any]:
-    windows, idle = pool.spec.is_windows, idle_minutes(pool.spec)
+def _cloud(fleet: Fleet, pool: ResolvedPool, is_baked: bool) -> dict[str, Any]:
+    jenkins, windows, idle = block_of(fleet.spec), pool.spec.is_windows, idle_minutes(pool.spec)
     limits = {"minSpareSize": pool.spec.size.spare, "maxTotalUses": str(pool.spec.max_jobs or "")}
     return {
         "name": f"{fleet.spec.name}-{pool.name}",

@@ -5,10 +5,8 @@ from collections.abc import Collection
 from typing import Any
 
 from provisioner import catalog
-from provisioner.ci.jenkins.config import as_yaml, clouds, policy
+from provisioner.ci.jenkins.config import as_yaml, block_of, clouds, policy
 from provisioner.cost.estimate import CONTROLLER_HOME_GB, CONTROLLER_ROOT_GB, CONTROLLER_TYPE
-from provisioner.spec.ci import Jenkins
-from provisioner.spec.models import Spec
 from provisioner.toolchain.picks import Fleet
 
 _SYSTEM = "ubuntu-24.04"
@@ -40,34 +38,29 @@ _PLUGINS = (
 )
 
 
-def key_parameter(spec: Spec, jenkins: Jenkins) -> str:
-    return jenkins.private_key_parameter or f"/fleet/{spec.name}/jenkins-key"
-
-
 def controller_variable(fleet: Fleet, baked: Collection[str] = ()) -> dict[str, Any] | None:
-    jenkins = fleet.spec.jenkins
-    if not (jenkins and jenkins.controller):
+    jenkins = block_of(fleet.spec)
+    if not (key := jenkins.credential(fleet.spec.name)):
         return None
-    parameter = key_parameter(fleet.spec, jenkins)
     settings = {
         **_DOWNLOADS,
         "plugins": _PLUGINS,
-        "key_parameter": parameter,
+        "key_parameter": key.parameter,
         "credentials_id": jenkins.credentials_id,
-        "configuration": as_yaml(_configuration(fleet, jenkins, baked)),
+        "configuration": as_yaml(_configuration(fleet, baked)),
     }
     return {
         "image": catalog.load().systems[_SYSTEM].image_parameters["x86_64"],
         "instance_type": CONTROLLER_TYPE,
         "root_gb": CONTROLLER_ROOT_GB,
         "home_gb": CONTROLLER_HOME_GB,
-        "key_parameter": parameter,
+        "key_parameter": key.parameter,
         "plugin_policy": json.dumps(policy(fleet.spec)),
         "settings": json.dumps(settings, indent=2),
     }
 
 
-def _configuration(fleet: Fleet, jenkins: Jenkins, baked: Collection[str]) -> dict[str, Any]:
+def _configuration(fleet: Fleet, baked: Collection[str]) -> dict[str, Any]:
     """worker-images/controller makes the password, and stores the key as a credential."""
     admin = {"id": "admin", "password": "${trim:${readFile:/var/lib/jenkins/admin-password}}"}
     return {
@@ -77,6 +70,6 @@ def _configuration(fleet: Fleet, jenkins: Jenkins, baked: Collection[str]) -> di
             "slaveAgentPort": -1,
             "securityRealm": {"local": {"allowsSignup": False, "users": [admin]}},
             "authorizationStrategy": {"loggedInUsersCanDoAnything": {"allowAnonymousRead": False}},
-            "clouds": clouds(fleet, jenkins, baked),
+            "clouds": clouds(fleet, baked),
         }
     }

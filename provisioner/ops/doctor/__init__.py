@@ -7,6 +7,7 @@ from provisioner.aws.account import Account
 from provisioner.hosts.ssh import PLUGIN, PLUGIN_HINT
 from provisioner.images.store import LockStore
 from provisioner.ops.doctor.alerts import alert_checks
+from provisioner.ops.doctor.ci import ci_checks
 from provisioner.ops.doctor.launching import (
     encryption_checks,
     image_checks,
@@ -14,7 +15,6 @@ from provisioner.ops.doctor.launching import (
     route_checks,
     zone_checks,
 )
-from provisioner.ops.doctor.parameters import jenkins_key_checks
 from provisioner.ops.doctor.quotas import (
     concurrency_checks,
     host_quota_checks,
@@ -63,9 +63,7 @@ def account_checks(
     trusted_api_url: str | None = None,
     note: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Check]:
-    """`trusted_api_url` is an address that the operator has named as one that may get GitHub's token."""
-    from provisioner.ci.github.doctor import github_checks
-
+    """`trusted_api_url` is an address that the operator has named as one that may get the CI system's credential."""
     yield Check("credentials", "ok", f"{account.user} in {account}")
     if account.sandbox_url:
         yield Check("quota", "skipped", "the sandbox has no quotas")
@@ -84,6 +82,5 @@ def account_checks(
     yield from guarded("images", lambda: image_checks(account, fleet))
     if fleet.spec.ci:
         note("Checking the CI system...")
-    yield from guarded("jenkins key", lambda: jenkins_key_checks(account, fleet))
     yield from if_allowed("alerts", lambda: alert_checks(account, fleet.spec))
-    yield from github_checks(account, fleet.spec, trusted_api_url)
+    yield from ci_checks(account, fleet.spec, trusted_api_url)

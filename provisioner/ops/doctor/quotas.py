@@ -23,7 +23,7 @@ _ASKED_CONCURRENCY = 1001
 
 
 def quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
-    """The vCPUs of the workers and the Jenkins controller."""
+    """The vCPUs of the workers and the controller."""
     for name in dict.fromkeys(name for pool in fleet.pools.values() for name in pool.spec.instance):
         if not quota_of(name, spot=False):
             yield Check("quota", "skipped", f"the quota of {name} is not known")
@@ -40,8 +40,8 @@ def quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
 
 
 def concurrency_checks(account: Account, spec: Spec) -> Iterator[Check]:
-    """GitHub does not send an event again that Lambda has refused."""
-    if not (spec.ci and spec.ci.has_webhook):
+    """A CI system may not send an event again that Lambda has refused."""
+    if not spec.ci_block.webhook_secret:
         return
     free = account.client("lambda").get_account_settings()["AccountLimit"]["UnreservedConcurrentExecutions"]
     message = f"{LAMBDA_CONCURRENCY.title}: {free:,} allowed"

@@ -18,8 +18,8 @@ def deploy_function(client, spec):
         FunctionName=name,
         Role=role["Role"]["Arn"],
         Code={"ZipFile": package.getvalue()},
-        Environment={"Variables": {"FLEET_GITHUB": json.dumps(settings_fields(spec.github))}},
+        Environment={"Variables": {"FLEET_GITHUB": json.dumps(settings_fields(spec))}},
     )
-    if not spec.ci.has_webhook:
+    if not spec.ci_block.webhook_secret:
         return None
     return client("lambda").create_function_url_config(FunctionName=name, AuthType="NONE")["FunctionUrl"]

@@ -17,10 +17,12 @@ import yaml
 from botocore.exceptions import ClientError
 
 from provisioner.aws.account import Account
-from provisioner.ci.github.doctor import github_checks
 from provisioner.ci.github.manifest import web_url
-from provisioner.ci.github.setup import Choices, point_at_fleet, set_up
+from provisioner.ci.github.setup.run import set_up
+from provisioner.ci.github.setup.wanted import Choices
+from provisioner.ci.github.setup.webhook import point_at_fleet
 from provisioner.errors import FleetError
+from provisioner.ops.doctor.ci import ci_checks
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.terraform.plan import Plan, ResourceChange
@@ -200,7 +202,7 @@ def test_a_team_goes_from_no_ci_to_a_working_app_in_a_real_browser(team, tmp_pat
     told = json.loads(again.stdout)
     assert (told["created"], told["installed"], told["webhook_url"], told["steps"]) == (False, True, url, [])
     assert (app.hook["url"], team.stored()[team.secret]) == (url, app.hook["secret"])
-    checks = list(github_checks(account, spec, None))
+    checks = list(ci_checks(account, spec, None))
     assert {check.status for check in checks} == {"ok"}
 
     files = [path.read_text(errors="replace") for path in project.folder.rglob("*") if path.is_file()]
@@ -269,7 +271,7 @@ def test_one_run_completes_the_spec(team, github, choices, button):
     team.write(**github)
     outcome = team.create(button, **choices)
     checked = check_text(team.project.file.read_text())
-    completed = checked.fleet.spec.github
+    completed = checked.fleet.spec.ci.github
     assert (checked.diagnostics, completed.app.id, completed.api_url) == ([], APP_ID, team.url)
     stored = team.ssm.get_parameter(Name=completed.app.key_parameter, WithDecryption=True)
     assert stored["Parameter"]["Value"] == team.app.pem
@@ -294,7 +296,7 @@ def test_a_personal_repository_needs_one_run_and_an_apply(team, denied):
     denied.clear()
     point_at_fleet(account, spec, Plan(), operator)
     assert (team.app.hook["url"], team.app.hook["secret"]) == (url, team.stored()[team.secret])
-    assert {check.status for check in github_checks(account, spec, None)} == {"ok"}
+    assert {check.status for check in ci_checks(account, spec, None)} == {"ok"}
     team.app.hook["url"] = "https://example.test/another-fleet"
     point_at_fleet(account, spec, first, operator)
     assert ("another-fleet" in team.app.hook["url"], "another address" in operator.said[-1]) == (True, True)

@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -27,18 +28,34 @@ def checked(**github):
 
 
 def variable(**github):
-    return json.loads(render(checked(**github).fleet)[VARIABLES_FILE])["github"]
+    return json.loads(render(checked(**github).fleet)[VARIABLES_FILE])["queue"]
 
 
-def test_a_token_gives_only_the_first_releases_keys_and_an_app_gives_more():
-    first = variable(org="acme", token_parameter="/t")
-    assert first.keys() == {"repos", "org", "api_url", "token_parameter", "webhook_secret_parameter"}
-    assert variable(org="acme", app=APP, runner_group=" ${GPU} größe ") == first | {
-        "token_parameter": None,
-        "app_id": 123456,
-        "app_key_parameter": "/ci/key",
-        "runner_group": "${GPU} größe",
-    }
+def settings(**github):
+    return Settings(**json.loads(variable(**github)["settings"]))
+
+
+def test_the_function_is_told_of_a_token_or_of_an_app():
+    with_token = settings(org="acme", token_parameter="/t")
+    assert with_token == Settings([], "acme", "https://api.github.com", "/t", None)
+    assert settings(org="acme", app=APP, runner_group=" ${GPU} größe ") == replace(
+        with_token,
+        token_parameter=None,
+        app_id=123456,
+        app_key_parameter="/ci/key",
+        runner_group="${GPU} größe",
+    )
+
+
+def test_a_list_goes_to_the_bucket_before_it_fills_the_functions_variables():
+    names = [f"acme/r{number:03}" for number in range(200)]
+    # Each takes 14 characters, with its quotes escaped.
+    short, long = (variable(repos=names[:count], token_parameter="/t") for count in (192, 193))
+    assert "repositories" not in short
+    assert len(json.dumps(short["settings"])) < 3000
+    assert long["repositories"] == names[:193]
+    told = settings(repos=names, token_parameter="/t")
+    assert (told.repos, told.repos_in_bucket) == ([], True)
 
 
 @pytest.mark.parametrize(

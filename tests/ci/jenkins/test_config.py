@@ -13,7 +13,7 @@ from tests.support import check_spec, spec_of
 
 def printed(fleet):
     """As Jenkins reads them."""
-    return [each["eC2Fleet"] for each in yaml.safe_load(as_yaml({"": clouds(fleet, fleet.spec.jenkins)}))[""]]
+    return [each["eC2Fleet"] for each in yaml.safe_load(as_yaml({"": clouds(fleet)}))[""]]
 
 
 def test_each_cloud_fits_the_constructors():
@@ -36,7 +36,7 @@ def test_each_cloud_fits_the_constructors():
 @pytest.mark.parametrize("name", ["1e3", "1E3", "1.5e3", "1e-3", "1_0e3", "08", "1.10", "0x1f", "no"])
 def test_a_name_that_snakeyaml_would_convert_is_quoted(name):
     fleet = resolved({name: POOLS["windows"]}, credentials_id=name)
-    text = as_yaml({"clouds": clouds(fleet, fleet.spec.jenkins)})
+    text = as_yaml({"clouds": clouds(fleet)})
     assert f"labelString: '{name}'\n" in text
     assert f"credentialsId: '{name}'\n" in text
 

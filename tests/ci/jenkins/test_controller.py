@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from provisioner.aws.account import connect
+from provisioner.ops.ci_operations import ci_operations
 from provisioner.terraform.importable import import_ids
 from provisioner.terraform.state import StateStore
 from tests.ci.jenkins.specs import POOLS, jenkins_spec, resolved
@@ -83,7 +84,7 @@ def test_it_is_neither_a_worker_nor_a_host(fleet):
 def test_after_a_cut_short_apply_its_resources_would_be_found(fleet):
     spec = resolved(LINUX, controller=True).spec
     account = connect(spec, fleet.sandbox.url)
-    found = import_ids(account, spec, ["linux"])
+    found = import_ids(account, spec, ["linux"]) | dict(ci_operations(account, spec).import_ids())
     assert found["module.jenkins[0].aws_instance.this"] == controller(fleet)["InstanceId"]
     assert found["module.jenkins[0].aws_ebs_volume.home"] == home_of(fleet)
     assert found['module.pool["linux"].aws_autoscaling_group.this'].startswith("fleet_")

@@ -6,7 +6,7 @@ import pytest
 from werkzeug import Request, Response
 
 from provisioner.aws.account import Account
-from provisioner.ci.github.doctor import github_checks
+from provisioner.ops.doctor.ci import ci_checks
 from tests.ci.github.app import APP_ID, PERMISSIONS, App, pem_of, private_key
 from tests.ci.github.function import deploy_function
 from tests.reconciler.actions import TOKEN, Actions
@@ -59,7 +59,7 @@ def spec_for(url, name="test", **fields):
 
 def problems(account, url, *, trusted=True, **fields):
     spec = check_spec(spec_for(url, **fields)).fleet.spec
-    checks = list(github_checks(account, spec, url if trusted else None))
+    checks = list(ci_checks(account, spec, url if trusted else None))
     assert not re.search("gh[ps]_|eyJ|MII", str(checks))
     return [f"{check.status}: {check.message}" for check in checks if check.status != "ok"]
 

@@ -13,15 +13,17 @@ from provisioner.aws.lambda_function import webhook_url
 from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
 from provisioner.ci.github.manifest import NewApp, apps_page, convert, web_url
+from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.setup.outcome import Outcome, Step, spec_step
 from provisioner.ci.github.setup.page import Page, RetryableError
 from provisioner.ci.github.setup.spec_edit import write_fields
 from provisioner.ci.github.setup.vault import Vault
 from provisioner.ci.github.setup.wanted import Choices, Wanted, read_wanted
 from provisioner.ci.github.setup.webhook import is_placeholder, placeholder
-from provisioner.ci.github.trust import applied_settings, is_trusted
+from provisioner.contract.fields import from_known_keys
 from provisioner.errors import FleetError, InterruptError
 from provisioner.github_api import GitHubError
+from provisioner.ops.ci_operations import applied_settings, untrusted_address
 from provisioner.ops.session import Session
 from provisioner.spec.find import SPEC_NAMES
 from provisioner.spec.leaks import require_encrypted
@@ -43,7 +45,7 @@ def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: f
             "and a key in the sandbox is lost when it stops. Go on?"
         )
     with session.account(wanted.spec) as account:
-        if not is_trusted(url, account, wanted.spec, choices.api_url):
+        if untrusted_address(account, wanted.spec, choices.api_url):
             message = f"The App's secrets would be sent to {url}, which has not been applied."
             raise FleetError(message, f"If that is your server, add --api-url {url}")
         return _Setup(session, account, wanted).run(open_browser, seconds)
@@ -55,7 +57,8 @@ class _Setup:
         self._operator = session.operator
         self._vault = Vault(account.client("ssm"), session.operator)
         self._address = self._deployed_address()
-        self._applied = applied_settings(account, wanted.spec)
+        applied = applied_settings(account, wanted.spec)
+        self._applied = from_known_keys(Settings, applied) if applied else None
         self._secret: str | None = None
         self._new: NewApp | None = None
 

@@ -12,7 +12,7 @@ from provisioner.errors import FleetError
 from provisioner.importers.source import refusal
 from provisioner.ops.session import Session
 from provisioner.ops.specs import InvalidSpecError
-from provisioner.spec.ci import GitHub, repository_name
+from provisioner.spec.ci.github import GitHub, repository_name
 from provisioner.spec.load import Loaded, load
 from provisioner.spec.messages import problems_from
 from provisioner.spec.models import Spec
@@ -48,7 +48,7 @@ class Wanted:
     def additions(self) -> dict[str, Any]:
         """The fields of ci.github that the file lacks."""
         settings, written = self.settings, self.written or {}
-        given = self.spec.github.model_fields_set if self.spec.github else set()
+        given = self.spec.ci_block.model_fields_set
         fields = {
             "org": settings.org,
             "repos": settings.repos,
@@ -73,7 +73,9 @@ def read_wanted(session: Session, choices: Choices) -> Wanted:
     ci = top.get("ci", {})
     if not isinstance(ci, dict) or not isinstance(ci.get("github", {}), dict) or not ci.keys() <= {"github"}:
         if loaded.spec:
-            raise FleetError("This fleet serves Jenkins.", "GitHub Actions needs a fleet of its own.")
+            raise FleetError(
+                f"This fleet serves {loaded.spec.ci_block.title}.", "GitHub Actions needs a fleet of its own."
+            )
         raise _invalid(session, loaded)
     written = ci.get("github")
     block = _completed(written or {}, choices, f"/fleet/{str(top.get('name')).strip()}")
@@ -84,8 +86,7 @@ def read_wanted(session: Session, choices: Choices) -> Wanted:
         # The default parameters' names fail whenever the fleet's name does.
         loaded.problems = loaded.problems if _faults_name(failure) else problems
         raise _invalid(session, loaded) from None
-    assert spec.github
-    settings = Settings(**settings_fields(spec.github))
+    settings = Settings(**settings_fields(spec))
     _refuse_contradictions(settings, choices)
     has_id = "id" in (written or {}).get("app", ())
     return Wanted(

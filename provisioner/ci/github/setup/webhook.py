@@ -11,8 +11,8 @@ from provisioner.aws.storage import read_secret
 from provisioner.ci.github.auth import App
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.system import settings_fields
-from provisioner.ci.github.trust import is_trusted
 from provisioner.github_api import GitHubError
+from provisioner.ops.ci_operations import untrusted_address
 from provisioner.ops.operator import Operator
 from provisioner.spec.models import Spec
 from provisioner.spec.values import is_local
@@ -35,9 +35,9 @@ def is_placeholder(url: str) -> bool:
 
 def point_at_fleet(account: Account, spec: Spec, plan: Plan, operator: Operator) -> None:
     """Replaces the placeholder once `plan` is applied. It only warns, since polling finds the jobs all the same."""
-    if not (spec.github and spec.github.app and spec.github.webhook_secret_parameter):
+    settings = Settings(**settings_fields(spec))
+    if not (settings.app_id and settings.webhook_secret_parameter):
         return
-    settings = Settings(**settings_fields(spec.github))
     if account.sandbox_url and not is_local(settings.api_url):
         return
     is_new = any(
@@ -47,12 +47,12 @@ def point_at_fleet(account: Account, spec: Spec, plan: Plan, operator: Operator)
     try:
         address = webhook_url(account, spec)
         # With a saved plan, the spec may not be what was applied.
-        if not (address and is_trusted(settings.api_url, account, spec, None)):
+        if not address or untrusted_address(account, spec):
             return
         app = App.from_parameter(account.client("ssm"), settings, time.time(), patience=5)
         old = (app.webhook() or {}).get("url", "")
         if is_placeholder(old):
-            secret = read_secret(account.client("ssm"), spec.github.webhook_secret_parameter)
+            secret = read_secret(account.client("ssm"), settings.webhook_secret_parameter)
             app.set_webhook(address, secret)
             operator.note(f"The App's events go to {address}")
             return

@@ -1,7 +1,5 @@
-"""The spec's `ci` block. Secrets appear in it by name only."""
+"""The spec's `ci.github`."""
 
-import base64
-import ipaddress
 import re
 from typing import Annotated, Self
 
@@ -9,46 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from provisioner.spec import bearing as b
 from provisioner.spec import values as v
+from provisioner.spec.ci.block import CiBlock, Parameter, Secret
 from provisioner.spec.diagnostics import quote
-from provisioner.spec.pasted import holds_credential, holds_secret, masked
-
-_KEY_KINDS = r"ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp(?:256|384|521)"
-
-
-def _public_key(text: str) -> str:
-    """Validates an SSH public key, and drops its comment.
-
-    The message never quotes the text, which may be the private key.
-    """
-    match = re.fullmatch(
-        rf"({_KEY_KINDS}) +((?:[A-Za-z0-9+/]{{4}})+(?:[A-Za-z0-9+/]{{2,3}}={{1,2}})?)(?: .*)?", text.strip()
-    )
-    if not match or len(match[2]) % 4 or not base64.b64decode(match[2])[4:].startswith(match[1].encode()):
-        raise v.InvalidValueError("This is not an SSH public key.", "Paste the one line of a .pub file.")
-    return f"{match[1]} {match[2]}"
-
-
-def _connection_source(text: str) -> str:
-    if re.fullmatch(r"sg-[0-9a-f]{8,17}", text):
-        return text
-    try:
-        return str(ipaddress.IPv4Network(text.strip()))
-    except ValueError:
-        hint = "Write an IPv4 address, a network such as 10.0.0.0/16, or a security group's id."
-        raise v.InvalidValueError(f"{quote(text)} is not a source of connections.", hint) from None
-
-
-def _parameter(text: str) -> str:
-    """Validates a Parameter Store name. The message never quotes the text, which may be the secret itself."""
-    name = text.strip()
-    # A webhook's secret is usually a long run of random letters and digits.
-    is_secret = re.match(r"gh[pousr]_|github_pat_|(?=.*\d)[A-Za-z0-9]{32,}$", name) or holds_credential(name)
-    if is_secret or not re.fullmatch(r"(/[\w.-]+){1,15}|[\w.-]+", name, re.ASCII):
-        raise v.InvalidValueError(
-            "This is not a parameter's name.",
-            "Store the secret in Parameter Store, and name it here: /ci/token.",
-        )
-    return name
+from provisioner.spec.pasted import holds_secret, masked
 
 
 def _app_id(value: object) -> object:
@@ -79,11 +40,7 @@ def repository_name(text: str) -> str:
     return name
 
 
-Parameter = Annotated[str, AfterValidator(_parameter)]
 Repository = Annotated[str, AfterValidator(repository_name)]
-
-
-_PORT_22 = "more may reach the workers' port 22"
 _SERVED = (
     b.widens("more may run jobs on the workers", b.When.MORE_SERVED),
     b.SERVES_FEWER,
@@ -93,41 +50,6 @@ _SERVED = (
         b.When.OTHERS_SERVED,
     ),
 )
-
-
-class Jenkins(v.Model):
-    ssh_public_key: Annotated[
-        str, AfterValidator(_public_key), b.widens("another key may log in to the workers", key="jenkins_key")
-    ] = Field(description="The controller's public key.")
-    credentials_id: Annotated[v.Name, b.uses_secret(b.When.CHANGED)] = Field(
-        "fleet-ssh", description="The Jenkins credential that holds its private half."
-    )
-    url: Annotated[v.Address | None, b.receives("JENKINS_TOKEN")] = Field(
-        None, description="Your controller, for `fleet status` and `fleet roll`."
-    )
-    allow_from: Annotated[
-        tuple[Annotated[str, AfterValidator(_connection_source)], ...],
-        Field(max_length=50),
-        v.ONE_OR_MORE,
-        v.DISTINCT,
-        b.widens(_PORT_22, b.When.SOURCE_GAINED, "allow_from", if_new=True),
-        b.strands("Jenkins can no longer reach the workers from", b.When.SOURCE_LOST, "allow_from"),
-    ] = Field((), description="Networks or security groups that may reach the workers' port 22.")
-    controller: Annotated[bool, b.widens(_PORT_22, key="controller", if_new=True)] = Field(
-        False, description="Run a Jenkins of the fleet's own."
-    )
-    private_key_parameter: Annotated[Parameter | None, b.uses_secret(b.When.CHANGED)] = Field(
-        None, description="Where that Jenkins finds the private key. Default: /fleet/NAME/jenkins-key."
-    )
-
-    @model_validator(mode="after")
-    def _private_key_needs_controller(self) -> Self:
-        if self.private_key_parameter and not self.controller:
-            message = "Only the fleet's own controller reads the private key."
-            raise v.InvalidValueError(
-                message, "Remove this, or set controller: true.", "private_key_parameter"
-            )
-        return self
 
 
 class App(v.Model):
@@ -146,7 +68,10 @@ class App(v.Model):
         return value
 
 
-class GitHub(v.Model):
+class GitHub(CiBlock):
+    title = "GitHub"
+    has_job_queue = True
+
     repos: Annotated[tuple[Repository, ...], v.ONE_OR_MORE, v.DISTINCT, *_SERVED] = Field(
         (), description="Whose jobs are served. Default: all of the organization's repositories."
     )
@@ -175,6 +100,18 @@ class GitHub(v.Model):
     api_url: Annotated[v.Address, b.receives("the GitHub credential", "api_url")] = Field(
         "https://api.github.com", description="For GitHub Enterprise."
     )
+
+    @classmethod
+    def platform_labels(cls, *, is_windows: bool, arch: str) -> list[str]:
+        """GitHub's three default labels. Registering a runner reads its platform from them."""
+        return ["self-hosted", "windows" if is_windows else "linux", "arm64" if arch == "arm64" else "x64"]
+
+    def credential(self, fleet: str) -> Secret:
+        if self.app:
+            return Secret(
+                "app.key_parameter", self.app.key_parameter, "the GitHub App's key", "github app", "KEY.pem"
+            )
+        return Secret("token_parameter", self.token_parameter or "", "the GitHub token", "github token")
 
     @property
     def owners(self) -> list[str]:
@@ -211,29 +148,4 @@ class GitHub(v.Model):
             message = f"An App serves one owner, and {self.repos[index]} does not belong to {owner}."
             hint = "Give each owner a fleet, or use token_parameter."
             raise v.InvalidValueError(message, hint, "repos", index)
-        return self
-
-
-class Ci(v.Model):
-    jenkins: Annotated[Jenkins | None, b.BY_FIELDS] = Field(
-        None, description="Jenkins reaches the workers over SSH, and scales them."
-    )
-    github: Annotated[GitHub | None, b.BY_FIELDS] = Field(
-        None, description="The reconciler scales the pools for GitHub Actions."
-    )
-
-    @property
-    def system(self) -> str:
-        """The key of the one that is set."""
-        return next(name for name, settings in self if settings)
-
-    @property
-    def has_webhook(self) -> bool:
-        return getattr(getattr(self, self.system), "webhook_secret_parameter", None) is not None
-
-    @model_validator(mode="after")
-    def _one_system(self) -> Self:
-        if sum(settings is not None for _, settings in self) != 1:
-            message = f"ci takes exactly one of {' and '.join(type(self).model_fields)}."
-            raise v.InvalidValueError(message, "Two systems need two fleets.")
         return self
