@@ -18,22 +18,30 @@ getattr(importlib.import_module(module), entry)({}, None)
 """
 
 
-def run_pass(project, package, actions):
-    """With the deployed function's settings, but for GitHub's address. Gives the actions that it printed,
-    without its metrics.
-    """
+def deployed_function(project, actions):
+    """The function's configuration, with the stand-in's address in place of GitHub's."""
     (function,) = project.client("lambda").list_functions()["Functions"]
     variables = function["Environment"]["Variables"]
     variables["FLEET_GITHUB"] = json.dumps(json.loads(variables["FLEET_GITHUB"]) | {"api_url": actions.url})
+    return function
+
+
+def invoke(project, package, function):
+    """Runs a package as this function, and gives the ended process."""
     with tempfile.NamedTemporaryFile(suffix=".zip") as file:
         Path(file.name).write_bytes(package)
         command = [sys.executable, "-I", "-S", "-c", _RUNTIME, function["Handler"]]
-        done = subprocess.run(
+        return subprocess.run(
             [*command, file.name, sysconfig.get_path("purelib")],
-            env=os.environ | project.sandbox_variables() | variables,
+            env=os.environ | project.sandbox_variables() | function["Environment"]["Variables"],
             capture_output=True,
             text=True,
         )
+
+
+def run_pass(project, package, actions):
+    """Runs a package as the deployed function. Gives the actions that it printed, without its metrics."""
+    done = invoke(project, package, deployed_function(project, actions))
     assert done.returncode == 0, done.stderr
     return [line.partition(":")[0] for line in done.stdout.splitlines() if not line.startswith('{"_aws"')]
 
