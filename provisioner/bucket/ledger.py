@@ -3,13 +3,14 @@
 import logging
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from botocore.exceptions import ClientError
 
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import put_unless_changed
-from provisioner.bucket.records import read_record, set_aside
+from provisioner.bucket.records import read_record, remember, set_aside
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
 from provisioner.contract.ledger import FORMAT, Ledger, damage_notice
@@ -23,13 +24,13 @@ def read_ledger(clients: FleetClients, *, repair: bool = False) -> tuple[Ledger,
 
     With `repair` either is stored at once. Only the lease's holder may ask for that.
     """
-    own = read_record(clients, keys.LEDGER, lambda fields: (fields, _parse(fields, {})), FORMAT)
-    fields, ledger = own.record or ({}, Ledger())
-    if fields.get("format") == FORMAT:
-        return ledger, own.etag
-    supplement = read_record(clients, ledger_v1.SUPPLEMENT, lambda more: _parse(fields, more))
-    ledger = supplement.record or ledger
-    damaged = {each.key: time.time() for each in (own, supplement) if each.damage is not None}
+    own = read_record(clients, keys.LEDGER, _parse, FORMAT)
+    if isinstance(own.record, Ledger):
+        return own.record, own.etag
+    old = own.record or {}
+    supplement = read_record(clients, ledger_v1.SUPPLEMENT, partial(ledger_v1.upgrade, old))
+    ledger = supplement.record or ledger_v1.upgrade(old, {})
+    damaged = {each.key: time.time() for each in (own, supplement) if each.is_damaged}
     notices = [*ledger.notices, *map(damage_notice, damaged)]
     ledger = replace(ledger, damaged=ledger.damaged | damaged, notices=notices)
     if not (repair and (own.etag or supplement.etag)):
@@ -47,9 +48,13 @@ def read_ledger(clients: FleetClients, *, repair: bool = False) -> tuple[Ledger,
 
 def write_ledger(clients: FleetClients, ledger: Ledger, etag: str | None) -> bool:
     """Writes the ledger unless another pass has done so since it was read. Says whether it did."""
-    return put_unless_changed(clients, keys.LEDGER, ledger.as_json(), etag)
+    remember(_parse, text := ledger.as_json(), ledger)
+    return put_unless_changed(clients, keys.LEDGER, text, etag)
 
 
-def _parse(fields: dict[str, Any], supplement: dict[str, Any]) -> Ledger:
-    is_current = fields.get("format") == FORMAT
-    return from_known_keys(Ledger, fields if is_current else ledger_v1.upgrade(fields, supplement))
+def _parse(fields: dict[str, Any]) -> Ledger | dict[str, Any]:
+    """A ledger of format 1 is only checked, and stays as it is until its supplement has been read."""
+    if fields.get("format") == FORMAT:
+        return from_known_keys(Ledger, fields)
+    ledger_v1.upgrade(fields, {})
+    return fields

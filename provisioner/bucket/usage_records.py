@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from provisioner.aws.connection import FleetClients, in_parallel
 from provisioner.aws.storage import put_unless_changed, write_text
-from provisioner.bucket.records import read_record
+from provisioner.bucket.records import read_record, remember
 from provisioner.contract import keys
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.contract.usage import Day, Meter, as_json
@@ -53,12 +53,13 @@ def write_meter(clients: FleetClients, meter: Meter, closed: Iterable[Day], etag
     """
     for day in closed:
         write_text(clients, keys.usage_day(day.date), as_json(day))
-    return put_unless_changed(clients, keys.METER, as_json(meter), etag)
+    remember(Meter.from_json, text := as_json(meter), meter)
+    return put_unless_changed(clients, keys.METER, text, etag)
 
 
 def _read(clients: FleetClients, key: str, parse: Callable[[Mapping[str, Any]], _Record]) -> _Record | None:
     stored = read_record(clients, key, parse)
-    if stored.damage is not None:
+    if stored.is_damaged:
         raise UnreadableMessageError(
             f"s3://{clients.bucket}/{key} cannot be read. If it was changed by hand, delete it."
         )

@@ -27,7 +27,7 @@ def from_known_keys(record: type[_Record], stored: Mapping[str, Any]) -> _Record
 
     It leaves out the keys that a record has no field for, which a later release may have written.
     """
-    _require(Mapping, stored)
+    _require(dict, stored)
     fields = {}
     for name, plain, read in _fields(record):
         if name in stored:

@@ -173,6 +173,7 @@ def as_json(record: Day | Meter) -> str:
     """Leaves out the fields that are at their default, which most are."""
 
     def fields(each: object) -> dict[str, Any]:
-        return {name: value for name, value in vars(each).items() if value != getattr(type(each), name, ())}
+        default = vars(type(each)).get
+        return {name: value for name, value in vars(each).items() if value != default(name, ())}
 
     return json.dumps({"format": FORMAT, **fields(record)}, default=fields, separators=(",", ":"))

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from provisioner.contract.fields import from_known_keys
+from provisioner.contract.ledger import Ledger
+
 SUPPLEMENT = "reconciler/supplement.json"
 
 # The supplement's maps by instance, each with the field of a runner that takes its place.
@@ -16,8 +19,8 @@ _RUNNER_FIELDS = {
 }
 
 
-def upgrade(ledger: Mapping[str, Any], supplement: Mapping[str, Any]) -> dict[str, Any]:
-    """Both objects as one of format 2, whose reader checks the types and ignores the keys that are left over."""
+def upgrade(ledger: Mapping[str, Any], supplement: Mapping[str, Any]) -> Ledger:
+    """Joins the two objects. A wrong shape raises TypeError, ValueError, LookupError or AttributeError."""
     old, reported = {**supplement, **ledger}, ledger.get("runners", {})
     workers: dict[str, dict[str, Any]] = {id: {"is_ready": True} for id in old.get("ready", [])}
     for id, since in old.get("silent_since", {}).items():
@@ -27,10 +30,11 @@ def upgrade(ledger: Mapping[str, Any], supplement: Mapping[str, Any]) -> dict[st
         added |= {"has_reported": id in reported, "registered_at": runner.get("configured")}
         workers.setdefault(id, {})["runner"] = runner | added
     pools = old.get("pools", {})
-    return old | {
+    changed = {
         "workers": workers,
         "pools": {name: each | {"longest_boot_key": each.get("timed", "")} for name, each in pools.items()},
         "backoffs": old.get("refusals", {}),
         # By their notices, which begin with the key.
         "damaged": {notice.split()[0]: at for notice, at in old.get("damaged", {}).items()},
     }
+    return from_known_keys(Ledger, old | changed)

@@ -51,6 +51,9 @@ class Clock:
             action(*arguments)
         self.now, self._is_advancing = end, False
 
+    def seconds_to_next_event(self):
+        return self._due[0][0] - self.now
+
     def call(self, seconds):
         """A call by the pass. Those of the webhook, which runs in a process of its own, are free."""
         if self._is_advancing:

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from provisioner import github_api
 from provisioner.aws import connection
 from provisioner.aws.connection import FleetClients
-from provisioner.bucket import ledger
+from provisioner.bucket import ledger, records
 from provisioner.ci.github import auth, polling, reader, webhook
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
@@ -184,7 +184,9 @@ class Simulation:
             elif self._next_pass is not None and self.clock.now >= self._next_pass:
                 self.make_pass(quick=True)
             else:
-                self.clock.sleep(1)
+                # In whole seconds, up to whatever could call for a pass.
+                due = min(end, self._next_tick, self._next_pass or end) - self.clock.now
+                self.clock.sleep(max(1, min(due, self.clock.seconds_to_next_event()) // 1))
         self.invariants.check()
         return self
 
@@ -201,6 +203,7 @@ class Simulation:
             )
         except Killed:
             auth._tokens.clear()
+            records._written.clear()
         else:
             self.actions += outcome.actions
             self.errors += outcome.errors

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from provisioner.aws.storage import list_keys
+from provisioner.bucket import records
 from provisioner.bucket.ledger import read_ledger
 from provisioner.contract import keys
 from provisioner.reconciler import run_pass
@@ -74,6 +75,23 @@ def test_the_simulation_catches_a_reconciler_that_believes_in_idle_workers(monke
     monkeypatch.setattr(run_pass, "decide", trusting)
     done = Simulation(monkeypatch, repositories=3)
     assert done.run(done.submit(100, a_minute=20)).clock.counts["killed builds"] > 0
+
+
+def test_a_process_that_reuses_its_records_does_what_one_does_that_parses_them_for_each_pass(monkeypatch):
+    class Forgetful(dict):
+        def __setitem__(self, *_):
+            pass
+
+    def history(written):
+        monkeypatch.setattr(records, "_written", written)
+        done = Simulation(monkeypatch, repositories=3)
+        done.has_accidents = True
+        done.run(done.submit(100, a_minute=20) + 600)
+        return done.actions, [done.s3.read(key) for key in (keys.LEDGER, keys.METER)]
+
+    reused = {}
+    assert history(reused) == history(Forgetful())
+    assert reused
 
 
 @pytest.mark.slow

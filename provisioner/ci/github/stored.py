@@ -6,7 +6,7 @@ from typing import Any
 
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import write_text
-from provisioner.bucket.records import Stored, read_record, set_aside
+from provisioner.bucket.records import Stored, read_record, remember, set_aside
 from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.tracker import TrackedJob, Tracker
 from provisioner.contract import keys
@@ -24,7 +24,7 @@ class Memory:
         self.tracker = stored.record or Tracker()
         self.cache: ResponseCache | None = None
         self._read: list[Stored[Any]] = [stored]
-        self._saved = self.tracker.as_json() if stored.damage is None else None
+        self._saved = stored.data if stored.etag else self.tracker.as_json().encode()
 
     def open_cache(self) -> None:
         """Only a poll needs it."""
@@ -35,10 +35,12 @@ class Memory:
     def save(self) -> None:
         for each in self._read:
             set_aside(self._clients, each)
-        if (text := self.tracker.as_json()) != self._saved:
+        remember(Tracker.load, text := self.tracker.as_json(), self.tracker)
+        if text.encode() != self._saved:
             write_text(self._clients, _TRACKER_KEY, text)
         if self.cache:
-            write_text(self._clients, _CACHE_KEY, json.dumps(self.cache, default=vars))
+            remember(_load_cache, text := json.dumps(self.cache, default=vars), self.cache)
+            write_text(self._clients, _CACHE_KEY, text)
 
 
 def _load_cache(stored: dict[str, Any]) -> ResponseCache:
