@@ -24,13 +24,16 @@ def _warm_up():
     server.tune()
     with tempfile.TemporaryDirectory() as folder:
         images.announce(Path(folder))
-        import provisioner.sandbox.patches  # noqa: F401
+        from provisioner.sandbox import patches
     from moto.core.base_backend import AccountSpecificBackend
     from moto.core.routing import get_service_router
     from moto.core.utils import get_service_model
     from moto.moto_server import werkzeug_app
 
+    # `serve` calls both again. The patches come first, since an app makes its service's backend.
+    patches.patch_moto = cache(patches.patch_moto)
     werkzeug_app.create_backend_app = cache(werkzeug_app.create_backend_app)
+    patches.patch_moto()
     for service in SERVICES:
         werkzeug_app.create_backend_app("awslambda" if service == "lambda" else service)
         get_service_router(service)._get_router(get_service_model(service).protocol)
