@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -10,6 +11,14 @@ import urllib3
 from urllib3.exceptions import HTTPError
 
 _MOST_REDIRECTS = 10
+_ONCE_AND_RAW: dict[str, Any] = {
+    "retries": False,
+    "redirect": False,
+    "preload_content": False,
+    # A checksum is of the bytes as they are served, also where a .tar.gz is labelled as gzip-encoded.
+    "decode_content": False,
+    "enforce_content_length": True,
+}
 
 
 class NoResponseError(OSError):
@@ -50,7 +59,12 @@ def request(
     try:
         for redirects_left in range(_MOST_REDIRECTS, -1, -1):
             # A connection is never kept: one that a frozen Lambda has held is lost without notice.
-            with _pool(url, use_proxy) as pool, closing(_send(pool, method, url, sent, body, timeout)) as raw:
+            with (
+                _pool(url, use_proxy) as pool,
+                closing(
+                    pool.urlopen(method, url, headers=sent, body=body, timeout=timeout, **_ONCE_AND_RAW)
+                ) as raw,
+            ):
                 target = urljoin(url, location) if (location := raw.get_redirect_location()) else None
                 if target and urlsplit(target)[:2] != urlsplit(url)[:2]:
                     sent.pop("Authorization", None)
@@ -61,29 +75,6 @@ def request(
             url = target
     except HTTPError as error:
         raise NoResponseError(_cause(error)) from None
-
-
-def _send(
-    pool: urllib3.PoolManager,
-    method: str,
-    url: str,
-    headers: Mapping[str, str],
-    body: bytes | None,
-    timeout: float,
-) -> "urllib3.BaseHTTPResponse":
-    return pool.urlopen(
-        method,
-        url,
-        headers=headers,
-        body=body,
-        timeout=timeout,
-        retries=False,
-        redirect=False,
-        preload_content=False,
-        # A checksum is of the bytes as they are served, also where a .tar.gz is labelled as gzip-encoded.
-        decode_content=False,
-        enforce_content_length=True,
-    )
 
 
 def _pool(url: str, use_proxy: bool) -> urllib3.PoolManager:

@@ -3,16 +3,21 @@
 import getpass
 import os
 import re
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import boto3
 import botocore.session
 from botocore.config import Config
-from botocore.exceptions import CredentialRetrievalError
+from botocore.exceptions import BotoCoreError, ClientError, CredentialRetrievalError
 
 from provisioner import names
 from provisioner.aws.connection import CLIENT_CONFIG, FleetClients
+from provisioner.aws.errors import explain
+from provisioner.aws.prices import API_REGION, from_api
+from provisioner.catalog.regions import is_commercial
+from provisioner.cost.prices import SHIPPED_REGION, Prices, shipped
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec
 
@@ -92,8 +97,26 @@ class Account:
         client: AutoScalingClient = self.client("autoscaling")
         return client
 
+    def prices(self, types: Collection[str]) -> Prices:
+        """Of its region. It uses this session, since a second one would ask for a second MFA code."""
+        if self.sandbox_url or not types:
+            return shipped(self.region)
+        return regional_prices(lambda: self, self.region, types)
+
     def __str__(self) -> str:
         return f"{'the sandbox' if self.sandbox_url else f'account {self.id}'}, {self.region}"
+
+
+def regional_prices(account: Callable[[], Account], region: str, types: Collection[str]) -> Prices:
+    """The region's own prices, or else the shipped ones, with the reason."""
+    if region == SHIPPED_REGION:
+        return shipped(region)
+    if not is_commercial(region):
+        return shipped(region, "its partition has a price list of its own")
+    try:
+        return from_api(account().client("pricing", API_REGION), region, types)
+    except (BotoCoreError, ClientError) as error:
+        return shipped(region, explain(error).message.partition(":")[0].rstrip("."))
 
 
 def connect(spec: Spec, sandbox_url: str | None) -> Account:
@@ -109,6 +132,11 @@ def connect(spec: Spec, sandbox_url: str | None) -> Account:
             "Choose other credentials, with AWS_PROFILE for example, or correct `account` in the spec.",
         )
     return account
+
+
+def paged(client: Any, operation: str, path: str, **request: Any) -> list[Any]:
+    """What the JMESPath `path` finds in all pages of an answer."""
+    return list(client.get_paginator(operation).paginate(**request).search(path))
 
 
 def cloud_of(account: Account, spec: Spec) -> FleetClients:

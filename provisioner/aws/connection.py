@@ -11,8 +11,6 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 PARALLEL_REQUESTS = 16
-# EC2 takes 200 filter values in one request.
-IDS_A_REQUEST = 150
 CLIENT_CONFIG = Config(
     retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=PARALLEL_REQUESTS
 )
@@ -29,9 +27,11 @@ class FleetClients:
     s3: Any
 
 
-def in_parallel(request: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+def in_parallel(
+    request: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = PARALLEL_REQUESTS
+) -> list[_Result]:
     """Makes a request for each item, and gives the results in their order."""
     if len(items) < 2:
         return [request(item) for item in items]
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+    with ThreadPoolExecutor(at_once) as threads:
         return list(threads.map(request, items))

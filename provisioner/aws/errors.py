@@ -33,6 +33,16 @@ def error_code(error: boto.ClientError) -> str:
 
 
 @contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """Like `suppress`, for AWS's errors with these codes."""
+    try:
+        yield
+    except boto.ClientError as error:
+        if error_code(error) not in codes:
+            raise
+
+
+@contextmanager
 def explained() -> Iterator[None]:
     """Turns whatever goes wrong with AWS in its block into a FleetError."""
     try:

@@ -1,12 +1,11 @@
 """The policies that IAM roles have now."""
 
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from botocore.exceptions import ClientError
-
-from provisioner.aws.errors import error_code
+from provisioner.aws.account import paged
+from provisioner.aws.connection import in_parallel
+from provisioner.aws.errors import ignoring
 
 # IAM throttles sooner than the regional services do.
 _PARALLEL_REQUESTS = 4
@@ -21,12 +20,9 @@ def role_policies(iam: Any, roles: Collection[str]) -> dict[str, RolePolicies]:
     """By role. One that does not exist has none."""
 
     def listed(call: str, role: str, path: str) -> list[str]:
-        try:
-            return sorted(iam.get_paginator(call).paginate(RoleName=role).search(path))
-        except ClientError as error:
-            if error_code(error) != "NoSuchEntity":
-                raise
-            return []
+        with ignoring("NoSuchEntity"):
+            return sorted(paged(iam, call, path, RoleName=role))
+        return []
 
     def of(role: str) -> RolePolicies:
         return RolePolicies(
@@ -34,5 +30,4 @@ def role_policies(iam: Any, roles: Collection[str]) -> dict[str, RolePolicies]:
             listed("list_attached_role_policies", role, "AttachedPolicies[].PolicyArn"),
         )
 
-    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as threads:
-        return dict(zip(roles, threads.map(of, roles), strict=True))
+    return dict(zip(roles, in_parallel(of, [*roles], _PARALLEL_REQUESTS), strict=True))

@@ -12,6 +12,7 @@ from provisioner.aws.storage import put_unless_changed, read_object, write_text
 from provisioner.bucket.records import Stored, read_record, set_aside
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
+from provisioner.waiting import polls
 
 _POLL_SECONDS = 0.5
 _LONGEST_SECONDS = 3600
@@ -61,11 +62,12 @@ class Lease:
 
     def wait_for_turn(self, seconds: float) -> bool:
         """Acquires the lease, and asks a holder to give it up after its present pass."""
-        deadline, has_asked = time.monotonic() + seconds, False
-        while not (is_ours := self.acquire()) and time.monotonic() < deadline:
+        has_asked = False
+        for _ in polls(_POLL_SECONDS, seconds):
+            if is_ours := self.acquire():
+                break
             write_text(self.clients, keys.TURN, "")
             has_asked = True
-            time.sleep(_POLL_SECONDS)
         if has_asked:
             self.forget_turn()
         return is_ours

@@ -5,18 +5,8 @@ from typing import Annotated
 
 import typer
 
-from provisioner.cli import output
-from provisioner.cli.options import (
-    DEFAULT_FILE,
-    File,
-    Format,
-    Output,
-    Sandbox,
-    Spot,
-    Worker,
-    Yes,
-    time_within,
-)
+from provisioner.cli import options, output
+from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Spot, Worker, Yes
 from provisioner.cli.passing import History, Include, PassesCommand
 from provisioner.cli.terminal import session
 from provisioner.errors import FleetError
@@ -26,7 +16,7 @@ _PANEL = "Throwaway hosts"
 
 
 def _ttl(text: str) -> timedelta:
-    return timedelta(seconds=time_within(text, "1m", "7d"))
+    return timedelta(seconds=options.time_within(text, "1m", "7d"))
 
 
 PoolName = Annotated[str, typer.Argument(help="The pool whose toolchain the host gets.")]
@@ -102,10 +92,7 @@ def hosts(file: File = DEFAULT_FILE, sandbox: Sandbox = False, format: Output = 
 
     with open_hosts(session(file, sandbox)) as fleet:
         found = fleet.describe(list_hosts(fleet.account, fleet.spec.name))
-    if format is Format.json:
-        output.result_json({"hosts": found})
-        return
-    output.result(hosts_text(found) if found else "No hosts.")
+    format.show({"hosts": found}, hosts_text(found) if found else "No hosts.")
 
 
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet extend debug --ttl 8h")

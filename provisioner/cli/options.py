@@ -18,6 +18,13 @@ class Format(StrEnum):
     text = "text"
     json = "json"
 
+    def show(self, as_json: object, as_text: str) -> None:
+        """Prints the result in this one of its two forms."""
+        if self is Format.json:
+            output.result_json(as_json)
+        else:
+            output.result(as_text)
+
 
 class ReportFormat(StrEnum):
     text = "text"

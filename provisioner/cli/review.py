@@ -34,19 +34,20 @@ def cost(
     live: Annotated[bool, typer.Option("--live", help="Ask AWS for the region's own prices.")] = False,
 ) -> None:
     """Show what a worker costs an hour, and the fleet a month from idle to its maximum."""
-    from provisioner.cli.inputs import read_fleet
     from provisioner.cost.alerts import alerts_cost
     from provisioner.cost.budget import over_budget
     from provisioner.cost.estimate import CONTROLLER, dollars, fleet_costs, total, usages
     from provisioner.cost.prices import shipped
+    from provisioner.ops.specs import load_fleet
 
-    fleet = read_fleet(file, budget=False)
+    fleet = load_fleet(file, Terminal(), budget=False)
     why = "" if offline else "--live asks AWS for those"
     prices, used = shipped(fleet.spec.region, why), usages(fleet)
     if live and not offline:
-        from provisioner.aws.pricing import prices_for
+        from provisioner.aws.account import Account, regional_prices
 
-        prices = prices_for(fleet.spec.region, {name for usage in used.values() for name in usage.types})
+        region, types = fleet.spec.region, {name for usage in used.values() for name in usage.types}
+        prices = regional_prices(lambda: Account(region), region, types)
     costs, alerts = fleet_costs(fleet, prices), alerts_cost(fleet)
     together = total([*costs.values(), *([alerts] if alerts else [])])
     if format is Format.json:

@@ -1,4 +1,4 @@
-"""Commands that need only the spec: no network, no credentials, no Terraform."""
+"""Commands that need only the spec: no credentials and no Terraform."""
 
 from dataclasses import asdict
 from enum import StrEnum
@@ -96,12 +96,11 @@ def explain(
     format: Output = Format.text,
 ) -> None:
     """Show what each pool's workers will install, and why."""
-    from provisioner.cli.inputs import read_fleet
-    from provisioner.ops.specs import pick_pool
+    from provisioner.ops.specs import load_fleet, pick_pool
     from provisioner.toolchain.describe import as_text, picks, shown_picks
     from provisioner.toolchain.reasons import reasons
 
-    fleet = read_fleet(file)
+    fleet = load_fleet(file, Terminal())
     chosen = [pick_pool(fleet, pool)] if pool else list(fleet.pools.values())
     if format is Format.json:
         pools = {p.name: picks(p) | {"reasons": reasons(p), "allow": p.spec.allow} for p in chosen}
@@ -126,12 +125,12 @@ def render(
 ) -> None:
     """Write a folder that plain Terraform applies, with each pool's worker scripts."""
     from provisioner import names
-    from provisioner.cli.inputs import read_fleet
     from provisioner.ops.lambda_libraries import lambda_libraries
+    from provisioner.ops.specs import load_fleet
     from provisioner.render import root
     from provisioner.render.folder import write_folder
 
-    fleet = read_fleet(file)
+    fleet = load_fleet(file, Terminal())
     spec, files = fleet.spec, root.render(fleet, lambda_libraries(fleet.spec, output.note), unpacked=True)
     if spec.state:
         files |= root.backend(spec.state.bucket, names.state_key(spec), spec.region)

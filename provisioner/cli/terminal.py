@@ -1,13 +1,12 @@
 """The person or the CI job that runs a command."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provisioner.cli import output
 from provisioner.ops.operator import Operator
-from provisioner.spec.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from provisioner.ops.session import Session
@@ -16,21 +15,12 @@ if TYPE_CHECKING:
 
 
 class Terminal(Operator):
+    note, warn, result = staticmethod(output.note), staticmethod(output.warn), staticmethod(output.result)
+    show_diagnostics = staticmethod(output.show_diagnostics)
+
     def __init__(self, yes: bool = False, show_report: "Callable[[Report], None] | None" = None) -> None:
         super().__init__(yes)
         self._show_report = show_report
-
-    def note(self, text: str) -> None:
-        output.note(text)
-
-    def warn(self, text: str) -> None:
-        output.warn(text)
-
-    def result(self, text: str) -> None:
-        output.result(text)
-
-    def show_diagnostics(self, diagnostics: Iterable[Diagnostic]) -> None:
-        output.show_diagnostics(diagnostics)
 
     def show_report(self, report: "Report") -> None:
         if self._show_report:
@@ -44,9 +34,9 @@ class Terminal(Operator):
 
     @cached_property
     def _progress(self) -> "Listener":
-        from provisioner.cli.progress import Progress
+        from provisioner.cli.progress import TerraformProgress
 
-        return Progress()
+        return TerraformProgress()
 
 
 def session(

@@ -8,6 +8,7 @@ import typer
 from provisioner.cli import output
 from provisioner.cli.options import DEFAULT_FILE, File
 from provisioner.cli.passing import History, Include, PassesCommand
+from provisioner.cli.terminal import Terminal
 
 app = typer.Typer()
 
@@ -47,10 +48,10 @@ def try_(
     history: History = True,
 ) -> None:
     """Build a Linux pool's worker in Podman or Docker, and run a command in it. Needs no AWS."""
-    from provisioner.cli.inputs import read_fleet
-    from provisioner.cli.steps import StepProgress
+    from provisioner.cli.progress import StepProgress
     from provisioner.hosts.mirror.tree import Choice
     from provisioner.ops import trying
+    from provisioner.ops.specs import load_fleet
 
     if pool is None and not clear_cache:
         context.fail("Missing argument 'POOL'.")
@@ -60,5 +61,5 @@ def try_(
         options = trying.Options(
             image, tag, engine, gpu, use_cache=not no_cache, copy=Choice(include or (), history)
         )
-        fleet = read_fleet(file, budget=False)
+        fleet = load_fleet(file, Terminal(), budget=False)
         raise typer.Exit(trying.try_pool(file, fleet, pool, command or [], options, StepProgress(verbose)))

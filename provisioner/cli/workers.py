@@ -43,10 +43,7 @@ def status(
         found = status_watch.show(readings, format, until_concern=check)
     else:
         found = fleet_status(session(file, sandbox), await_first_pass=check)
-        if format is Format.json:
-            output.result_json(asdict(found))
-        else:
-            output.result(status_text(found))
+        format.show(asdict(found), status_text(found))
     if found is None:
         return
     if sandbox and any(worker.state == "running" for pool in found.pools.values() for worker in pool.workers):

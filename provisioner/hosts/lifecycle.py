@@ -1,7 +1,6 @@
 """Finds, times and follows a fleet's hosts."""
 
 import re
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from provisioner.contract import keys, tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import did_you_mean, quote
+from provisioner.waiting import polls
 from provisioner.workers import inventory
 from provisioner.workers.inventory import Group, Instance
 from provisioner.workers.reports import read_report
@@ -69,11 +69,7 @@ def now() -> datetime:
 
 def temporary_instances(account: Account, fleet: str) -> list[Instance]:
     """Hosts and builders."""
-    return [
-        instance
-        for instance in inventory.instances(account.ec2, fleet).values()
-        if tags.PURPOSE in instance.tags
-    ]
+    return [each for each in inventory.instances(account.ec2, fleet).values() if tags.PURPOSE in each.tags]
 
 
 def list_hosts(account: Account, fleet: str) -> list[Host]:
@@ -122,7 +118,7 @@ def follow_boot(
 ) -> BootStatus:
     """Tells each step as it starts and ends, until the boot does. The host's deadline bounds the wait."""
     told: set[tuple[str, str]] = set()
-    while True:
+    for _ in polls(POLL_SECONDS):
         report = read_report(account.s3, group.reports, instance.id)
         for step in report.steps if report else ():
             if step.state in ("running", "done") and (step.name, step.state) not in told:
@@ -135,10 +131,8 @@ def follow_boot(
         if report and report.state != "booting":
             return report
         if (require_alive(account, instance).expires or now()) <= now():
-            raise FleetError(
-                f"{instance.id} was not ready by its deadline.", f"See `fleet logs {instance.id}`."
-            )
-        time.sleep(POLL_SECONDS)
+            break
+    raise FleetError(f"{instance.id} was not ready by its deadline.", f"See `fleet logs {instance.id}`.")
 
 
 def boot_failure(instance: str, report: BootStatus) -> str:

@@ -1,26 +1,19 @@
 """Describes hosts, for `fleet hosts` and `fleet status`."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any
 
 from provisioner.aws.account import Account
-from provisioner.aws.connection import PARALLEL_REQUESTS
-from provisioner.aws.pricing import account_prices
-from provisioner.contract import tags
+from provisioner.aws.connection import in_parallel
 from provisioner.hosts import lifecycle
 from provisioner.hosts.lifecycle import Host
-from provisioner.workers.inventory import Group
+from provisioner.workers.inventory import Group, runs_windows
 from provisioner.workers.reports import read_health, read_report
 
 
-def runs_windows(own_tags: Mapping[str, str]) -> bool:
-    return own_tags.get(tags.OS, "").startswith("windows")
-
-
 def describe_hosts(account: Account, groups: Mapping[str, Group], hosts: list[Host]) -> list[dict[str, Any]]:
-    prices, now = account_prices(account, {host.instance.type for host in hosts}), lifecycle.now()
+    prices, now = account.prices({host.instance.type for host in hosts}), lifecycle.now()
     s3 = account.s3
 
     def describe(host: Host) -> dict[str, Any]:
@@ -44,8 +37,7 @@ def describe_hosts(account: Account, groups: Mapping[str, Group], hosts: list[Ho
             "fault": health.fault if health else None,
         }
 
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        return list(threads.map(describe, hosts))
+    return in_parallel(describe, hosts)
 
 
 def _state(host: Host, boot: str) -> str:

@@ -7,7 +7,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from provisioner.aws.storage import read_tail
 from provisioner.contract import keys
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import POLL_SECONDS, Host, require_alive
+from provisioner.waiting import polls
 from provisioner.workers.inventory import Group
 
 PLUGIN = "session-manager-plugin"
@@ -47,11 +47,8 @@ class Connection:
 
 
 def require_programs() -> None:
-    for program, hint in (
-        ("ssh", "Install OpenSSH."),
-        ("ssh-keygen", "Install OpenSSH."),
-        (PLUGIN, PLUGIN_HINT),
-    ):
+    openssh = "Install OpenSSH."
+    for program, hint in {"ssh": openssh, "ssh-keygen": openssh, PLUGIN: PLUGIN_HINT}.items():
         if not shutil.which(program):
             raise FleetError(f"{program} is not on PATH.", hint)
 
@@ -71,8 +68,7 @@ def connect(
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "fleet", "-f", key], check=True)
     public = key.with_suffix(".pub").read_bytes().strip()
     inbox = group.place(keys.INBOX, host.id, keys.AUTHORIZED_KEYS)
-    deadline, is_told = time.monotonic() + _WAIT_SECONDS, False
-    while True:
+    for number in polls(POLL_SECONDS, _WAIT_SECONDS):
         # Each time round, since someone else may be adding theirs too.
         if public not in (others := read_tail(account.s3, inbox) or b""):
             account.s3.put_object(**inbox, Body=others + public + b"\n")
@@ -81,13 +77,11 @@ def connect(
             read_tail(account.s3, group.place(keys.WORKERS, host.id, keys.AUTHORIZED_KEYS)) or b""
         ):
             break
-        if time.monotonic() > deadline:
-            raise FleetError(f"{host.name} has no SSH server yet.", f"See `fleet logs {host.id}`.")
-        if not host_key and not is_told:
-            is_told = True
+        if not (host_key or number):
             tell(f"Waiting for the SSH server of {host.name}...")
         require_alive(account, host.instance)
-        time.sleep(POLL_SECONDS)
+    else:
+        raise FleetError(f"{host.name} has no SSH server yet.", f"See `fleet logs {host.id}`.")
     known_hosts.write_bytes(b" ".join([host.id.encode(), *host_key.split()[:2]]) + b"\n")
     options = {
         "HostName": host.id,

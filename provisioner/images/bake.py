@@ -1,12 +1,12 @@
 """Bakes images: the workers' own steps on a builder, which tests and seals itself."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from provisioner.aws.account import Account
+from provisioner.aws.account import Account, paged
+from provisioner.aws.ec2 import filters, tag_list
 from provisioner.aws.storage import read_tail
 from provisioner.contract import keys, tags
 from provisioner.errors import FleetError
@@ -17,7 +17,8 @@ from provisioner.render.images import base_id
 from provisioner.render.recipe import Contents
 from provisioner.spec.lock import BakedImage
 from provisioner.toolchain.picks import Fleet, ResolvedPool
-from provisioner.workers.inventory import Group, Instance, of_fleet, tags_of
+from provisioner.waiting import polls
+from provisioner.workers.inventory import Group, Instance, of_fleet, runs_windows, tags_of
 from provisioner.workers.launch import Launcher, LaunchRequest, applied_group, offered_types
 from provisioner.workers.reports import read_report
 
@@ -47,15 +48,8 @@ def recipes(fleet: Fleet) -> list[Recipe]:
 
 
 def baked_images(account: Account, fleet: str) -> list[Any]:
-    filters: list[Any] = [
-        of_fleet(fleet),
-        {"Name": "tag-key", "Values": [tags.RECIPE]},
-    ]
-    return list(
-        account.ec2.get_paginator("describe_images")
-        .paginate(Owners=["self"], Filters=filters)
-        .search("Images[]")
-    )
+    baked = [of_fleet(fleet), *filters({"tag-key": tags.RECIPE})]
+    return paged(account.ec2, "describe_images", "Images[]", Owners=["self"], Filters=baked)
 
 
 def as_pin(image: Any) -> BakedImage:
@@ -99,7 +93,8 @@ class Bakery:
     ) -> Iterator[tuple[Recipe, BakedImage | FleetError]]:
         """Each result as it comes. The bakes take turns in one thread, so that Ctrl-C reaches them all."""
         waiting, running = list(wanted), dict[str, tuple[Recipe, Iterator[BakedImage | None]]]()
-        while waiting or running:
+        # The sandbox's images are made at once.
+        for _ in polls(0 if self._account.sandbox_url else POLL_SECONDS):
             while waiting and len(running) < at_once:
                 each = waiting.pop(0)
                 running[each.digest] = each, self._one(each)
@@ -111,7 +106,8 @@ class Bakery:
                 if result:
                     del running[each.digest]
                     yield each, result
-            time.sleep(POLL_SECONDS if running else 0)
+            if not (waiting or running):
+                return
 
     def _one(self, wanted: Recipe) -> Iterator[BakedImage | None]:
         """Yields None while it waits."""
@@ -132,7 +128,7 @@ class Bakery:
 
     def _launch(self, wanted: Recipe, group: Group) -> Instance:
         pool, bundle = wanted.pool, build_bundle(self._fleet, wanted.pool)
-        if group.tags.get(tags.OS, "").startswith("windows") != pool.spec.is_windows:
+        if runs_windows(group.tags) != pool.spec.is_windows:
             raise FleetError(f"The pool {pool.name} was applied with another OS.", "Run `fleet apply` first.")
         base = describe_images(self._account, [wanted.base]).get(wanted.base)
         if base is None:
@@ -188,9 +184,7 @@ class Bakery:
             yield
 
     def _once_available(self, id: str) -> Any:
-        for image in self._account.ec2.describe_images(Filters=[{"Name": "image-id", "Values": [id]}])[
-            "Images"
-        ]:
+        for image in self._account.ec2.describe_images(Filters=filters({"image-id": id}))["Images"]:
             if image["State"] == "available":
                 return image
             if image["State"] not in ("pending", "transient"):
@@ -212,10 +206,7 @@ class Bakery:
             tags.RECIPE: wanted.digest,
             tags.DISK: str(wanted.pool.toolchain.disk),
         }
-        listed: list[Any] = [
-            {"Key": k, "Value": v}
-            for k, v in (own_tags | ({tags.EMULATED: "true"} if emulated else {})).items()
-        ]
+        listed = tag_list(own_tags | ({tags.EMULATED: "true"} if emulated else {}))
         self._tell(f"{wanted.pool.name}: making the image")
         return self._account.ec2.create_image(
             InstanceId=builder.id,

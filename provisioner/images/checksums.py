@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from provisioner.errors import FleetError
-from provisioner.images.findings import named
 from provisioner.images.needs import address
+from provisioner.images.tally import pool_names
 from provisioner.images.web import NoAnswerError, NotServedError, Web, aws_is_local
 from provisioner.toolchain.picks import LIBRARIES, Fleet
 from provisioner.toolchain.pinned import pinned_checksums
@@ -83,7 +83,11 @@ def missing_checksums(fleet: Fleet) -> str | None:
     """Say which builds have no checksum, if any."""
     awaited = _awaited(fleet)
     titles = " and ".join(sorted({title for builds in awaited.values() for title, _ in builds}))
-    return f"No checksum is pinned for {titles}, which {named(awaited)} would download." if awaited else None
+    return (
+        f"No checksum is pinned for {titles}, which {pool_names(awaited)} would download."
+        if awaited
+        else None
+    )
 
 
 def require_checksums(fleet: Fleet) -> None:

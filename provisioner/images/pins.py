@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any
 
 from provisioner import catalog
-from provisioner.aws.account import Account
-from provisioner.aws.connection import IDS_A_REQUEST
+from provisioner.aws.account import Account, paged
+from provisioner.aws.ec2 import batches, filters
 from provisioner.errors import FleetError
 from provisioner.images.checksums import require_checksums
 from provisioner.render.images import base_id, pinned_base, system_of, usable_baked
@@ -29,14 +29,12 @@ _UPDATE = "`fleet lock --update` pins the latest."
 
 def describe_images(account: Account, ids: Collection[str]) -> dict[str, Any]:
     """By id. A filter, because asking by id fails outright if one is gone."""
-    listed = sorted(ids)
     return {
         image["ImageId"]: image
-        for start in range(0, len(listed), IDS_A_REQUEST)
-        for image in account.ec2.describe_images(
-            Filters=[{"Name": "image-id", "Values": listed[start : start + IDS_A_REQUEST]}],
-            IncludeDeprecated=True,
-        )["Images"]
+        for some in batches(sorted(ids))
+        for image in account.ec2.describe_images(Filters=filters({"image-id": some}), IncludeDeprecated=True)[
+            "Images"
+        ]
         if image["State"] == "available"
     }
 
@@ -51,7 +49,12 @@ def latest_base(account: Account, system: str) -> BaseImage:
         raise FleetError(
             f"{id}, the latest {system} image, is not open to {account}.", "Check the account's Allowed AMIs."
         )
-    return BaseImage(id=id, system=system, name=image["Name"], created=image["CreationDate"][:10])
+    return _as_base(image, system)
+
+
+def _as_base(image: Any, system: str, source: str | None = None) -> BaseImage:
+    created = image["CreationDate"][:10]
+    return BaseImage(id=image["ImageId"], system=system, name=image["Name"], created=created, source=source)
 
 
 def newest_base(account: Account, pool: ResolvedPool) -> BaseImage:
@@ -72,28 +75,19 @@ def newest_base(account: Account, pool: ResolvedPool) -> BaseImage:
         raise FleetError(
             missing, f"Correct `image` of the pool {pool.name}, or share the image with the account."
         )
-    if (image["Architecture"], image.get("Platform") == "windows") != (
-        pool.toolchain.arch,
-        pool.spec.is_windows,
-    ):
+    is_windows = image.get("Platform") == "windows"
+    if image["Architecture"] != pool.toolchain.arch or is_windows != pool.spec.is_windows:
         raise FleetError(
             f"{image['ImageId']} ({quote(image['Name'])}) is no image for {system}.",
             f"Correct `image` of the pool {pool.name}.",
         )
-    return BaseImage(
-        id=image["ImageId"],
-        system=system,
-        name=image["Name"],
-        created=image["CreationDate"][:10],
-        source=source,
-    )
+    return _as_base(image, system, source)
 
 
 def _newest_match(account: Account, query: ImageQuery, arch: str) -> Any:
-    wanted = {"name": query.name, "architecture": arch, "state": "available"}
-    filters: list[Any] = [{"Name": name, "Values": [value]} for name, value in wanted.items()]
-    pages = account.ec2.get_paginator("describe_images").paginate(Owners=[query.owner], Filters=filters)
-    return max(pages.search("Images[]"), key=lambda image: image["CreationDate"], default=None)
+    wanted = filters({"name": query.name, "architecture": arch, "state": "available"})
+    found = paged(account.ec2, "describe_images", "Images[]", Owners=[query.owner], Filters=wanted)
+    return max(found, key=lambda image: image["CreationDate"], default=None)
 
 
 def _from_parameter(account: Account, path: str) -> Any:
@@ -153,7 +147,7 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
                 f"The image {base.id}, pinned for {name} since {base.created}, no longer exists.", _UPDATE
             )
 
-    findings = {
+    pools_by_note = {
         "The latest image is used for {}, with none pinned. `fleet lock` pins it.": [
             pool.name for pool in pools if pool.name not in bases and not pool.spec.image_id
         ],
@@ -164,7 +158,9 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
             lost
         ),
     }
-    notes = [text.format(some_pools(names)) for text, names in findings.items() if names] + lock_notes(fleet)
+    notes = [text.format(some_pools(names)) for text, names in pools_by_note.items() if names] + lock_notes(
+        fleet
+    )
     notes += disk_notes
     unbaked = {name: lock.of(name).model_copy(update={"baked": None}) for name in lost}
     return replace(fleet, lock=lock.with_pools(lock.pools | unbaked)), notes

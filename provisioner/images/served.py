@@ -2,17 +2,18 @@
 
 from urllib.parse import urlsplit
 
-from provisioner.images.findings import Findings, named
+from provisioner.aws.connection import in_parallel
 from provisioner.images.indexes import Index, has_package, read_index
 from provisioner.images.needs import Need, needs_of, settings_of
-from provisioner.images.web import NoAnswerError, NotServedError, Web, at_once
+from provisioner.images.tally import Tally, pool_names
+from provisioner.images.web import NoAnswerError, NotServedError, Web
 from provisioner.render.images import usable_baked
 from provisioner.toolchain.picks import Fleet
 
 _Source = tuple[str, str | None]
 
 
-def check_served(fleet: Fleet, web: Web) -> Findings:
+def check_served(fleet: Fleet, web: Web) -> Tally:
     """Ask once for each address. What only pools with a baked image lack is a warning: they boot without it."""
     pools: dict[Need, list[str]] = {}
     for pool in fleet.pools.values():
@@ -20,7 +21,7 @@ def check_served(fleet: Fleet, web: Web) -> Findings:
             pools.setdefault(need, []).append(pool.name)
     answers = _ask(web, {(need.url, need.manager) for need in pools})
 
-    found = Findings()
+    found = Tally()
     missing: dict[str, list[str]] = {}
     for need, names in pools.items():
         answer = answers[need.url, need.manager]
@@ -35,9 +36,9 @@ def check_served(fleet: Fleet, web: Web) -> Findings:
             found.passed += 1
     for what, names in missing.items():
         if all(usable_baked(fleet, fleet.pools[name]) for name in names):
-            found.warnings.append(f"{named(names)} could not be baked again. Not served: {what}")
+            found.warnings.append(f"{pool_names(names)} could not be baked again. Not served: {what}")
         else:
-            found.errors.append(f"Not served, for {named(names)}: {what}")
+            found.errors.append(f"Not served, for {pool_names(names)}: {what}")
     return found
 
 
@@ -47,7 +48,7 @@ def _ask(web: Web, sources: set[_Source]) -> dict[_Source, Index | NotServedErro
         try:
             if manager:
                 return read_index(web, manager, url)
-            web.touch(url)
+            web.require_served(url)
         except (NotServedError, NoAnswerError) as error:
             return error
         return {}
@@ -55,4 +56,4 @@ def _ask(web: Web, sources: set[_Source]) -> dict[_Source, Index | NotServedErro
     # One address of each host goes first, so that the waits for silent hosts overlap.
     firsts = set({urlsplit(source[0]).netloc: source for source in sources}.values())
     ordered = [*firsts, *(sources - firsts)]
-    return dict(zip(ordered, at_once(answer, ordered), strict=True))
+    return dict(zip(ordered, in_parallel(answer, ordered), strict=True))

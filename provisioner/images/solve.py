@@ -3,18 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from provisioner.errors import FleetError
+from provisioner.aws.connection import in_parallel
 from provisioner.images.environments import Environment, job_environment, tool_environments
-from provisioner.images.findings import Findings, named
 from provisioner.images.needs import settings_of
-from provisioner.images.web import (
-    NoAnswerError,
-    NotAskedError,
-    NotServedError,
-    UnreachableError,
-    Web,
-    at_once,
-)
+from provisioner.images.tally import Tally, pool_names
+from provisioner.images.web import NoAnswerError, NotAskedError, NotServedError, UnreachableError, Web
 from provisioner.render.images import usable_baked
 from provisioner.sandbox.conda import cache_folder, run_rattler
 from provisioner.toolchain.picks import Fleet
@@ -28,22 +21,14 @@ _Solution = list[Package] | str | NoAnswerError
 _Channels = Mapping[str, NotServedError | NoAnswerError | None]
 
 
-def check_solvable(fleet: Fleet) -> int:
-    """Solve each distinct environment that a pool's `conda` asks for, and return how many there were."""
-    found = check_job_environments(fleet, Web())
-    if problems := found.errors or (found.unknown and found.all_warnings("conda environment")):
-        raise FleetError("\n".join(problems), SKIP)
-    return found.passed
-
-
-def check_job_environments(fleet: Fleet, web: Web) -> Findings:
+def check_job_environments(fleet: Fleet, web: Web) -> Tally:
     """Solve what the pools' `conda` asks for, and read each solution."""
     pools: dict[Environment, list[str]] = {}
     for pool in fleet.pools.values():
         if pool.spec.conda and (environment := job_environment(settings_of(fleet, pool))):
             pools.setdefault(environment, []).append(pool.name)
     solutions = _solve(pools, web)
-    found = _findings(pools, solutions)
+    found = _tally(pools, solutions)
     warned: dict[str, list[str]] = {}
     for environment, solution in solutions.items():
         if not isinstance(solution, list):
@@ -51,11 +36,11 @@ def check_job_environments(fleet: Fleet, web: Web) -> Findings:
         for name in pools[environment]:
             for warning in solution_warnings(fleet.pools[name], solution):
                 warned.setdefault(warning, []).append(name)
-    found.warnings += (f"{named(names)}: {warning}" for warning, names in warned.items())
+    found.warnings += (f"{pool_names(names)}: {warning}" for warning, names in warned.items())
     return found
 
 
-def check_tool_environments(fleet: Fleet, web: Web) -> Findings:
+def check_tool_environments(fleet: Fleet, web: Web) -> Tally:
     """Solve what the steps take from conda for themselves, such as a compiler cache or the CUDA toolkit."""
     pools: dict[Environment, list[str]] = {}
     for pool in fleet.pools.values():
@@ -63,11 +48,11 @@ def check_tool_environments(fleet: Fleet, web: Web) -> Findings:
         wanted = [*tool_environments(settings), None if pool.spec.conda else job_environment(settings)]
         for environment in filter(None, () if usable_baked(fleet, pool) else wanted):
             pools.setdefault(environment, []).append(pool.name)
-    return _findings(pools, _solve(pools, web))
+    return _tally(pools, _solve(pools, web))
 
 
-def _findings(pools: Mapping[Environment, list[str]], solutions: Mapping[Environment, _Solution]) -> Findings:
-    found = Findings()
+def _tally(pools: Mapping[Environment, list[str]], solutions: Mapping[Environment, _Solution]) -> Tally:
+    found = Tally()
     failed: dict[tuple[str, str], list[str]] = {}
     for environment, solution in solutions.items():
         if isinstance(solution, NoAnswerError):
@@ -77,14 +62,16 @@ def _findings(pools: Mapping[Environment, list[str]], solutions: Mapping[Environ
         else:
             found.passed += 1
     for (platform, why), names in failed.items():
-        found.errors.append(f"The conda packages of {named(names)} do not solve for {platform}:\n  {why}")
+        found.errors.append(
+            f"The conda packages of {pool_names(names)} do not solve for {platform}:\n  {why}"
+        )
     return found
 
 
 def _solve(environments: Iterable[Environment], web: Web) -> dict[Environment, _Solution]:
     # rattler would retry a silent host at length, and then not say whether the host or the channel was missing.
     names = sorted({channel for environment in environments for channel in environment.channels})
-    channels = dict(zip(names, at_once(lambda name: _ask_channel(web, name), names), strict=True))
+    channels = dict(zip(names, in_parallel(lambda name: _ask_channel(web, name), names), strict=True))
     solutions: dict[Environment, _Solution] = {}
     for environment in environments:
         for name in environment.channels:
@@ -107,7 +94,7 @@ def _ask_channel(web: Web, channel: str) -> NotServedError | NoAnswerError | Non
     import rattler
 
     try:
-        web.touch(f"{rattler.Channel(channel).base_url}noarch/repodata.json")
+        web.require_served(f"{rattler.Channel(channel).base_url}noarch/repodata.json")
     except (NotServedError, NoAnswerError) as error:
         return error
     return None

@@ -4,23 +4,17 @@ import hashlib
 import ipaddress
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from provisioner.http_client import NoResponseError, Response, request
 
 TIMEOUT_SECONDS = 10
-_AT_ONCE = 24
 _FIRST_BYTES = 512
 _CHUNK_BYTES = 1 << 20
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class NotServedError(Exception):
@@ -52,11 +46,6 @@ def aws_is_local() -> bool:
     return is_local(os.environ.get("AWS_ENDPOINT_URL", ""))
 
 
-def at_once(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        return list(threads.map(work, items))
-
-
 class Web:
     """Follows redirects and the proxy variables. A host that has never answered is waited for only once."""
 
@@ -68,8 +57,8 @@ class Web:
     def may_ask(self, url: str) -> bool:
         return not self.local_only or is_local(url)
 
-    def touch(self, url: str) -> None:
-        """Return only if the file is served.
+    def require_served(self, url: str) -> None:
+        """Raise unless the file is served.
 
         It asks with GET, as a worker does: servers and signed redirects often refuse HEAD, or answer it wrongly.
         """

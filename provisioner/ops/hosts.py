@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from provisioner.aws.account import Account
-from provisioner.aws.pricing import account_prices
 from provisioner.contract import tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.hosts import lifecycle, remote, ssh
 from provisioner.hosts.lifecycle import Host
-from provisioner.hosts.listing import describe_hosts, runs_windows
+from provisioner.hosts.listing import describe_hosts
 from provisioner.hosts.mirror.send import mirror
 from provisioner.hosts.mirror.tree import Choice, Tree
 from provisioner.ops.operator import Operator
@@ -53,7 +52,7 @@ class Hosts:
         return self._groups[pool]
 
     def is_windows(self, pool: str) -> bool:
-        return runs_windows(self.group(pool).tags)
+        return inventory.runs_windows(self.group(pool).tags)
 
     def find(self, name: str) -> Host:
         return lifecycle.find_host(self.account, self.spec.name, name)
@@ -73,7 +72,7 @@ class Hosts:
             raise FleetError(f"There is a host named {name} already.", "Choose another --name.")
 
     def tell_price(self, pool: str, types: list[str], ttl: timedelta) -> None:
-        prices, hours = account_prices(self.account, types), ttl / timedelta(hours=1)
+        prices, hours = self.account.prices(types), ttl / timedelta(hours=1)
         for instance_type in types:
             hourly = prices.hourly.get((instance_type, self.is_windows(pool)))
             price = (

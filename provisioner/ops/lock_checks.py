@@ -2,9 +2,9 @@
 
 from provisioner.errors import FleetError
 from provisioner.images.checksums import download_checksums, missing_checksums, with_earlier_checksums
-from provisioner.images.findings import Findings
 from provisioner.images.served import check_served
 from provisioner.images.solve import SKIP, check_job_environments, check_tool_environments
+from provisioner.images.tally import Tally
 from provisioner.images.web import Web, aws_is_local
 from provisioner.ops.session import Session
 from provisioner.text import counted
@@ -28,7 +28,7 @@ def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool 
     errors: list[str] = []
     hints: dict[str, None] = {}
 
-    def show(found: Findings, noun: str, passed: str, hint: str) -> None:
+    def show(found: Tally, noun: str, passed: str, hint: str) -> None:
         if found.passed:
             operator.note(passed.format(counted(found.passed, noun)))
         for warning in found.all_warnings(noun):
@@ -46,7 +46,7 @@ def check_pools(session: Session, fleet: Fleet, *, solve: bool, downloads: bool 
         if not web.local_only:
             operator.note("Checking that the downloads are served...")
         show(files := check_served(fleet, web), "download", "Found {}.", _NOT_SERVED)
-        tools = check_tool_environments(fleet, web) if solve else Findings()
+        tools = check_tool_environments(fleet, web) if solve else Tally()
         show(tools, _ENVIRONMENT, "Solved {} of the workers' own tools.", _NOT_SERVED)
         if skipped := files.not_asked + tools.not_asked:
             operator.note(

@@ -1,12 +1,14 @@
 """Reads a worker's boot log, also after the worker is gone."""
 
-import time
 from collections.abc import Callable
 
+from provisioner import names
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.ops.session import Session
-from provisioner.workers.logs import watch
+from provisioner.waiting import polls
+from provisioner.workers.inventory import instances
+from provisioner.workers.reports import find_reports, read_end_note, read_log, read_report
 
 _FOLLOW_SECONDS = 3
 
@@ -15,15 +17,26 @@ def worker_log(
     session: Session, worker: str, show: Callable[[str], None], *, follow: bool = False
 ) -> tuple[str, BootStatus | None]:
     """Gives the whole log and the last status. `show` gets each new piece of the log as it arrives."""
-    spec, log, status = session.spec(), "", None
+    spec, log, seen = session.spec(), "", ""
     with session.account(spec) as account:
-        for more, latest in watch(account, spec, worker):
-            log, status = log + more, latest
-            if more:
+        s3, bucket, reports = account.s3, names.fleet_bucket(spec, account.id), None
+        for _ in polls(_FOLLOW_SECONDS):
+            alive = worker in instances(account.ec2, spec.name, worker)
+            reports = reports or find_reports(s3, bucket, worker)
+            note = None if alive else read_end_note(s3, bucket, worker)
+            if not (alive or reports or note):
+                raise FleetError(
+                    f"{spec.name} has no worker {worker}, and no log of one.",
+                    "`fleet status` lists the workers. Logs are kept for 30 days.",
+                )
+            # The report first, so that a log is never older than the report that ends the wait.
+            status = read_report(s3, reports, worker) if reports else None
+            latest = (read_log(s3, reports, worker) if reports else None) or ""
+            if more := latest.removeprefix(seen) + (note or ""):
                 show(more)
-            if not follow:
+            log, seen = log + more, latest
+            if not (follow and alive) or (status and status.state != "booting"):
                 break
-            time.sleep(_FOLLOW_SECONDS)
     if not (log or status):
         why = (
             "The sandbox's instances do not boot."

@@ -8,6 +8,7 @@ from provisioner.aws.account import Account
 from provisioner.ops.operator import Operator
 from provisioner.sandbox import process
 from provisioner.toolchain.picks import Fleet
+from provisioner.workers.launch import zones_offering
 from provisioner.workspace import local_folder
 
 
@@ -50,15 +51,11 @@ def _network(fleet: Fleet, account: Account) -> dict[str, Any] | None:
         return None
     # The real subnets' zones are not known, so the stand-ins go where most of the fleet's types are offered.
     types = {name for pool in fleet.pools.values() for name in pool.spec.instance}
-    pages = account.ec2.get_paginator("describe_instance_type_offerings").paginate(
-        LocationType="availability-zone"
-    )
-    offers: Counter[str] = Counter()
-    for offer in pages.search("InstanceTypeOfferings[]"):
-        offers[offer["Location"]] += offer["InstanceType"] in types
+    offers = Counter(zone for each in zones_offering(account, types).values() for zone in each)
+    zones = [each["ZoneName"] for each in account.ec2.describe_availability_zones()["AvailabilityZones"]]
     return {
         "vpc": network.vpc,
         "subnets": fleet.subnets,
         "security_groups": network.security_groups,
-        "zones": sorted(zone for zone, count in offers.items() if count == max(offers.values())),
+        "zones": sorted(zone for zone in zones if offers[zone] == max(offers.values(), default=0)),
     }

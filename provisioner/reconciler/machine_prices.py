@@ -9,12 +9,12 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws.connection import IDS_A_REQUEST
-from provisioner.aws.price_list import from_api
+from provisioner.aws.ec2 import batches, filters
+from provisioner.aws.prices import from_api
 from provisioner.contract import tags
 from provisioner.contract.usage import PriceCache
 from provisioner.cost.prices import HOURS_A_MONTH, Prices, shipped
-from provisioner.workers.inventory import Instance
+from provisioner.workers.inventory import Instance, runs_windows
 
 _FRESH_SECONDS = 3600
 # By whether it runs Windows. Some accounts' answers add " (Amazon VPC)".
@@ -23,7 +23,7 @@ _SPOT_PRODUCTS = {False: "Linux/UNIX", True: "Windows"}
 
 def price_key(instance: Instance) -> str:
     market = f"spot in {instance.zone}" if instance.is_spot else "on demand"
-    return f"{instance.type} {_SPOT_PRODUCTS[_is_windows(instance)]} {market}"
+    return f"{instance.type} {_SPOT_PRODUCTS[runs_windows(instance.tags)]} {market}"
 
 
 def disk_key(instance: Instance) -> str:
@@ -53,7 +53,7 @@ class PriceFinder:
         prices = self._on_demand({each.type for each in (*unpriced.values(), *unmeasured.values())}, cache)
         cache.source = prices.source
         for key, instance in unpriced.items():
-            cache.instances[key] = prices.hourly.get((instance.type, _is_windows(instance)))
+            cache.instances[key] = prices.hourly.get((instance.type, runs_windows(instance.tags)))
         if spot := [each for each in unpriced.values() if each.is_spot]:
             with _noting(cache, "Spot instances are priced as on demand"):
                 cache.instances |= self._spot(spot, now)
@@ -73,7 +73,7 @@ class PriceFinder:
         # From a start time of now, EC2 gives the price that is in force in each zone.
         pages = self.ec2.get_paginator("describe_spot_price_history").paginate(
             InstanceTypes=sorted({each.type for each in instances}),
-            ProductDescriptions=sorted({_SPOT_PRODUCTS[_is_windows(each)] for each in instances}),
+            ProductDescriptions=sorted({_SPOT_PRODUCTS[runs_windows(each.tags)] for each in instances}),
             StartTime=datetime.fromtimestamp(now, UTC),
         )
         latest = {
@@ -87,15 +87,15 @@ class PriceFinder:
         return {
             price_key(each): float(found["SpotPrice"])
             for each in instances
-            if (found := latest.get((each.type, each.zone, _SPOT_PRODUCTS[_is_windows(each)])))
+            if (found := latest.get((each.type, each.zone, _SPOT_PRODUCTS[runs_windows(each.tags)])))
         }
 
     def _disks(self, ids: list[str], prices: Prices) -> dict[str, float]:
         hourly: dict[str, float] = defaultdict(float)
-        for start in range(0, len(ids), IDS_A_REQUEST):
-            filters = [{"Name": "attachment.instance-id", "Values": ids[start : start + IDS_A_REQUEST]}]
+        for some in batches(ids):
+            attached = filters({"attachment.instance-id": some})
             for volume in (
-                self.ec2.get_paginator("describe_volumes").paginate(Filters=filters).search("Volumes[]")
+                self.ec2.get_paginator("describe_volumes").paginate(Filters=attached).search("Volumes[]")
             ):
                 monthly = prices.disk_monthly(
                     volume["Size"], volume.get("Iops", 0), volume.get("Throughput", 0)
@@ -103,10 +103,6 @@ class PriceFinder:
                 for attachment in volume["Attachments"]:
                     hourly[attachment["InstanceId"]] += monthly / HOURS_A_MONTH
         return hourly
-
-
-def _is_windows(instance: Instance) -> bool:
-    return instance.tags.get(tags.OS, "").startswith("windows")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from provisioner.ci.queue import JobQueue
 from provisioner.contract import keys
 from provisioner.reconciler.monitor import Monitor
 from provisioner.reconciler.run_pass import PassResult, run_pass
+from provisioner.waiting import polls
 
 # Left for the last pass that a holder starts.
 PASS_SECONDS = 75
@@ -64,11 +65,8 @@ def _wait(clients: FleetClients, seconds: float | None, seen: list[str]) -> list
 
     Events that the last pass has left where they were call for no other.
     """
-    until = time.monotonic() + (seconds or 0)
-    while True:
+    for _ in polls(_LOOK_SECONDS, seconds or 0):
         waiting = list_keys(clients, keys.EVENTS)
         if waiting and waiting != seen:
             return waiting
-        if time.monotonic() >= until:
-            return None if seconds is None else waiting
-        time.sleep(_LOOK_SECONDS)
+    return None if seconds is None else waiting

@@ -35,18 +35,15 @@ class Sandbox:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
-    def control(self, action: str) -> None:
-        self._post(action)
-
     def stand_in(self, wanted: Mapping[str, object]) -> list[str]:
         """Asks for stand-ins for what a spec names. Gives those that had to be made."""
-        status, answer = self._post("stand-in", json.dumps(wanted).encode())
+        status, answer = self.post("stand-in", json.dumps(wanted).encode())
         if status != 200:
             message = "The sandbox could not stand in for the spec's images and network."
             raise FleetError(message, "Run `fleet sandbox stop`, and repeat the command.")
         return list(json.loads(answer))
 
-    def _post(self, action: str, body: bytes = b"") -> tuple[int, bytes]:
+    def post(self, action: str, body: bytes = b"") -> tuple[int, bytes]:
         url = f"{self.url}{CONTROL_PATH}{self.token}/{action}"
         with request("POST", url, body=body, timeout=_STOP_SECONDS, use_proxy=False) as response:
             return response.status, response.read()
@@ -75,7 +72,7 @@ def stop(folder: Path) -> bool:
         try:
             # The server may exit before it has sent its reply.
             with suppress(NoResponseError):
-                sandbox.control("stop")
+                sandbox.post("stop")
             with FileLock(folder / ALIVE_FILE, timeout=_STOP_SECONDS):
                 return True
         except OSError as error:

@@ -1,13 +1,12 @@
 """Empties a fleet's VPC. AWS deletes no subnet or security group that an instance still uses."""
 
-import time
 from collections.abc import Collection
-from typing import Any
 
 from provisioner.aws.account import Account, cloud_of
-from provisioner.aws.connection import IDS_A_REQUEST
+from provisioner.aws.ec2 import batches
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec
+from provisioner.waiting import wait_until
 from provisioner.workers import inventory
 from provisioner.workers.control import terminate_worker
 
@@ -32,9 +31,11 @@ def evacuate(account: Account, spec: Spec, groups: Collection[str], *, may_end_w
         terminate_worker(clients, worker)
     # Auto Scaling refuses to terminate these.
     warm = [id for group in pools for id in inventory.warm_states(autoscaling, group)]
-    for start in range(0, len(warm), IDS_A_REQUEST):
-        account.ec2.terminate_instances(InstanceIds=warm[start : start + IDS_A_REQUEST])
-    _wait_until_terminated(account, workers + warm)
+    for ids in batches(warm):
+        account.ec2.terminate_instances(InstanceIds=ids)
+    # Only then are their network interfaces gone. Auto Scaling starts to end one some time after it is asked.
+    if not wait_until(lambda: _are_gone(account, workers + warm), _POLL_SECONDS, _WAIT_MINUTES * 60):
+        raise FleetError(f"The workers did not end within {_WAIT_MINUTES} minutes.", "Apply again.")
 
 
 def all_groups(account: Account, spec: Spec) -> list[inventory.Group]:
@@ -50,18 +51,5 @@ def resume_launches(account: Account, spec: Spec, groups: Collection[str]) -> No
             account.autoscaling.resume_processes(AutoScalingGroupName=group.name, ScalingProcesses=["Launch"])
 
 
-def _wait_until_terminated(account: Account, instances: list[str]) -> None:
-    """Only then are their network interfaces gone. Auto Scaling starts to end one some time after it is asked."""
-    deadline = time.monotonic() + _WAIT_MINUTES * 60
-    for start in range(0, len(instances), IDS_A_REQUEST):
-        filters: list[Any] = [
-            {"Name": "instance-id", "Values": instances[start : start + IDS_A_REQUEST]},
-            {
-                "Name": "instance-state-name",
-                "Values": ["pending", "running", "stopping", "stopped", "shutting-down"],
-            },
-        ]
-        while account.ec2.describe_instances(Filters=filters)["Reservations"]:
-            if time.monotonic() > deadline:
-                raise FleetError(f"The workers did not end within {_WAIT_MINUTES} minutes.", "Apply again.")
-            time.sleep(_POLL_SECONDS)
+def _are_gone(account: Account, ids: list[str]) -> bool:
+    return all(each["State"]["Name"] == "terminated" for each in inventory.described(account.ec2, ids))

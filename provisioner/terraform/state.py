@@ -10,7 +10,8 @@ from botocore.exceptions import ClientError
 
 from provisioner import names
 from provisioner.aws.account import Account
-from provisioner.aws.errors import error_code
+from provisioner.aws.ec2 import tag_list
+from provisioner.aws.errors import error_code, ignoring
 from provisioner.contract import tags
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec
@@ -95,11 +96,8 @@ class StateStore:
         s3, bucket = self._s3, self.bucket
         # S3 refuses us-east-1 as a LocationConstraint.
         where: dict[str, Any] = {"CreateBucketConfiguration": {"LocationConstraint": self.region}}
-        try:
+        with ignoring("BucketAlreadyOwnedByYou"):
             s3.create_bucket(Bucket=bucket, **({} if self.region == "us-east-1" else where))
-        except ClientError as error:
-            if error_code(error) != "BucketAlreadyOwnedByYou":
-                raise
         s3.get_waiter("bucket_exists").wait(Bucket=bucket)
         self.exists = True
 
@@ -131,9 +129,7 @@ class StateStore:
         # The account's fleets in this region share the bucket, so it has no tag with a fleet's name.
         kept = {key: value for key, value in self._spec.tags.items() if is_portable(key, value)}
         kept[tags.PURPOSE] = "state"
-        s3.put_bucket_tagging(
-            Bucket=bucket, Tagging={"TagSet": [{"Key": k, "Value": v} for k, v in kept.items()]}
-        )
+        s3.put_bucket_tagging(Bucket=bucket, Tagging={"TagSet": tag_list(kept)})
         s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
 
     def lock(self) -> dict[str, str] | None:

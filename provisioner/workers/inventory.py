@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from provisioner.aws.connection import IDS_A_REQUEST
+from provisioner.aws.ec2 import batches, filters
 from provisioner.contract import keys, tags
 
 # The launch hook of a group with a warm pool, as infra/modules/pool names it.
@@ -113,6 +113,10 @@ def tags_of(resource: Mapping[str, Any]) -> dict[str, str]:
     return {tag["Key"]: tag.get("Value", "") for tag in resource.get("Tags", [])}
 
 
+def runs_windows(own_tags: Mapping[str, str]) -> bool:
+    return own_tags.get(tags.OS, "").startswith("windows")
+
+
 def of_fleet(fleet: str) -> Any:
     """The filter with which EC2 and Auto Scaling list only one fleet's resources."""
     return {"Name": f"tag:{tags.NAME}", "Values": [fleet]}
@@ -206,7 +210,7 @@ def spot_interruptions(ec2: Any, ids: Sequence[str]) -> set[str]:
     """Those of these instances that AWS has taken back."""
     return {
         each["InstanceId"]
-        for each in _described(ec2, ids)
+        for each in described(ec2, ids)
         if each.get("StateReason", {}).get("Code") == "Server.SpotInstanceTermination"
     }
 
@@ -214,39 +218,35 @@ def spot_interruptions(ec2: Any, ids: Sequence[str]) -> set[str]:
 def terminated(ec2: Any, ids: Sequence[str]) -> set[str]:
     """Those of these instances that are sure to be gone, which one that EC2 does not list yet is not."""
     gone = ("shutting-down", "terminated")
-    return {each["InstanceId"] for each in _described(ec2, ids) if each["State"]["Name"] in gone}
+    return {each["InstanceId"] for each in described(ec2, ids) if each["State"]["Name"] in gone}
 
 
-def _described(ec2: Any, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
+def described(ec2: Any, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
     """EC2 lists a terminated instance for about an hour."""
-    for start in range(0, len(ids), IDS_A_REQUEST):
-        filters = [{"Name": "instance-id", "Values": ids[start : start + IDS_A_REQUEST]}]
-        pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
+    for some in batches(ids):
+        pages = ec2.get_paginator("describe_instances").paginate(Filters=filters({"instance-id": some}))
         yield from pages.search("Reservations[].Instances[]")
 
 
 def instances(ec2: Any, fleet: str, only: str | None = None) -> dict[str, Instance]:
     """The fleet's instances that are not terminated, by id. `only` narrows the list to one."""
-    filters = [
-        of_fleet(fleet),
-        {"Name": "instance-state-name", "Values": ["pending", "running", "stopping", "stopped"]},
-        *([{"Name": "instance-id", "Values": [only]}] if only else []),
-    ]
+    alive = {"instance-state-name": ["pending", "running", "stopping", "stopped"]}
+    wanted = [of_fleet(fleet), *filters(alive | ({"instance-id": [only]} if only else {}))]
     pages = ec2.get_paginator("describe_instances").paginate(
-        Filters=filters, PaginationConfig={"PageSize": 1000}
+        Filters=wanted, PaginationConfig={"PageSize": 1000}
     )
     return {each["InstanceId"]: instance_from(each) for each in pages.search("Reservations[].Instances[]")}
 
 
-def instance_from(described: Mapping[str, Any]) -> Instance:
+def instance_from(found: Mapping[str, Any]) -> Instance:
     return Instance(
-        id=described["InstanceId"],
-        power=described["State"]["Name"],
-        type=described["InstanceType"],
-        zone=described["Placement"]["AvailabilityZone"],
-        image=described["ImageId"],
-        launched=described["LaunchTime"],
-        tags=tags_of(described),
-        is_spot=described.get("InstanceLifecycle") == "spot",
-        has_public_address="PublicIpAddress" in described,
+        id=found["InstanceId"],
+        power=found["State"]["Name"],
+        type=found["InstanceType"],
+        zone=found["Placement"]["AvailabilityZone"],
+        image=found["ImageId"],
+        launched=found["LaunchTime"],
+        tags=tags_of(found),
+        is_spot=found.get("InstanceLifecycle") == "spot",
+        has_public_address="PublicIpAddress" in found,
     )

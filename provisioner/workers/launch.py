@@ -2,9 +2,8 @@
 
 import base64
 import re
-import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -12,13 +11,15 @@ from typing import Any, Literal
 from botocore.exceptions import ClientError
 
 from provisioner import catalog
-from provisioner.aws.account import Account
-from provisioner.aws.errors import error_code
+from provisioner.aws.account import Account, paged
+from provisioner.aws.ec2 import batches, filters, tag_list
+from provisioner.aws.errors import error_code, ignoring
 from provisioner.aws.quotas import quota_of
 from provisioner.contract import tags
 from provisioner.errors import FleetError
 from provisioner.signals import uninterrupted
 from provisioner.spec.diagnostics import did_you_mean, quote
+from provisioner.waiting import polls
 from provisioner.workers import inventory
 from provisioner.workers.inventory import Group, Instance
 
@@ -32,7 +33,7 @@ _TRY_ELSEWHERE = (
     "SpotMaxPriceTooLow",
 )
 _OVER_QUOTA = ("VcpuLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded")
-_PAUSES_UNTIL_KNOWN = (1, 2, 4, 8, 15, 30)
+_POLL_SECONDS, _UNKNOWN_FOR_SECONDS = 2, 60
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,21 @@ def applied_group(account: Account, fleet: str, pool: str) -> Group:
     return groups[pool]
 
 
+def zones_offering(account: Account, types: Iterable[str]) -> dict[str, set[str]]:
+    """The zones of each of these types that the region has."""
+    zones: dict[str, set[str]] = {}
+    for some in batches(types):
+        wanted = {"LocationType": "availability-zone", "Filters": filters({"instance-type": some})}
+        for offer in paged(
+            account.ec2, "describe_instance_type_offerings", "InstanceTypeOfferings[]", **wanted
+        ):
+            zones.setdefault(offer["InstanceType"], set()).add(offer["Location"])
+    return zones
+
+
 def offered_types(account: Account, types: Sequence[str]) -> list[str]:
     """Those that some zone of the region offers, in the same order. EC2 refuses a launch of any other outright."""
-    filters: list[Any] = [{"Name": "instance-type", "Values": list(types)}]
-    pages = account.ec2.get_paginator("describe_instance_type_offerings").paginate(
-        LocationType="availability-zone", Filters=filters
-    )
-    offered = set(pages.search("InstanceTypeOfferings[].InstanceType"))
+    offered = zones_offering(account, types)
     if not offered:
         raise FleetError(f"{account.region} offers no {' or '.join(types)}.", "Add another type to the pool.")
     return [name for name in types if name in offered]
@@ -98,12 +107,9 @@ class Launcher:
         """A builder's request is persistent, and would launch another as soon as the builder is terminated."""
         requests = [self._spot_requests.get(id) for id in instances]
         if others := [id for id in instances if id not in self._spot_requests]:
-            filters: list[Any] = [
-                {"Name": "instance-id", "Values": others},
-                {"Name": f"tag:{tags.PURPOSE}", "Values": ["builder"]},
-            ]
-            pages = self._account.ec2.get_paginator("describe_instances").paginate(Filters=filters)
-            requests += pages.search("Reservations[].Instances[].SpotInstanceRequestId")
+            builders = filters({"instance-id": others, f"tag:{tags.PURPOSE}": "builder"})
+            path = "Reservations[].Instances[].SpotInstanceRequestId"
+            requests += paged(self._account.ec2, "describe_instances", path, Filters=builders)
         if persistent := [request for request in requests if request]:
             try:
                 self._account.ec2.cancel_spot_instance_requests(SpotInstanceRequestIds=persistent)
@@ -112,14 +118,11 @@ class Launcher:
 
     def _terminate_once_known(self, instances: tuple[str, ...]) -> None:
         """For some seconds EC2 may deny knowing an instance that it has just started."""
-        for pause in (*_PAUSES_UNTIL_KNOWN, None):
-            try:
+        for _ in polls(_POLL_SECONDS, _UNKNOWN_FOR_SECONDS):
+            with ignoring("InvalidInstanceID.NotFound"):
                 self._account.ec2.terminate_instances(InstanceIds=instances)
                 return
-            except ClientError as error:
-                if error_code(error) != "InvalidInstanceID.NotFound" or pause is None:
-                    raise
-                time.sleep(pause)
+        self._account.ec2.terminate_instances(InstanceIds=instances)
 
     def launch(self, group: Group, order: LaunchRequest) -> Instance:
         request = self._request(group, order)
@@ -177,9 +180,7 @@ class Launcher:
             "UserData": _BUNDLE_DIGEST.sub(order.bundle, stub) if order.bundle else stub,
             # A builder's disk has to outlast its shutdown, to become the image.
             "InstanceInitiatedShutdownBehavior": "terminate" if order.purpose == "host" else "stop",
-            "TagSpecifications": [
-                {"ResourceType": "instance", "Tags": [{"Key": k, "Value": v} for k, v in all_tags.items()]}
-            ],
+            "TagSpecifications": [{"ResourceType": "instance", "Tags": tag_list(all_tags)}],
             **({"InstanceMarketOptions": _spot_market(order)} if order.spot else {}),
             **order.overrides,
         }

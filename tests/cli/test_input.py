@@ -9,10 +9,10 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from provisioner.cli.inputs import read_identity
 from provisioner.cli.main import app
 from provisioner.cli.reporting import pull_request
-from provisioner.ops.specs import InvalidSpecError
+from provisioner.ops.operator import Operator
+from provisioner.ops.specs import InvalidSpecError, load_top_level
 
 HEAD = "name: test\nregion: us-east-1\n"
 SPEC = HEAD + "pools:\n  a: {os: debian-12, instance: c7i.large}\n"
@@ -158,7 +158,7 @@ def test_errors_in_both_files_are_counted_apart():
 def test_a_misread_identity_is_not_acted_on(text):
     Path("fleet.yaml").write_text(text)
     with pytest.raises(InvalidSpecError):
-        read_identity(Path("fleet.yaml"))
+        load_top_level(Path("fleet.yaml"), Operator())
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_misread_identity_is_not_acted_on(text):
 )
 def test_a_wrong_pool_does_not_hide_the_identity(text):
     Path("fleet.yaml").write_text(text)
-    assert read_identity(Path("fleet.yaml")).name == "test"
+    assert load_top_level(Path("fleet.yaml"), Operator()).name == "test"
 
 
 def test_a_comments_token_goes_over_plain_http_only_with_a_waiver():

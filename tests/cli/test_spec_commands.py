@@ -109,8 +109,8 @@ def test_the_schema_takes_the_examples_and_refuses_typos(project):
 
 def test_progress_in_a_terminal_is_one_live_line():
     script = """
-from provisioner.cli.progress import Progress
-show, hook = Progress(), {"action": "create", "resource": {"addr": 'module.pool["a"].thing'}}
+from provisioner.cli.progress import TerraformProgress
+show, hook = TerraformProgress(), {"action": "create", "resource": {"addr": 'module.pool["a"].thing'}}
 show({"type": "command", "command": "apply"})
 for event in [{"type": "planned_change", "change": {"action": "replace"}}, {"type": "apply_complete", "hook": hook}]:
     show(event)

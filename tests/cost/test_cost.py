@@ -4,7 +4,8 @@ import boto3
 import pytest
 from botocore.stub import ANY, Stubber
 
-from provisioner.aws.pricing import from_api, prices_for
+from provisioner.aws.account import regional_prices
+from provisioner.aws.prices import from_api
 from provisioner.cost.estimate import Usage, fleet_costs, pool_cost
 from provisioner.cost.prices import shipped
 from tests.support import check_spec, spec_of
@@ -87,7 +88,10 @@ def test_the_jenkins_controller_is_burstable_too():
 
 
 def test_no_other_partition_is_asked_for_prices():
-    assert "its partition has a price list of its own" in prices_for("eusc-de-east-1", {"c5.large"}).source
+    assert (
+        "its partition has a price list of its own"
+        in regional_prices(None, "eusc-de-east-1", {"c5.large"}).source
+    )
 
 
 def product(price, **attributes):

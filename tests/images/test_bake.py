@@ -1,6 +1,7 @@
 """A bake as it goes on AWS, where a builder has to report. The test plays the builder."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,7 +37,7 @@ def baked(bare, monkeypatch, files, stops):
             if stops:
                 clients.ec2.stop_instances(InstanceIds=[id])
 
-    monkeypatch.setattr(bake, "time", type("Clock", (), {"sleep": staticmethod(builder_acts)}))
+    monkeypatch.setattr("provisioner.waiting.time", SimpleNamespace(monotonic=lambda: 0, sleep=builder_acts))
     recipe = bake.Recipe("digest", bare.image, list(fleet.pools.values()))
     with Launcher(bare.account, said.append) as launcher:
         ((_, result),) = bake.Bakery(bare.account, fleet, launcher, said.append).bake([recipe], 1)

@@ -54,19 +54,19 @@ def needs(pool, **top):
 def test_only_a_clear_no_is_not_served(site, answer, error, words):
     site.files["file"] = answer
     with pytest.raises(error, match=words):
-        Web(local_only=True).touch(f"{site.url}/file")
+        Web(local_only=True).require_served(f"{site.url}/file")
 
 
 def test_a_silent_host_is_waited_for_once_and_a_slow_file_spoils_no_other(site, monkeypatch):
     site.files["slow"] = lambda: str(site.released.wait())
     answered, silent = Web(), Web()
-    answered.touch(f"{site.url}/quick")
+    answered.require_served(f"{site.url}/quick")
     with monkeypatch.context() as patch:
         patch.setattr(web, "TIMEOUT_SECONDS", 0.05)
         for client, name in ((answered, "slow"), (silent, "slow"), (silent, "never")):
             with pytest.raises(UnreachableError, match="timed out"):
-                client.touch(f"{site.url}/{name}")
-    answered.touch(f"{site.url}/quick")
+                client.require_served(f"{site.url}/{name}")
+    answered.require_served(f"{site.url}/quick")
     assert "never" not in site.asked
 
 
@@ -74,7 +74,7 @@ def test_the_proxy_is_used(site, monkeypatch):
     monkeypatch.setenv("http_proxy", site.url)
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
-    Web().touch(f"http://127.0.0.1:{free_port()}/through")
+    Web().require_served(f"http://127.0.0.1:{free_port()}/through")
     assert "through" in site.asked
 
 
@@ -83,7 +83,7 @@ def test_the_sandbox_follows_no_redirect_to_another_machine(site, monkeypatch):
     site.files["file"] = lambda: flask.redirect("/elsewhere")
     for name in ("file", "elsewhere"):
         with pytest.raises(NotAskedError):
-            Web(local_only=True).touch(f"{site.url}/{name}")
+            Web(local_only=True).require_served(f"{site.url}/{name}")
     assert site.asked == ["file"]
 
 

@@ -9,8 +9,10 @@ from provisioner.aws.account import Account
 from provisioner.check import check
 from provisioner.errors import FleetError
 from provisioner.images.pins import checked_images
-from provisioner.images.solve import check_solvable
+from provisioner.images.solve import check_job_environments
 from provisioner.images.store import LockStore
+from provisioner.images.tally import Tally
+from provisioner.images.web import Web
 from provisioner.toolchain.describe import picks
 from tests.support import check_spec, spec_of
 
@@ -105,6 +107,6 @@ def test_conda_packages_are_solved_for_the_workers_platform():
             spec_of({"a": GPU | {"cuda": "12.9", "conda": {"python": "3.12", "packages": [*packages]}}})
         ).fleet
 
-    assert check_solvable(fleet("cmake", "ninja")) == 1
-    with pytest.raises(FleetError, match="do not solve for linux-64"):
-        check_solvable(fleet("cmake=99"))
+    assert check_job_environments(fleet("cmake", "ninja"), Web()) == Tally(passed=1)
+    (error,) = check_job_environments(fleet("cmake=99"), Web()).errors
+    assert "do not solve for linux-64" in error

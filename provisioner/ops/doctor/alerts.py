@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from botocore.exceptions import ClientError
-
-from provisioner.aws.account import Account
-from provisioner.aws.errors import error_code
+from provisioner.aws.account import Account, paged
 from provisioner.aws.sns import email_topic, topic_arn
 from provisioner.ops.doctor.results import Check
 from provisioner.spec.models import Spec
@@ -32,12 +29,9 @@ def alert_checks(account: Account, spec: Spec) -> Iterator[Check]:
 
 
 def email_checks(sns: Any, topic: str, addresses: tuple[str, ...]) -> Iterator[Check]:
-    pages = sns.get_paginator("list_subscriptions_by_topic").paginate(TopicArn=topic)
     try:
-        listed = list(pages.search("Subscriptions[]"))
-    except ClientError as error:
-        if error_code(error) != "NotFound":
-            raise
+        listed = paged(sns, "list_subscriptions_by_topic", "Subscriptions[]", TopicArn=topic)
+    except sns.exceptions.NotFoundException:
         yield Check(_NAME, "skipped", "after `fleet apply`, each address has to confirm a mail from AWS")
         return
     for address in addresses:
@@ -61,9 +55,7 @@ def topic_check(sns: Any, topic: str) -> Check:
     name = topic.rpartition(":")[2]
     try:
         attributes = sns.get_topic_attributes(TopicArn=topic)["Attributes"]
-    except ClientError as error:
-        if error_code(error) != "NotFound":
-            raise
+    except sns.exceptions.NotFoundException:
         return Check(_NAME, "error", f"{topic} does not exist", "Create it, or correct alerts.topic.")
     key, grant = (
         attributes.get("KmsMasterKeyId", ""),

@@ -1,20 +1,19 @@
 """Checks that the account can launch the fleet's machines, and that they can boot."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import Any
 
-from botocore.exceptions import ClientError
-
 from provisioner.aws import errors
-from provisioner.aws.account import Account
+from provisioner.aws.account import Account, paged
+from provisioner.aws.ec2 import filters
 from provisioner.catalog.regions import is_commercial
 from provisioner.cost.estimate import usages
 from provisioner.images.pins import checked_images, describe_images, newest_base
 from provisioner.ops.doctor.results import Check
 from provisioner.render.images import image_id
 from provisioner.toolchain.picks import Fleet, ResolvedPool
+from provisioner.workers.launch import zones_offering
 
 _FREE_TIER_API_REGION = "us-east-1"
 
@@ -23,20 +22,17 @@ def plan_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
     """An account on AWS's Free plan launches only a few small types, whatever its quotas say."""
     if not is_commercial(account.region):
         return
-    try:
+    # An account from before the plans has none.
+    plan = None
+    with errors.ignoring("ResourceNotFoundException"):
         plan = account.client("freetier", _FREE_TIER_API_REGION).get_account_plan_state()["accountPlanType"]
-    except ClientError as error:
-        # An account from before the plans has none.
-        if errors.error_code(error) != "ResourceNotFoundException":
-            raise
-        plan = None
     if plan != "FREE":
         yield Check("account plan", "ok", "not the Free plan")
         return
-    pages = account.ec2.get_paginator("describe_instance_types").paginate(
-        Filters=[{"Name": "free-tier-eligible", "Values": ["true"]}]
+    eligible = filters({"free-tier-eligible": "true"})
+    free = set(
+        paged(account.ec2, "describe_instance_types", "InstanceTypes[].InstanceType", Filters=eligible)
     )
-    free = set(pages.search("InstanceTypes[].InstanceType"))
     if refused := sorted({name for usage in usages(fleet).values() for name in usage.types} - free):
         message = f"the Free plan cannot launch {', '.join(refused)}"
         yield Check("account plan", "error", message, errors.UPGRADE_PLAN)
@@ -59,13 +55,13 @@ def route_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
     network = fleet.spec.network
     if not network:
         return
-    pages = account.ec2.get_paginator("describe_route_tables").paginate(
-        Filters=[{"Name": "vpc-id", "Values": [network.vpc]}]
+    tables = paged(
+        account.ec2, "describe_route_tables", "RouteTables[]", Filters=filters({"vpc-id": network.vpc})
     )
     # The main table's association names no subnet.
     routes = {
         association.get("SubnetId"): table["Routes"]
-        for table in pages.search("RouteTables[]")
+        for table in tables
         for association in table["Associations"]
     }
     problems = [
@@ -92,17 +88,14 @@ def zone_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
     ec2, network = account.ec2, fleet.spec.network
     subnets = ec2.describe_subnets(SubnetIds=fleet.subnets)["Subnets"] if network else []
     zones = {subnet["SubnetId"]: subnet["AvailabilityZone"] for subnet in subnets}
-    pages = ec2.get_paginator("describe_instance_type_offerings").paginate(LocationType="availability-zone")
-    offered_in = defaultdict(set)
-    for offer in pages.search("InstanceTypeOfferings[]"):
-        offered_in[offer["InstanceType"]].add(offer["Location"])
+    offered_in = zones_offering(
+        account, {each for pool in fleet.pools.values() for each in pool.spec.instance}
+    )
 
     def is_offered(instance_type: str, pool: ResolvedPool) -> bool:
-        if network is None:
-            return bool(offered_in[instance_type])
-        return any(
-            zones[subnet] in offered_in[instance_type] for subnet in pool.spec.subnets or network.subnets
-        )
+        if network is None or instance_type not in offered_in:
+            return instance_type in offered_in
+        return any(zones[each] in offered_in[instance_type] for each in pool.spec.subnets or network.subnets)
 
     lacking = {
         name: [each for each in pool.spec.instance if not is_offered(each, pool)]

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,6 +21,7 @@ from provisioner.ci.github.setup.wanted import Wanted
 from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
 from provisioner.signals import handling
+from provisioner.waiting import wait_until
 
 _HOST = "127.0.0.1"
 _HEADERS = {
@@ -80,10 +80,8 @@ class Page:
             self._server.shutdown()
 
     def wait(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
         # In short waits, since Windows lets Ctrl-C end no long one.
-        while self._ending is None and time.monotonic() < deadline:
-            time.sleep(0.1)
+        wait_until(lambda: self._ending, 0.1, seconds)
 
     def outcome(self) -> Outcome | None:
         """None if the browser has not come back. Raises what `finish` raised."""

@@ -10,7 +10,8 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws.errors import error_code, explain
+from provisioner.aws.errors import explain, ignoring
+from provisioner.aws.ssm import describe_parameter
 from provisioner.aws.storage import read_secret
 from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
@@ -81,18 +82,12 @@ class Vault:
             )
 
     def read(self, name: str) -> str | None:
-        try:
+        with ignoring("ParameterNotFound"):
             return read_secret(self._ssm, name)
-        except ClientError as error:
-            if error_code(error) != "ParameterNotFound":
-                raise
-            return None
+        return None
 
     def _description(self, name: str) -> str | None:
-        pages = self._ssm.get_paginator("describe_parameters").paginate(
-            ParameterFilters=[{"Key": "Name", "Option": "Equals", "Values": [name]}]
-        )
-        found = next(pages.search("Parameters[]"), None)
+        found = describe_parameter(self._ssm, name)
         return None if found is None else str(found.get("Description", ""))
 
     def _put(self, name: str, value: str, description: str, *, overwrite: bool = False) -> None:

@@ -10,7 +10,7 @@ _POOLS_SHOWN = 3
 
 
 @dataclass
-class Findings:
+class Tally:
     """Each item is a file, a package or a conda environment. Pools that share one count it once."""
 
     passed: int = 0
@@ -28,13 +28,13 @@ class Findings:
     def all_warnings(self, noun: str) -> list[str]:
         """`noun` says what the items are."""
         return self.warnings + [
-            f"{cause}, so {counted(len(items), noun)} of {named(pool for each in items for pool in each)} "
+            f"{cause}, so {counted(len(items), noun)} of {pool_names(pool for each in items for pool in each)} "
             f"{'was' if len(items) == 1 else 'were'} not checked."
             for cause, items in self.unknown.items()
         ]
 
 
-def named(pools: Iterable[str]) -> str:
+def pool_names(pools: Iterable[str]) -> str:
     names = sorted(set(pools))
     more = len(names) - _POOLS_SHOWN
     return ", ".join(names[:_POOLS_SHOWN]) + (f" and {counted(more, 'more pool')}" if more > 0 else "")
