@@ -1,7 +1,7 @@
 """Runs the `fleet` command in a fork of a server that has done its imports, which are most of a short run.
 
 The server is a process of its own, so that a command inherits none of the tests' threads, patches or caches.
-`Project.start`, the manual's walk-through and the installed wheel's tests start Python anew.
+`Project.start` and the installed wheel's tests start Python anew.
 """
 
 import atexit
@@ -32,13 +32,31 @@ def run_forked(arguments, folder, environment, typed):
     ):
         stdin.write(typed)
         stdin.seek(0)
-        address = _server_address(__name__, _server_address("tests.forked_emulator"))
-        with _ask(address, arguments, folder, environment, (stdin, stdout, stderr)) as server:
+        with _ask(_commands_address(), arguments, folder, environment, (stdin, stdout, stderr)) as server:
             code = server.recv(16)
         stdout.seek(0)
         stderr.seek(0)
         assert code, f"The command was killed. {stderr.read()}"
         return int(code), stdout.read(), stderr.read()
+
+
+def write_forking_program(path):
+    """Writes a `fleet` for a shell to run, which hands its arguments and streams to the server."""
+    path.write_text(
+        f"#!{sys.executable} -S\n"
+        f"import sys; sys.path.append({str(REPOSITORY)!r})\n"
+        f"from {__name__} import hand_over; hand_over({_commands_address()!r})\n"
+    )
+    path.chmod(0o755)
+
+
+def hand_over(address):
+    server = _ask(address, sys.argv[1:], Path.cwd(), dict(os.environ), (sys.stdin, sys.stdout, sys.stderr))
+    sys.exit(int(server.recv(16)))
+
+
+def _commands_address():
+    return _server_address(__name__, _server_address("tests.forked_emulator"))
 
 
 def _ask(address, arguments, folder, environment, streams):
@@ -90,7 +108,7 @@ class _Command(socketserver.StreamRequestHandler):
             os.chdir(request["folder"])
             self.server.main()
         except SystemExit as exit:
-            code = exit.code or 0
+            code = int(exit.code or 0)
         except BaseException:
             traceback.print_exc()
         sys.stdout.flush()

@@ -12,8 +12,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from provisioner import names
 from provisioner.sandbox import tools
+from provisioner.spec.load import load
+from provisioner.workspace import local_folder
 from tests.e2e.fault_proxy import FaultProxy
+from tests.e2e.one_provider import one_provider
 from tests.support import Project, serving, spec_of
 
 pytestmark = pytest.mark.slow
@@ -36,6 +40,14 @@ def fleet(shared_project):
     project.proxy = FaultProxy(project.env["AWS_ENDPOINT_URL"])
     with serving(project.proxy) as project.env["AWS_ENDPOINT_URL"]:
         yield project
+
+
+@pytest.fixture
+def relayed(fleet):
+    """The provider runs as under --sandbox. In a test without this, Terraform starts it."""
+    workdir = local_folder(fleet.file, "aws", names.fleet_resource(load(fleet.file).spec))
+    with one_provider(fleet, workdir):
+        yield
 
 
 @contextmanager
@@ -64,8 +76,7 @@ def unlock_as_told(fleet):
     fleet.run(*re.search(r"`fleet (unlock [\w-]+)`", said)[1].split(), "--yes")
 
 
-@pytest.mark.parametrize(("stop", "action"), [(signal.SIGINT, "CreateVpc"), (signal.SIGTERM, "CreateSubnet")])
-def test_two_signals_let_terraform_save_and_unlock(fleet, stop, action):
+def assert_two_signals_let_terraform_save_and_unlock(fleet, stop, action):
     with apply_until(fleet, action) as running:
         # To the whole group, as a terminal sends it.
         os.killpg(running.pid, stop)
@@ -76,7 +87,15 @@ def test_two_signals_let_terraform_save_and_unlock(fleet, stop, action):
     assert "Interrupted during apply" in said
 
 
-def test_credentials_that_expire_in_an_apply(fleet):
+def test_ctrl_c_twice_lets_terraform_save_and_unlock(fleet):
+    assert_two_signals_let_terraform_save_and_unlock(fleet, signal.SIGINT, "CreateVpc")
+
+
+def test_sigterm_twice_does_too_with_the_sandboxs_provider(fleet, relayed):
+    assert_two_signals_let_terraform_save_and_unlock(fleet, signal.SIGTERM, "CreateSubnet")
+
+
+def test_credentials_that_expire_in_an_apply(fleet, relayed):
     with apply_until(fleet, "CreateLaunchTemplate") as running:
         fleet.proxy.refuse = lambda _: (400, "ExpiredToken")
     code, said = ending(running)
@@ -87,7 +106,7 @@ def test_credentials_that_expire_in_an_apply(fleet):
     unlock_as_told(fleet)
 
 
-def test_a_second_apply_is_refused_and_a_killed_one_leaves_a_named_lock(fleet, tmp_path):
+def test_a_second_apply_is_refused_and_a_killed_one_leaves_a_named_lock(fleet, relayed, tmp_path):
     elsewhere = Project(tmp_path)
     elsewhere.env = fleet.env | {"FLEET_TERRAFORM": str(tools.terraform_program())}
     elsewhere.write(spec_of(POOLS))
@@ -109,7 +128,7 @@ def test_lasting_server_errors_are_a_sentence(fleet):
     assert "AWS kept answering GetCallerIdentity with ServiceUnavailable" in said
 
 
-def test_the_next_apply_adopts_what_was_left_and_converges_through_throttling(fleet):
+def test_the_next_apply_adopts_what_was_left_and_converges_through_throttling(fleet, relayed):
     calls, faults = itertools.count(), itertools.cycle([(400, "Throttling"), (500, "InternalError")])
     fleet.proxy.refused.clear()
     fleet.proxy.refuse = lambda _: next(calls) % 30 == 0 and next(faults)
@@ -127,7 +146,7 @@ def test_the_next_apply_adopts_what_was_left_and_converges_through_throttling(fl
     assert len(ec2.describe_launch_templates()["LaunchTemplates"]) == 1
 
 
-def test_a_replacement_that_the_state_never_heard_of_is_adopted(fleet):
+def test_a_replacement_that_the_state_never_heard_of_is_adopted(fleet, relayed):
     ec2, state = fleet.client("ec2"), fleet.bucket(state=True)
     (key,) = fleet.objects(state)
     fleet.client("s3").put_object(Bucket=state, Key=f"{key}.unfinished", Body=b"{}")

@@ -11,6 +11,7 @@ import pytest
 from provisioner.contract import keys
 from provisioner.sandbox import conda
 from provisioner.workers.inventory import groups
+from tests.forked import write_forking_program
 from tests.manual import TEXTS, blocks, typed_lines
 from tests.reconciler.bare import report
 
@@ -43,11 +44,13 @@ FAIL_FOR_THE_KEY = ("fleet doctor", "fleet reconcile", "fleet status --check")
 
 
 @pytest.fixture(scope="module")
-def reader(shared_project):
+def reader(shared_project, tmp_path_factory):
+    programs = tmp_path_factory.mktemp("bin")
+    write_forking_program(programs / "fleet")
     shared_project.env = {
         "FLEET_SANDBOX": "1",
         "COLUMNS": "80",
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PATH": os.pathsep.join(map(str, [programs, Path(sys.executable).parent, os.environ["PATH"]])),
         **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
         **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
     }

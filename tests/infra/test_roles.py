@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from provisioner.sandbox import tools
+from tests.e2e.one_provider import one_provider
 from tests.permissions.evaluator import ACCOUNT, assert_access, inline_policies
 from tests.support import REPOSITORY, spec_of
 
@@ -49,7 +50,8 @@ def account(project):
         "CALLS": str(project.folder / "calls"),
         "CHECKPOINT_DISABLE": "1",
     }
-    return project
+    with one_provider(project, project.folder / "roles"):
+        yield project
 
 
 def run(account, *command, expect=0, **variables):
