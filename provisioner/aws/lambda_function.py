@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from botocore.exceptions import ClientError
-
 from provisioner import names
 from provisioner.aws.account import Account
-from provisioner.aws.errors import error_code
+from provisioner.aws.errors import ignoring
 from provisioner.spec.models import Spec
 
 
@@ -25,9 +23,6 @@ def webhook_url(account: Account, spec: Spec) -> str | None:
 
 
 def _unless_missing(call: Callable[..., Any], spec: Spec) -> Any:
-    try:
+    with ignoring("ResourceNotFoundException"):
         return call(FunctionName=names.reconciler(spec))
-    except ClientError as error:
-        if error_code(error) != "ResourceNotFoundException":
-            raise
-        return None
+    return None

@@ -30,12 +30,12 @@ def plan(
     token: options.Token = None,
 ) -> None:
     """Show what an apply would change, risk and cost. It creates nothing."""
-    from provisioner.cli.reporting import Audience, pull_request
+    from provisioner.cli.reporting import Reporter, pull_request
     from provisioner.ops import apply as operations
 
     pull = pull_request(repo, pr, api_url, token, file) if comment else None
-    audience = Audience(file, format, resources, comment, pull)
-    with audience.told_of_failure("plan"):
+    audience = Reporter(file, format, resources, comment, pull)
+    with audience.reporting_failure("plan"):
         report = operations.plan(session(file, sandbox), out)
     audience.show(report)
     raise typer.Exit(3 if check and report.needs_attention else 0)
@@ -64,10 +64,10 @@ def apply(
     ] = False,
 ) -> None:
     """Plan, ask, and apply exactly that plan."""
-    from provisioner.cli.reporting import Audience
+    from provisioner.cli.reporting import Reporter
     from provisioner.ops import apply as operations
 
-    show = Audience(file, format, resources).show
+    show = Reporter(file, format, resources).show
     operations.apply(session(file, sandbox, yes, show), saved, allow_destroy=allow_destroy, adopt=adopt)
 
 
@@ -80,10 +80,10 @@ def destroy(
     resources: Resources = False,
 ) -> None:
     """Remove the whole fleet: its workers, hosts, network, caches and logs. Its usage records stay."""
-    from provisioner.cli.reporting import Audience
+    from provisioner.cli.reporting import Reporter
     from provisioner.ops import apply as operations
 
-    operations.destroy(session(file, sandbox, yes, Audience(file, format, resources).show))
+    operations.destroy(session(file, sandbox, yes, Reporter(file, format, resources).show))
 
 
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet unlock 3f2a1c9e-5b7d-4e08-9a41-6c0d8e2f7b13")

@@ -163,10 +163,10 @@ def run(
     ] = False,
 ) -> None:
     """Run a command on a host, in a copy of the working tree, and exit with its code."""
-    from provisioner.hosts.mirror.tree import Choice
+    from provisioner.hosts.mirror.tree import CopyOptions
     from provisioner.ops.hosts import open_hosts
 
-    lifetime, copy = _ttl(ttl), Choice(include or (), history, overwrite)
+    lifetime, copy = _ttl(ttl), CopyOptions(include or (), history, overwrite)
     with open_hosts(session(file, sandbox, yes)) as fleet:
         code = fleet.run(pool, command, name, lifetime, copy, keep=keep, spot=spot)
     raise typer.Exit(code)

@@ -47,7 +47,7 @@ def pull_request(
 
 
 @dataclass(frozen=True)
-class Audience:
+class Reporter:
     file: Path
     format: ReportFormat
     resources: bool = False
@@ -81,7 +81,7 @@ class Audience:
             self._post(markdown(), lambda pull, mark: publish_builds(pull, mark, markdown))
 
     @contextmanager
-    def told_of_failure(self, command: str) -> Iterator[None]:
+    def reporting_failure(self, command: str) -> Iterator[None]:
         """Otherwise the last good report would stand in the pull request, and empty output pass for no changes."""
         try:
             yield

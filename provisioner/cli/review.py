@@ -109,12 +109,12 @@ def diff(
     token: options.Token = None,
 ) -> None:
     """Compare pools, toolchains, rules and cost with a git revision. It needs no credentials."""
-    from provisioner.cli.reporting import Audience, pull_request
+    from provisioner.cli.reporting import Reporter, pull_request
     from provisioner.ops.diff import diff as compare
 
     pull = pull_request(repo, pr, api_url, token, file) if comment else None
-    audience = Audience(file, format, comment=comment, pull=pull, quiet=quiet)
-    with audience.told_of_failure("diff"):
+    audience = Reporter(file, format, comment=comment, pull=pull, quiet=quiet)
+    with audience.reporting_failure("diff"):
         report = compare(file, Terminal(), base, head)
     audience.show(report)
 
@@ -146,9 +146,9 @@ def proof(
     token: options.Token = None,
 ) -> None:
     """List the changed pools that a pull request builds with `fleet try`, or report how those builds ended."""
-    from provisioner.cli.reporting import Audience, pull_request
+    from provisioner.cli.reporting import Reporter, pull_request
     from provisioner.ops.pr_builds import builds
 
     pull = pull_request(repo, pr, api_url, token, file) if comment else None
     found = builds(file, Terminal(), base, {"x86_64": x86_64_runner, "arm64": arm64_runner}, results)
-    Audience(file, format, comment=comment, pull=pull).show_builds(found, commit)
+    Reporter(file, format, comment=comment, pull=pull).show_builds(found, commit)

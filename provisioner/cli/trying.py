@@ -49,7 +49,7 @@ def try_(
 ) -> None:
     """Build a Linux pool's worker in Podman or Docker, and run a command in it. Needs no AWS."""
     from provisioner.cli.progress import StepProgress
-    from provisioner.hosts.mirror.tree import Choice
+    from provisioner.hosts.mirror.tree import CopyOptions
     from provisioner.ops import trying
     from provisioner.ops.specs import load_fleet
 
@@ -59,7 +59,7 @@ def try_(
         output.note(trying.clear_cache(engine))
     if pool is not None:
         options = trying.Options(
-            image, tag, engine, gpu, use_cache=not no_cache, copy=Choice(include or (), history)
+            image, tag, engine, gpu, use_cache=not no_cache, copy=CopyOptions(include or (), history)
         )
         fleet = load_fleet(file, Terminal(), budget=False)
         raise typer.Exit(trying.try_pool(file, fleet, pool, command or [], options, StepProgress(verbose)))

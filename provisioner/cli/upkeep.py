@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from provisioner.cli import output
 from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Yes
 from provisioner.cli.terminal import session
 from provisioner.errors import FleetError
@@ -28,11 +27,10 @@ def doctor(
     from provisioner.ops.doctor import run_checks
 
     checks = run_checks(session(file, sandbox), trust_api_url)
-    if format is Format.json:
-        output.result_json({"checks": [asdict(check) for check in checks]})
-    else:
-        lines = ([(c.status, c.name, c.message), *[("", "", c.hint)] * bool(c.hint)] for c in checks)
-        output.result(columns([row for rows in lines for row in rows]))
+    rows = [
+        row for c in checks for row in ((c.status, c.name, c.message), *[("", "", c.hint)] * bool(c.hint))
+    ]
+    format.show({"checks": [asdict(check) for check in checks]}, columns(rows))
     raise typer.Exit(any(check.status == "error" for check in checks))
 
 
@@ -50,13 +48,10 @@ def reconcile(
     from provisioner.ops.reconcile import reconcile_once
 
     outcome = reconcile_once(session(file, sandbox), dry_run=dry_run, retry=retry)
-    if format is Format.json:
-        actions = [asdict(action) for action in outcome.actions]
-        output.result_json({"dry_run": dry_run, "actions": actions, "errors": outcome.errors})
-    else:
-        output.result(
-            "\n".join(f"{'would ' * dry_run}{action}" for action in outcome.actions) or "Nothing to do."
-        )
+    format.show(
+        {"dry_run": dry_run, "actions": [asdict(each) for each in outcome.actions], "errors": outcome.errors},
+        "\n".join(f"{'would ' * dry_run}{action}" for action in outcome.actions) or "Nothing to do.",
+    )
     if outcome.errors:
         raise FleetError("\n".join(outcome.errors), "The next pass tries again.")
 
@@ -80,7 +75,4 @@ def roll(
     from provisioner.ops.roll import roll_pool
 
     ended = roll_pool(session(file, sandbox, yes), pool, batch=batch, force=force)
-    if format is Format.json:
-        output.result_json({"pool": pool, "ended": ended})
-    else:
-        output.result(f"{pool} has no stale workers.")
+    format.show({"pool": pool, "ended": ended}, f"{pool} has no stale workers.")

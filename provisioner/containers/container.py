@@ -1,10 +1,8 @@
 """A container that cannot outlive the process that started it."""
 
-import io
 import os
 import secrets
 import subprocess
-import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provisioner.containers.engine import Engine, EngineError, reason_in
+from provisioner.render.archives import tarred
 from provisioner.signals import uninterrupted
 
 # The first process waits for the end of its input, which comes even if fleet is killed; --rm does the rest.
@@ -49,15 +48,8 @@ class Container:
 
     def put(self, folder: str, files: Mapping[str, bytes]) -> None:
         """Write files for root. The engine unpacks them, since a bare image may have no tar."""
-        buffer = io.BytesIO()
-        with tarfile.open(fileobj=buffer, mode="w") as archive:
-            for name, data in files.items():
-                entry = tarfile.TarInfo(f"{folder.lstrip('/')}/{name}")
-                entry.size = len(data)
-                archive.addfile(entry, io.BytesIO(data))
-            # Without tar's padding after the two closing blocks: Podman stops reading there, and then fails.
-            length = buffer.tell() + 2 * tarfile.BLOCKSIZE
-        self.engine.call("cp", "-", f"{self.name}:/", stdin=buffer.getvalue()[:length])
+        archive = tarred({f"{folder.lstrip('/')}/{name}": data for name, data in files.items()})
+        self.engine.call("cp", "-", f"{self.name}:/", stdin=archive)
 
     def commit(self, image: str, scratch: Path, changes: Sequence[str] = ()) -> None:
         # Podman first writes the layer to TMPDIR, and leaves it there if it is interrupted.

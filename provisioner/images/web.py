@@ -1,7 +1,6 @@
 """Asks web servers for files, and tells a file that is missing from a host that gives no clear answer."""
 
 import hashlib
-import ipaddress
 import os
 import re
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from provisioner.http_client import NoResponseError, Response, request
+from provisioner.spec.values import is_local
 
 TIMEOUT_SECONDS = 10
 _FIRST_BYTES = 512
@@ -31,14 +31,6 @@ class UnreachableError(NoAnswerError):
 
 class NotAskedError(NoAnswerError):
     """The address is on another machine, and only this one may be asked."""
-
-
-def is_local(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def aws_is_local() -> bool:

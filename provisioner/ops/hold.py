@@ -1,12 +1,12 @@
 """Takes a worker out of CI and out of its group, and keeps it as a throwaway host."""
 
-import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from botocore.exceptions import ClientError
 
 from provisioner.aws.account import cloud_of
+from provisioner.aws.ec2 import tag_list
 from provisioner.ci.scheduler import Scheduler
 from provisioner.ci.system import ci_system
 from provisioner.contract import tags
@@ -19,6 +19,7 @@ from provisioner.signals import uninterrupted
 from provisioner.spec.diagnostics import quote
 from provisioner.spec.load import load
 from provisioner.spec.models import Spec
+from provisioner.waiting import polls
 from provisioner.workers import inventory
 from provisioner.workers.control import drain_worker
 from provisioner.workers.inventory import Group, Instance
@@ -160,7 +161,7 @@ class _Hold:
                     InstanceId=id, Attribute="instanceInitiatedShutdownBehavior", Value="terminate"
                 )
             # From here on the reconciler and `fleet roll` leave it alone.
-            account.ec2.create_tags(Resources=[id], Tags=[{"Key": k, "Value": v} for k, v in own.items()])
+            account.ec2.create_tags(Resources=[id], Tags=tag_list(own))
             if self.group.takes_queued_jobs:
                 self._withdraw_runner()
             lifecycle.send_deadline(account, self.group, id, now + ttl)
@@ -171,7 +172,7 @@ class _Hold:
     def _withdraw_runner(self) -> None:
         """The deadline stops an idle runner. A CI system refuses to remove one that it has just given a job."""
         account, id = self.hosts.account, self.instance.id
-        for _ in range(0, _ANSWER_SECONDS, _WITHDRAW_SECONDS):
+        for _ in polls(_WITHDRAW_SECONDS, _ANSWER_SECONDS):
             job = read_job(account.s3, self.group.reports, id)
             if job and job.state in ("busy", "done"):
                 return
@@ -186,20 +187,19 @@ class _Hold:
                 )
             if is_withdrawn is not False:
                 return
-            time.sleep(_WITHDRAW_SECONDS)
 
     def wait_for_idle_node(self, scheduler: Scheduler, host: Host) -> None:
-        id, next_note = self.instance.id, time.monotonic()
-        while (node := scheduler.nodes().get(id)) and not node.idle:
+        id = self.instance.id
+        for number in polls(_POLL_SECONDS):
+            if not (node := scheduler.nodes().get(id)) or node.idle:
+                return
             if lifecycle.now() >= host.expires:
                 raise FleetError(f"{id} reached its deadline before its job had ended.", "It is being ended.")
-            if time.monotonic() >= next_note:
-                next_note += _PROGRESS_SECONDS
+            if number * _POLL_SECONDS % _PROGRESS_SECONDS == 0:
                 self.hosts.operator.note(
                     f"Waiting for the job of {id} to end. If you interrupt this, run it again, or "
                     f"{self.hosts.spec.ci_block.title} ends the worker once it is idle."
                 )
-            time.sleep(_POLL_SECONDS)
 
     def detach(self) -> None:
         """Its group replaces it. Auto Scaling, and so a scheduler or a pass under way, can no longer end it."""
@@ -236,7 +236,7 @@ class _Hold:
     def wait_for_runner(self) -> None:
         """Until an idle runner has stopped, or has taken a job just before. Nothing else could still get one."""
         operator, id = self.hosts.operator, self.instance.id
-        for waited in range(0, _ANSWER_SECONDS, _POLL_SECONDS):
+        for waited in polls(_POLL_SECONDS, _ANSWER_SECONDS):
             job = read_job(self.hosts.account.s3, self.group.reports, id)
             if job is None or job.state in ("busy", "done"):
                 if job and job.state == "busy":
@@ -244,5 +244,4 @@ class _Hold:
                 return
             if not waited:
                 operator.note("Waiting for its runner to stop...")
-            time.sleep(_POLL_SECONDS)
         operator.warn(f"Its agent has not answered, so it may still take one job. See `fleet logs {id}`.")

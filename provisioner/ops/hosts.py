@@ -19,7 +19,7 @@ from provisioner.hosts import lifecycle, remote, ssh
 from provisioner.hosts.lifecycle import Host
 from provisioner.hosts.listing import describe_hosts
 from provisioner.hosts.mirror.send import mirror
-from provisioner.hosts.mirror.tree import Choice, Tree
+from provisioner.hosts.mirror.tree import CopyOptions, Tree
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.ops.unapplied import warn_if_unapplied
@@ -139,7 +139,7 @@ class Hosts:
         command: list[str],
         name: str | None,
         ttl: timedelta,
-        copy: Choice,
+        copy: CopyOptions,
         *,
         keep: bool,
         spot: bool = False,

@@ -28,7 +28,7 @@ def lambda_libraries(spec: Spec, note: Callable[[str], None]) -> dict[str, bytes
         if not folder.exists():
             note("Fetching the reconciler's libraries with pip (first use only)")
             _download(requirements, folder)
-    files = {}
+    files: dict[str, bytes] = {}
     for path in folder.glob("*.whl"):
         with zipfile.ZipFile(path) as wheel:
             files |= {each.filename: wheel.read(each) for each in wheel.infolist() if not each.is_dir()}

@@ -1,6 +1,5 @@
 """Replaces a pool's stale workers, each once it has no job. Its state is in AWS and the CI system, so it resumes."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +14,7 @@ from provisioner.ops.status_model import PoolStatus, WorkerStatus
 from provisioner.ops.unapplied import warn_if_unapplied
 from provisioner.spec.models import Spec
 from provisioner.text import counted
+from provisioner.waiting import wait_until
 from provisioner.workers.control import drain_worker, terminate_worker
 from provisioner.workers.inventory import Group
 from provisioner.workers.launch import applied_group
@@ -40,8 +40,7 @@ def roll_pool(session: Session, pool: str, *, batch: int | None = None, force: b
             operator.confirm(
                 f"Replace {counted(len(stale), 'stale worker')} of {pool}, {roll.batch} at a time?{risk}"
             )
-            while not roll.step():
-                time.sleep(1 if session.sandbox else _POLL_SECONDS)
+            wait_until(roll.step, 1 if session.sandbox else _POLL_SECONDS)
     return roll.ended
 
 

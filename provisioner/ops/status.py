@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, cloud_of, paged
 from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
 from provisioner.aws.errors import explained
 from provisioner.aws.lambda_function import webhook_url
@@ -24,6 +25,7 @@ from provisioner.permissions.policy import partition_of
 from provisioner.spec.load import load
 from provisioner.spec.models import Spec
 from provisioner.text import counted
+from provisioner.waiting import polls
 from provisioner.workers import inventory
 from provisioner.workers.inventory import Group, Instance
 from provisioner.workers.lifecycle import SILENT, UNREADABLE, WAKING, Phase, Worker
@@ -59,8 +61,7 @@ def watch_status(
     spec = session.spec()
     with session.account(spec) as account:
         yield _first_reading(session, spec, account, await_first_pass)
-        while True:
-            time.sleep(seconds)
+        for _ in islice(polls(seconds), 1, None):
             try:
                 with explained():
                     yield read_status(session, spec, account)
@@ -73,9 +74,10 @@ def _first_reading(session: Session, spec: Spec, account: Account, await_first_p
     found = read_status(session, spec, account)
     if await_first_pass and found.awaits_first_pass and not found.problems and not session.sandbox:
         session.operator.note("The fleet is new. Waiting for the reconciler's first pass...")
-        while found.awaits_first_pass and not found.problems:
-            time.sleep(_FIRST_PASS_POLL_SECONDS)
+        for _ in islice(polls(_FIRST_PASS_POLL_SECONDS), 1, None):
             found = read_status(session, spec, account)
+            if found.problems or not found.awaits_first_pass:
+                break
     return found
 
 
@@ -108,11 +110,9 @@ def read_status(session: Session, spec: Spec, account: Account) -> FleetStatus:
 
 
 def _first_pass_overdue(clients: FleetClients) -> list[str]:
-    pages = clients.autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
-        Filters=[inventory.of_fleet(clients.fleet)]
-    )
-    now = datetime.now(UTC)
-    if now - min(pages.search("AutoScalingGroups[].CreatedTime"), default=now) < _FIRST_PASS_WITHIN:
+    ours, now = [inventory.of_fleet(clients.fleet)], datetime.now(UTC)
+    made = paged(clients.autoscaling, "describe_auto_scaling_groups", "AutoScalingGroups[]", Filters=ours)
+    if now - min((each["CreatedTime"] for each in made), default=now) < _FIRST_PASS_WITHIN:
         return []
     return [_silence("has never made a pass")]
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.account import Account
-from provisioner.aws.pricing import account_prices
 from provisioner.cost.budget import over_budget
 from provisioner.errors import FleetError
 from provisioner.images.pins import expiring_images
@@ -109,7 +108,7 @@ class Deployment:
         """Reviews a proposal. It also holds `budgeted` to its budget, at the region's own prices."""
         plan, before = proposal.plan, proposal.before.summaries
         after = plan.summaries_after(before)
-        prices = account_prices(self.account, () if plan.is_empty else types_in(before, after))
+        prices = self.account.prices(() if plan.is_empty else types_in(before, after))
         if budgeted and (refusal := over_budget(budgeted, prices)):
             raise refusal
         expiring = expiring_images(self.account, budgeted, date.today()) if budgeted else ()

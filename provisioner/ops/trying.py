@@ -15,7 +15,7 @@ from provisioner.containers.engine import Engine, EngineError, find_engine
 from provisioner.containers.plan import Plan
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror.send import mirror
-from provisioner.hosts.mirror.tree import Choice, Tree
+from provisioner.hosts.mirror.tree import CopyOptions, Tree
 from provisioner.ops.specs import pick_pool
 from provisioner.sandbox.conda import cache_folder
 from provisioner.spec.diagnostics import quote
@@ -36,7 +36,7 @@ class Options:
     engine: str | None = None
     gpu: bool | None = None  # default: if the pool's workers have one, and this machine too
     use_cache: bool = True
-    copy: Choice = field(default_factory=Choice)
+    copy: CopyOptions = field(default_factory=CopyOptions)
 
 
 def try_pool(

@@ -7,6 +7,7 @@ import zipfile
 from importlib import metadata
 
 from provisioner import assets
+from provisioner.render.archives import zipped
 
 DISTRIBUTION = "gpu-fleet"
 
@@ -18,14 +19,7 @@ def wheel_name() -> str:
 
 
 def build_wheel() -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in _contents().items():
-            # With ZipInfo's fixed date, so that the same code gives the same file.
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o100644 << 16
-            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    return zipped(_contents(), zipfile.ZIP_DEFLATED)
 
 
 def holds_this_release(wheel: bytes) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import FleetClients
-from provisioner.aws.price_list import API_REGION
+from provisioner.aws.prices import API_REGION
 from provisioner.bucket.records import read_record, set_aside
 from provisioner.bucket.usage_records import write_meter
 from provisioner.contract import keys

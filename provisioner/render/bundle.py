@@ -1,18 +1,14 @@
 """Builds a pool's bundle: its steps, settings and setup scripts, in an archive named by its SHA-256."""
 
 import hashlib
-import io
 import json
 import re
-import tarfile
-import zipfile
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import starmap
 from typing import NamedTuple
 
 from provisioner import assets
 from provisioner.contract.settings import ImageSettings, PoolSettings
+from provisioner.render.archives import tarred, zipped
 from provisioner.render.images import image_settings
 from provisioner.render.settings import with_bootstrap, worker_settings
 from provisioner.render.setup_scripts import setup_files
@@ -55,8 +51,7 @@ class Inputs(NamedTuple):
 
     def pack(self) -> Bundle:
         files = self.files()
-        # Uncompressed, because compressors differ between machines and the digest must not.
-        archive = zipped(files) if self.windows else _tar(files)
+        archive = zipped(files) if self.windows else tarred(files)
         sha256 = hashlib.sha256(archive).hexdigest()
         return Bundle(files, archive, sha256, f"{sha256}.{'zip' if self.windows else 'tar'}")
 
@@ -86,25 +81,3 @@ def own_scripts(windows: bool) -> dict[str, bytes]:
     files = assets.files(f"worker-images/{system}") | shared
     del files[STUBS[system]]
     return files
-
-
-def _tar(files: dict[str, bytes]) -> bytes:
-    return b"".join(starmap(_tar_member, files.items())) + bytes(2 * tarfile.BLOCKSIZE)
-
-
-# All pools share all but their settings and setup scripts.
-@lru_cache(maxsize=256)
-def _tar_member(name: str, data: bytes) -> bytes:
-    entry = tarfile.TarInfo(name)
-    entry.size, entry.mode = len(data), 0o755
-    return entry.tobuf(tarfile.USTAR_FORMAT) + data + bytes(-len(data) % tarfile.BLOCKSIZE)
-
-
-def zipped(files: dict[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in files.items():
-            entry = zipfile.ZipInfo(name)
-            entry.create_system, entry.external_attr = 3, 0o644 << 16
-            archive.writestr(entry, data)
-    return buffer.getvalue()

@@ -6,7 +6,7 @@ from modulefinder import ModuleFinder
 
 from provisioner import assets
 from provisioner.cost.prices import DATA_FILES
-from provisioner.render.bundle import zipped
+from provisioner.render.archives import zipped
 
 # The function's runtime and architecture in infra/modules/reconciler, as wheels name them.
 PYTHON_VERSION, PLATFORM = "3.13", "manylinux2014_x86_64"

@@ -14,10 +14,10 @@ from moto.ec2.models.amis import Ami
 from moto.ssm.models import Parameter, ssm_backends
 
 from provisioner import catalog
+from provisioner.sandbox import images
 from provisioner.spec.machine import SSM_PREFIX
 
 _VPC_RANGE = IPv4Network("10.0.0.0/16")
-_OTHER_OWNER = "000000000000"
 
 
 def make_stand_ins(wanted: dict[str, Any]) -> list[str]:
@@ -48,26 +48,14 @@ def _image(ec2: Any, ssm: Any, source: str, os: str, arch: str) -> Iterator[str]
             return
         name = pattern.replace("*", "emulated").replace("?", "0")
     if id not in ec2.amis:
-        system = catalog.systems()[os]
-        ec2.amis[id] = Ami(
-            ec2,
-            id,
-            name=name,
-            description="Emulated: it does not boot",
-            owner_id=_owner_id(owner),
-            owner_alias=None if owner == "self" or owner.isdecimal() else owner,
-            public=owner != "self",
-            architecture=arch,
-            platform="windows" if system.windows else None,
-            virtualization_type="hvm",
-            root_device_type="ebs",
-            root_device_name=system.root_device,
-        )
+        alias = None if owner == "self" or owner.isdecimal() else owner
+        own: Any = images.attributes(catalog.systems()[os], arch) | {"public": owner != "self"}
+        ec2.amis[id] = Ami(ec2, id, name=name, owner_id=_owner_id(owner), owner_alias=alias, **own)
         yield f"the image {source}"
 
 
 def _owner_id(owner: str) -> str:
-    return DEFAULT_ACCOUNT_ID if owner == "self" else owner if owner.isdecimal() else _OTHER_OWNER
+    return DEFAULT_ACCOUNT_ID if owner == "self" else owner if owner.isdecimal() else images.VENDOR
 
 
 def _matches(ami: Any, owner: str, pattern: str, arch: str) -> bool:

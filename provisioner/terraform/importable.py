@@ -3,11 +3,9 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from botocore.exceptions import ClientError
-
 from provisioner import names
-from provisioner.aws.account import Account
-from provisioner.aws.errors import error_code
+from provisioner.aws.account import Account, paged
+from provisioner.aws.errors import ignoring
 from provisioner.aws.sns import email_topic
 from provisioner.contract import tags
 from provisioner.spec.alerts import POOL_ALARM
@@ -15,6 +13,7 @@ from provisioner.spec.models import Spec
 from provisioner.workers.inventory import groups, of_fleet, tags_of
 
 _NETWORK = "module.network"
+_MISSING = "404", "NoSuchBucket", "NoSuchEntity", "ResourceNotFoundException", "NotFound", "ResourceNotFound"
 
 
 def import_ids(account: Account, spec: Spec, pools: Collection[str]) -> dict[str, str]:
@@ -23,10 +22,8 @@ def import_ids(account: Account, spec: Spec, pools: Collection[str]) -> dict[str
     return dict([*found, *_alerts(account, spec, pools)])
 
 
-def tagged(account: Account, spec: Spec, call: str, key: str) -> Iterator[Any]:
-    ec2: Any = account.ec2
-    pages = ec2.get_paginator(call).paginate(Filters=[of_fleet(spec.name)])
-    return (item for page in pages for item in page[key])
+def tagged(account: Account, spec: Spec, call: str, key: str) -> list[Any]:
+    return paged(account.ec2, call, f"{key}[]", Filters=[of_fleet(spec.name)])
 
 
 def _network(account: Account, spec: Spec) -> Iterator[tuple[str, str]]:
@@ -57,12 +54,8 @@ def _network(account: Account, spec: Spec) -> Iterator[tuple[str, str]]:
 
 def _pools(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tuple[str, str]]:
     iam = account.client("iam")
-    roles = set(iam.get_paginator("list_roles").paginate().search("Roles[].RoleName"))
-    profiles = set(
-        iam.get_paginator("list_instance_profiles")
-        .paginate()
-        .search("InstanceProfiles[].InstanceProfileName")
-    )
+    roles = set(paged(iam, "list_roles", "Roles[].RoleName"))
+    profiles = set(paged(iam, "list_instance_profiles", "InstanceProfiles[].InstanceProfileName"))
     templates = {
         tags_of(template).get(tags.POOL): template["LaunchTemplateId"]
         for template in tagged(account, spec, "describe_launch_templates", "LaunchTemplates")
@@ -110,8 +103,7 @@ def _alerts(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tu
     if not (alerts := spec.alerts):
         return
     module, name, cloudwatch = "module.alerts[0]", names.fleet_resource(spec), account.client("cloudwatch")
-    pages = cloudwatch.get_paginator("describe_alarms").paginate(AlarmNamePrefix=f"{name}-")
-    present = set(pages.search("MetricAlarms[].AlarmName"))
+    present = paged(cloudwatch, "describe_alarms", "MetricAlarms[].AlarmName", AlarmNamePrefix=f"{name}-")
     for alarm in alerts.alarms(has_job_queue=spec.ci_block.has_job_queue):
         for key in [f"{alarm}-{pool}" for pool in pools] if alarm == POOL_ALARM else [alarm]:
             if f"{name}-{key}" in present:
@@ -125,16 +117,6 @@ def _alerts(account: Account, spec: Spec, pools: Collection[str]) -> Iterator[tu
 
 def existing(call: Callable[..., Any], **which: str) -> dict[str, Any]:
     """The answer, which is empty if there is no such thing."""
-    try:
+    with ignoring(*_MISSING):
         return dict(call(**which))
-    except ClientError as error:
-        if error_code(error) not in (
-            "404",
-            "NoSuchBucket",
-            "NoSuchEntity",
-            "ResourceNotFoundException",
-            "NotFound",
-            "ResourceNotFound",
-        ):
-            raise
-        return {}
+    return {}

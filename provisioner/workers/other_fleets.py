@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import botocore.session
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner import names
-from provisioner.aws.account import Account
+from provisioner.aws.account import Account, paged
 from provisioner.contract import tags
 from provisioner.spec.models import Spec
 from provisioner.workers.inventory import groups, tags_of
@@ -24,11 +23,8 @@ class OtherFleet:
 def other_fleets(account: Account, spec: Spec) -> Iterator[OtherFleet]:
     """IAM is global, so the reconcilers' roles tell of the fleets in every region."""
     iam = account.client("iam")
-    regions = {
-        spec.region,
-        *botocore.session.get_session().get_available_regions("ec2", account.ec2.meta.partition),
-    }
-    for role in iam.get_paginator("list_roles").paginate().search("Roles[].RoleName"):
+    regions = {spec.region, *account.botocore.get_available_regions("ec2", account.ec2.meta.partition)}
+    for role in paged(iam, "list_roles", "Roles[].RoleName"):
         if not re.fullmatch(r"fleet-.+-[0-9a-f]{8}-reconciler", role):
             continue
         name = tags_of(iam.get_role(RoleName=role)["Role"]).get(tags.NAME, "")

@@ -6,7 +6,7 @@ import sys
 import time
 
 from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Destination, mirror
-from provisioner.hosts.mirror.tree import Choice, Tree
+from provisioner.hosts.mirror.tree import CopyOptions, Tree
 from tests.bench.measure import head, row
 from tests.support import Project
 
@@ -45,7 +45,7 @@ def _copy(here):
         *PYTHON_ARGUMENTS,
     ]
     began = time.perf_counter()
-    mirror(Tree.around(here, Choice()), Destination("box", tapped, str(folder / "work")), folder, print)
+    mirror(Tree.around(here, CopyOptions()), Destination("box", tapped, str(folder / "work")), folder, print)
     seconds, size = (
         time.perf_counter() - began,
         sum((folder / name).stat().st_size for name in ("up", "down")),

@@ -11,7 +11,7 @@ import pytest
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror import send
 from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Copied, Destination, mirror
-from provisioner.hosts.mirror.tree import Choice, Tree
+from provisioner.hosts.mirror.tree import CopyOptions, Tree
 from provisioner.hosts.mirror.wire import Channel
 
 GIT = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"]
@@ -61,7 +61,9 @@ class Pair:
         self.warnings = []
 
     def copy(self, **choice):
-        return mirror(Tree.around(self.here, Choice(**choice)), self.to, self.cache, self.warnings.append)
+        return mirror(
+            Tree.around(self.here, CopyOptions(**choice)), self.to, self.cache, self.warnings.append
+        )
 
     def assert_same(self, views=VIEWS):
         assert contents(self.there) == contents(self.here)
@@ -333,15 +335,15 @@ def test_untracked_secrets_are_withheld_and_named(pair):
     write(pair.here, dict.fromkeys(secrets, "") | {f"src/{name}": "" for name in others})
     by_content = {"notes": f"-----BEGIN OPENSSH PRIVATE KEY-----\r\n{'A' * 64}", "go.sh": f"T=ghp_{'a' * 36}"}
     write(pair.here, by_content)
-    tree = Tree.around(pair.here, Choice())
+    tree = Tree.around(pair.here, CopyOptions())
     assert tree.withheld == sorted([*secrets, *by_content])
     assert "tests/fixture.pem" in tree.files
     assert "23 untracked files that may hold a secret: .ENV.local, .env, " in tree.warning()
-    included = Tree.around(pair.here / "a", Choice(include=["./.aws", "*.pem", ".env"]))
+    included = Tree.around(pair.here / "a", CopyOptions(include=["./.aws", "*.pem", ".env"]))
     assert set(included.files) - set(tree.files) == {"a/.aws/config", "a/key.pem", ".env"}
     write(pair.here, {"ignored.o": ""})
     with pytest.raises(FleetError, match="matches no file"):
-        Tree.around(pair.here, Choice(include=["ignored.o"]))
+        Tree.around(pair.here, CopyOptions(include=["ignored.o"]))
 
 
 def test_the_folder_that_the_command_starts_in_exists_though_git_ignores_it(pair):

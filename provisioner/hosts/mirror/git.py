@@ -72,7 +72,7 @@ def reason_of(error: subprocess.CalledProcessError) -> str:
     return next((line for line in said if line.startswith(("fatal:", "error:"))), "it exited with an error")
 
 
-class Position(TypedDict):
+class RepositoryState(TypedDict):
     """Where a repository stands."""
 
     format: str  # of its objects' ids
@@ -82,7 +82,7 @@ class Position(TypedDict):
     shallow: list[str]
 
 
-def position_of(git: Git) -> Position:
+def state_of(git: Git) -> RepositoryState:
     listed = git.run(
         "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
     )
@@ -96,7 +96,7 @@ def position_of(git: Git) -> Position:
     }
 
 
-def branch_tips(position: Position) -> set[str]:
+def branch_tips(position: RepositoryState) -> set[str]:
     """Where a commit that was made in this repository would be."""
     branches = (id for name, id in position["refs"].items() if name.startswith("refs/heads/"))
     return {position["commit"], *branches} - {""}

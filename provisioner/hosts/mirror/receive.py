@@ -17,7 +17,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .git import Position, branch_tips, reason_of
+from .git import RepositoryState, branch_tips, reason_of
 from .receive_files import WINDOWS, Files, Work, remove, remove_empty_folders
 from .receive_history import Repository
 from .wire import GREETING, LINK, Channel, fingerprint
@@ -39,8 +39,8 @@ class Receiver:
     def serve(self) -> None:
         channel, has_git = self._channel, bool(shutil.which("git"))
         listing = {name: entry for name, (entry, _) in self._files.copied.items()}
-        has_strange_files = not self._has_record and any(Path().iterdir())
-        channel.send({"listing": fingerprint(listing), "git": has_git, "strange": has_strange_files})
+        has_unrecorded_files = not self._has_record and any(Path().iterdir())
+        channel.send({"listing": fingerprint(listing), "git": has_git, "unrecorded": has_unrecorded_files})
         if channel.receive()["wants_listing"]:
             channel.send(listing)
 
@@ -70,7 +70,7 @@ class Receiver:
         channel.receive()
         channel.send({"removed": len(work.remove - wanted.keys()), "plain_links": self._files.plain_links})
 
-    def _own_commits(self, folder: str, position: Position) -> list[str]:
+    def _own_commits(self, folder: str, position: RepositoryState) -> list[str]:
         return sorted(branch_tips(position) - set(self._repositories.get(folder, {}).get("tips", ())))
 
     def _change_files(self, work: Work, wanted: dict[str, str]) -> None:
@@ -93,7 +93,7 @@ class Receiver:
         )
         files.underway.clear()
 
-    def _update(self, folder: str, before: Position | None, *, has_new_files: bool) -> None:
+    def _update(self, folder: str, before: RepositoryState | None, *, has_new_files: bool) -> None:
         repository, wanted = Repository(folder), self._channel.receive()
         known = self._repositories.get(folder, {})
         version = [fingerprint(wanted), repository.index_stamp()]

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from .git import Git, Position, lines, position_of
+from .git import Git, RepositoryState, lines, state_of
 from .receive_files import WINDOWS, remove
 from .wire import Channel, stamp_of
 
@@ -17,9 +17,9 @@ class Repository:
         # By name, or git would take the repository above for one that is not there.
         self._git = Git(self._folder, "--git-dir=.git")
 
-    def position(self) -> Position | None:
+    def position(self) -> RepositoryState | None:
         try:
-            return position_of(self._git) if (self._folder / ".git").exists() else None
+            return state_of(self._git) if (self._folder / ".git").exists() else None
         except subprocess.CalledProcessError:
             # A copy was cut short while git made it.
             return None
@@ -28,7 +28,7 @@ class Repository:
         index = self._folder / ".git/index"
         return stamp_of(index.stat()) if index.exists() else ""
 
-    def update(self, before: Position | None, wanted: dict[str, Any], channel: Channel) -> None:
+    def update(self, before: RepositoryState | None, wanted: dict[str, Any], channel: Channel) -> None:
         git, after = self._git, wanted["position"]
         if before and before["format"] != after["format"]:
             remove(str(self._folder / ".git"))
@@ -40,11 +40,11 @@ class Repository:
             with git.streaming("index-pack", "--stdin", stdout=subprocess.DEVNULL) as process:
                 assert process.stdin
                 channel.receive_stream(process.stdin)
-        self._move(before or position_of(git), after)
+        self._move(before or state_of(git), after)
         self._configure(wanted["config"], wanted["submodules"])
         self._fill_index(wanted)
 
-    def _move(self, before: Position, after: Position) -> None:
+    def _move(self, before: RepositoryState, after: RepositoryState) -> None:
         """Touches only what differs, since builds that stamp a version depend on these files."""
         git, old, new = self._git, before["refs"], after["refs"]
         if before["shallow"] != after["shallow"]:

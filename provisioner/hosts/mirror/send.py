@@ -141,14 +141,14 @@ class _Sender:
             self.warn(f"{self.to.name} has no git, so it gets the files without their history.")
             checkouts = {}
         theirs = self._their_listing(hello["listing"])
-        gone = [*theirs, *(self._recently_deleted() if hello["strange"] else ())]
+        gone = [*theirs, *(self._recently_deleted() if hello["unrecorded"] else ())]
         changes: dict[str, str | None] = {name: None for name in gone if name not in ours}
         changes |= {name: entry for name, entry in ours.items() if theirs.get(name) != entry}
         channel.send({"changes": changes, "repositories": list(checkouts), "folder": tree.folder.as_posix()})
 
         answer = channel.receive()
         if not tree.choice.overwrite:
-            self._require_no_loss(answer, is_strange=hello["strange"])
+            self._require_no_loss(answer, is_unrecorded=hello["unrecorded"])
         channel.send("go on")
         for name in answer["write"]:
             path = os.path.join(tree.root, name)
@@ -183,11 +183,11 @@ class _Sender:
         found = (path.as_posix() for path in paths if not os.path.lexists(self.tree.root / path))
         return fit_for_windows(found) if self.to.is_windows else list(found)
 
-    def _require_no_loss(self, answer: dict[str, Any], *, is_strange: bool) -> None:
+    def _require_no_loss(self, answer: dict[str, Any], *, is_unrecorded: bool) -> None:
         conflicts, checkouts = answer["conflicts"], self.tree.checkouts
         # In a tree without a record, a file of which git has that very version is taken for an earlier copy's.
         in_git = set().union(
-            *(each.git.known(conflicts.values()) for each in checkouts.values() if is_strange)
+            *(each.git.known(conflicts.values()) for each in checkouts.values() if is_unrecorded)
         )
         lost = sorted(name for name, digest in conflicts.items() if digest not in in_git)
         for folder, commits in sorted(answer["commits"].items()):

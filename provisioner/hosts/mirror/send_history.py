@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Iterator
 
-from provisioner.hosts.mirror.git import Git, Position, lines, position_of
+from provisioner.hosts.mirror.git import Git, RepositoryState, lines, state_of
 from provisioner.hosts.mirror.tree import Checkout
 from provisioner.hosts.mirror.windows import fit_for_windows
 from provisioner.hosts.mirror.wire import Channel
@@ -13,8 +13,10 @@ _SETTINGS = {"core.autocrlf": "false", "core.filemode": "true", "core.symlinks":
 _SUBMODULE, _NO_FILE = "160000", "000000"
 
 
-def send_history(channel: Channel, checkout: Checkout, theirs: Position | None, *, to_windows: bool) -> None:
-    git, ours = checkout.git, position_of(checkout.git)
+def send_history(
+    channel: Channel, checkout: Checkout, theirs: RepositoryState | None, *, to_windows: bool
+) -> None:
+    git, ours = checkout.git, state_of(checkout.git)
     if to_windows:
         fit = fit_for_windows(sorted(ours["refs"], key=lambda name: name != ours["branch"]))
         ours["refs"] = {name: ours["refs"][name] for name in fit}
@@ -53,7 +55,7 @@ def _send_pack(channel: Channel, git: Git, options: list[str], wanted: list[str]
         channel.send_stream(process.stdout)
 
 
-def _revisions(git: Git, ours: Position, theirs: Position | None) -> list[str]:
+def _revisions(git: Git, ours: RepositoryState, theirs: RepositoryState | None) -> list[str]:
     """The history that they lack."""
     wanted, had = _tips(ours), set()
     # A commit stands for its history only if both ends cut that at the same place.
@@ -69,7 +71,7 @@ def _held_by_partial_clone(git: Git, revisions: list[str], commit: str) -> list[
     return (commits + (git.run(*listing, f"{commit}^{{tree}}") if commit else "")).split()
 
 
-def _tips(position: Position) -> set[str]:
+def _tips(position: RepositoryState) -> set[str]:
     return {position["commit"], *position["refs"].values()} - {""}
 
 

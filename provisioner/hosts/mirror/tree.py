@@ -22,7 +22,7 @@ from provisioner.text import counted, listed_briefly
 
 
 @dataclass(frozen=True)
-class Choice:
+class CopyOptions:
     """What the user has asked of a copy."""
 
     include: Collection[str] = ()  # patterns of files to copy although they look like secrets
@@ -45,14 +45,14 @@ class Tree:
 
     root: Path
     folder: Path  # where the command starts, from the root
-    choice: Choice
+    choice: CopyOptions
     files: list[str] = field(default_factory=list)
     executables: set[str] = field(default_factory=set)  # by git's word, for Windows's disks have none
     withheld: list[str] = field(default_factory=list)
     checkouts: dict[str, Checkout] = field(default_factory=dict)  # by folder; the root's is "."
 
     @classmethod
-    def around(cls, here: Path, choice: Choice) -> Self:
+    def around(cls, here: Path, choice: CopyOptions) -> Self:
         """Takes what git does not ignore or, outside a repository, all of this folder."""
         root = repository_root(here)
         if not root and Path.home().resolve().is_relative_to(here):

@@ -7,6 +7,7 @@ from botocore.exceptions import ClientError
 from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import webhook_url
+from provisioner.aws.ssm import describe_parameter
 from provisioner.aws.storage import read_secret
 from provisioner.ops.ci_operations import ci_operations, untrusted_address
 from provisioner.ops.doctor.results import Check, if_allowed
@@ -53,12 +54,7 @@ def _webhook(account: Account, spec: Spec, secret: Secret) -> Iterator[Check]:
 
 def _stored(account: Account, secret: Secret) -> Check:
     check, name = secret.check, secret.parameter
-    pages = (
-        account.client("ssm")
-        .get_paginator("describe_parameters")
-        .paginate(ParameterFilters=[{"Key": "Name", "Option": "Equals", "Values": [name]}])
-    )
-    found = next(pages.search("Parameters[]"), None)
+    found = describe_parameter(account.client("ssm"), name)
     store = (
         f"aws ssm put-parameter --region {account.region} --name {name} "
         f"--type SecureString --overwrite --value file://{secret.file}"

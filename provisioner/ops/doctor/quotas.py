@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from provisioner.aws.account import Account
+from provisioner.aws.account import Account, paged
+from provisioner.aws.ec2 import filters
 from provisioner.aws.quotas import GP3_STORAGE, GROUPS, LAMBDA_CONCURRENCY, VPCS, Quota, quota_of
 from provisioner.contract import tags
 from provisioner.cost.estimate import usages
@@ -85,7 +86,7 @@ def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterat
     """Disks, groups and the VPC, with what the rest of the account already uses of each."""
 
     def others(service: Any, operation: str, key: str, **request: Any) -> list[dict[str, Any]]:
-        found = service.get_paginator(operation).paginate(**request).search(f"{key}[]")
+        found = paged(service, operation, f"{key}[]", **request)
         return [each for each in found if tags_of(each).get(tags.NAME) != fleet.spec.name]
 
     def check(quota: Quota, ours: float, theirs: float) -> Check:
@@ -94,7 +95,7 @@ def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterat
         request = quota.request(account.region, math.ceil(ours + theirs))
         return _verdict(allowed >= ours + theirs, message, request)
 
-    gp3 = [{"Name": "volume-type", "Values": ["gp3"]}]
+    gp3 = filters({"volume-type": "gp3"})
     their_gb = sum(each["Size"] for each in others(account.ec2, "describe_volumes", "Volumes", Filters=gp3))
     our_gb = sum(usage.disk * (usage.most + usage.warm) for usage in usages(fleet).values())
     yield check(GP3_STORAGE, our_gb / _GB_IN_TIB, their_gb / _GB_IN_TIB)
@@ -102,7 +103,7 @@ def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterat
     yield check(GROUPS, sum(1 + pool.spec.prefers_spot for pool in fleet.pools.values()), len(groups))
     if not fleet.spec.network:
         # One that another account shares with this one counts against its owner.
-        owned = [{"Name": "owner-id", "Values": [account.id]}]
+        owned = filters({"owner-id": account.id})
         yield check(VPCS, 1, len(others(account.ec2, "describe_vpcs", "Vpcs", Filters=owned)))
 
 

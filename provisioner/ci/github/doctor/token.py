@@ -1,7 +1,7 @@
 """Tries a GitHub token, stored or an App's, on what the reconciler will ask of it. It registers no runner."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
 from provisioner.github_api import GitHub, GitHubError, Token
 from provisioner.ops.doctor.results import Check
+from provisioner.text import listed_briefly
 
 # GitHub takes 900 points a minute, a write costing 5, and about 80 writes. The reconciler draws on the same.
 _MAX_TRIED = 40
@@ -78,9 +79,13 @@ class _Trial:
         if unseen:
             what = "is not installed on" if settings.app_id else "cannot see"
             hint = f"Check the name, and give {self._holder} access to it."
-            yield self._error(f"it {what} {_some(unseen)}", hint)
+            yield self._error(f"it {what} {listed_briefly(unseen, _MAX_NAMED)}", hint)
         if rest := others[_MAX_LOOKED_UP:]:
-            yield Check(self._name, "warning", f"not checked, to spare GitHub's rate limit: {_some(rest)}")
+            yield Check(
+                self._name,
+                "warning",
+                f"not checked, to spare GitHub's rate limit: {listed_briefly(rest, _MAX_NAMED)}",
+            )
 
     def _listed(self) -> dict[str, Any]:
         """The repositories that lists show, a hundred to a request. A few are quicker to ask for by name."""
@@ -142,7 +147,9 @@ class _Trial:
         where = "the organization's settings, under Actions, Runner groups"
         if left_out:
             # Without `repos`, the spec does not say that those repositories have jobs for the fleet.
-            message = f"the {title} of {settings.org} takes no jobs from {_some(left_out)}"
+            message = (
+                f"the {title} of {settings.org} takes no jobs from {listed_briefly(left_out, _MAX_NAMED)}"
+            )
             yield Check(
                 "runner group", "error" if settings.repos else "warning", message, f"Allow them in {where}."
             )
@@ -166,8 +173,3 @@ class _Trial:
 def _is_denial(error: GitHubError) -> bool:
     """What is private and out of reach is a 404."""
     return error.status in (403, 404) and not error.is_outage
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

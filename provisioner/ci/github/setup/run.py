@@ -17,7 +17,7 @@ from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.setup.outcome import Outcome, Step, spec_step
 from provisioner.ci.github.setup.page import Page, RetryableError
 from provisioner.ci.github.setup.spec_edit import write_fields
-from provisioner.ci.github.setup.vault import Vault
+from provisioner.ci.github.setup.vault import AppSecrets
 from provisioner.ci.github.setup.wanted import Choices, Wanted, read_wanted
 from provisioner.ci.github.setup.webhook import is_placeholder, placeholder
 from provisioner.contract.fields import from_known_keys
@@ -55,7 +55,7 @@ class _Setup:
     def __init__(self, session: Session, account: Account, wanted: Wanted) -> None:
         self._session, self._account, self._wanted = session, account, wanted
         self._operator = session.operator
-        self._vault = Vault(account.client("ssm"), session.operator)
+        self._vault = AppSecrets(account.client("ssm"), session.operator)
         self._address = self._deployed_address()
         applied = applied_settings(account, wanted.spec)
         self._applied = from_known_keys(Settings, applied) if applied else None

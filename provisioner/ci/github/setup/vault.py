@@ -21,7 +21,7 @@ _RESERVED = "Reserved by fleet github setup"
 _KEY_OF = "Private key of the GitHub App"
 
 
-class Vault:
+class AppSecrets:
     def __init__(self, ssm: Any, operator: Operator) -> None:
         self._ssm, self._operator = ssm, operator
         self._reservation = f"{_RESERVED}, run {secrets.token_hex(4)}"
@@ -29,11 +29,11 @@ class Vault:
 
     def earlier_app(self, name: str) -> int | None:
         """The App whose key an earlier run stored there. None if the name is free, or only reserved."""
-        description = self._description(name)
+        found = describe_parameter(self._ssm, name)
         # By the value, since a key that is stored by hand over a placeholder can keep its description.
-        if description is None or (self.read(name) or "").startswith(_RESERVED):
+        if found is None or (self.read(name) or "").startswith(_RESERVED):
             return None
-        if match := re.fullmatch(rf"{_KEY_OF} (\d+)", description):
+        if match := re.fullmatch(rf"{_KEY_OF} (\d+)", found.get("Description", "")):
             return int(match[1])
         raise FleetError(
             f"The parameter {name} exists, and a new App's key would replace it.",
@@ -85,10 +85,6 @@ class Vault:
         with ignoring("ParameterNotFound"):
             return read_secret(self._ssm, name)
         return None
-
-    def _description(self, name: str) -> str | None:
-        found = describe_parameter(self._ssm, name)
-        return None if found is None else str(found.get("Description", ""))
 
     def _put(self, name: str, value: str, description: str, *, overwrite: bool = False) -> None:
         self._ssm.put_parameter(

@@ -1,1 +1,0 @@
-from provisioner.aws.prices import API_REGION as API_REGION

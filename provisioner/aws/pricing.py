@@ -1,3 +1,0 @@
-from provisioner.aws.account import Account
-
-account_prices = Account.prices
