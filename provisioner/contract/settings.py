@@ -105,6 +105,7 @@ class MachineSettings(TypedDict):
     ecr_registries: Sequence[str]  # hosts, where @ACCOUNT@ stands for the machine's own account
     cuda_builds: Mapping[str, CudaBuildSettings]  # by the toolkit's step: cuda, cuda-13-0
     job_tools: Mapping[str, DownloadSettings]  # for CI jobs on Windows; Linux has them as packages
+    own_python: DownloadSettings | None  # for fleet's programs on Windows; Linux has the system's
     gpu_counts: Mapping[str, int]  # NVIDIA GPUs by instance type, for the types that the catalog has
 
 

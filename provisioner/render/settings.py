@@ -69,6 +69,7 @@ def _machine(fleet: Fleet, pool: ResolvedPool) -> contract.MachineSettings:
         "registry_mirror": spec.registry_mirror,
         "aws_cli": _aws_cli(spec) if has_permissions(spec.permissions) else None,
         "job_tools": _job_tools() if spec.is_windows and fleet.spec.ci else {},
+        "own_python": _download(catalog.load().tools["win-64-agent"]["python"]) if spec.is_windows else None,
         "ecr_registries": ecr_registries(spec.permissions, fleet.spec.region),
         "cuda_builds": _cuda_builds(pool),
         "gpu_counts": {
