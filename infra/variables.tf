@@ -8,11 +8,6 @@ variable "name" {
 variable "resource_name" {
   description = "The fleet's name as AWS resources carry it. A bucket's name adds the account to it."
   type        = string
-
-  validation {
-    condition     = can(regex("^[a-z0-9][a-z0-9-]{2,49}$", var.resource_name))
-    error_message = "Use 3 to 50 lower-case letters, digits and hyphens."
-  }
 }
 
 variable "region" {
@@ -23,19 +18,16 @@ variable "region" {
 variable "account" {
   description = "If set, any other AWS account is refused."
   type        = string
-  default     = null
 }
 
 variable "tags" {
   description = "Tags for EC2 and Auto Scaling resources, which take any text."
   type        = map(string)
-  default     = {}
 }
 
 variable "portable_tags" {
   description = "Those of the tags that IAM and S3 take too."
   type        = map(string)
-  default     = {}
 }
 
 variable "network" {
@@ -43,61 +35,55 @@ variable "network" {
   type = object({
     vpc             = string
     subnets         = list(string)
-    security_groups = optional(list(string), [])
+    security_groups = list(string)
   })
-  default = null
 }
 
 variable "permissions_boundary" {
   description = "The ARN of the managed policy that bounds every role of the fleet."
   type        = string
-  default     = null
 }
 
 variable "pools" {
-  description = "The pools by name. `image` is an AMI id, an SSM parameter that holds one or, with `image_owner`, a pattern for its name."
+  description = "The pools by name."
   type = map(object({
-    resource_name   = string
+    resource_name   = string # of its group, launch template, role and instance profile
     os              = string
-    boot_minutes    = number
+    boot_minutes    = number # after which the reconciler ends a worker that is not ready
     arch            = string
-    image           = string
+    image           = string # an AMI id, an SSM parameter that holds one or, with an owner, a pattern for its name
+    image_owner     = string
     instance_types  = list(string)
     disk_gb         = number
-    spot            = optional(bool, false)
-    docker          = optional(bool, false)
+    disk_iops       = number # null: gp3's baseline
+    disk_throughput = number # MiB a second; null: gp3's baseline
+    docker          = bool
     size            = object({ min = number, max = number })
-    schedule        = optional(map(object({ cron = string, timezone = string, min = number, max = number })), {})
+    schedule        = map(object({ cron = string, timezone = string, min = number, max = number }))
     bundle          = object({ file = string, sha256 = string })
-    vendor_buckets  = optional(list(string), [])
-    matching        = optional(map(string), {})
-    summary         = optional(map(string), {})
-    image_owner     = optional(string)
-    disk_iops       = optional(number)
-    disk_throughput = optional(number)
-    subnets         = optional(list(string), [])
-    tags            = optional(map(string), {})
-    portable_tags   = optional(map(string))
-    permissions     = optional(object({ grants = optional(string), statements = optional(string), policies = optional(list(string)) }))
+    vendor_buckets  = list(string) # AWS's buckets that hold its GPU driver
+    matching        = map(string)  # tags of the group, from which the reconciler matches jobs to pools
+    summary         = map(string)  # for the next plan to be described against
+    subnets         = list(string)
+    tags            = map(string)
+    portable_tags   = map(string) # null: the fleet's
+    permissions     = object({ grants = string, statements = string, policies = list(string) })
   }))
 }
 
 variable "pool_options" {
   description = "By pool, the spec's fields that reach the pool module as they are. Its variable `options` gives their types."
   type        = any
-  default     = {}
 }
 
 variable "summary" {
   description = "The fleet's settings in its own terms, for the next plan to be described against."
   type        = map(string)
-  default     = {}
 }
 
 variable "serves_ci" {
   description = "Whether workers take jobs, and so must not be ended by scaling in."
   type        = bool
-  default     = false
 }
 
 variable "ssh_from" {
@@ -135,13 +121,13 @@ variable "controller" {
 variable "alerts" {
   description = "Where alarms go, and which there are. Null: no metrics, alarms or dashboard."
   type = object({
-    emails        = optional(list(string), [])
-    topic         = optional(string)
-    alarms        = optional(list(string), ["pool-stopped", "reconciler-failing", "reconciler-silent"])
-    spend         = optional(number)
-    wait_seconds  = optional(number, 1800)
-    has_job_queue = optional(bool, false)
-    ci_title      = optional(string, "CI")
+    emails        = list(string)
+    topic         = string # a name or an ARN
+    alarms        = list(string)
+    spend         = number
+    wait_seconds  = number
+    has_job_queue = bool
+    ci_title      = string
   })
   default = null
 }

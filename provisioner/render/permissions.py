@@ -1,7 +1,6 @@
 """A pool's permissions, as Terraform's variable and as lines of its summary."""
 
 import json
-from typing import TypedDict
 
 from provisioner.permissions.policy import grant_statements
 from provisioner.spec.permissions import Permissions
@@ -9,15 +8,8 @@ from provisioner.spec.permissions import Permissions
 PREFIX = "permissions."
 
 
-class PermissionsVariable(TypedDict):
+def permissions_variable(permissions: Permissions, region: str) -> dict[str, object]:
     """Statements travel as JSON, since they share no Terraform type."""
-
-    grants: str
-    statements: str
-    policies: list[str]
-
-
-def permissions_variable(permissions: Permissions, region: str) -> PermissionsVariable:
     return {
         "grants": json.dumps(grant_statements(permissions.grants(), region)),
         "statements": f"[{','.join(_statements(permissions))}]",

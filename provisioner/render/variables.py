@@ -1,6 +1,6 @@
 """A fleet and its pools as the variables of the Terraform root."""
 
-from typing import Any, TypedDict
+from typing import Any
 from urllib.parse import urlsplit
 
 from provisioner import catalog, names
@@ -9,38 +9,12 @@ from provisioner.ci.timeouts import boot_minutes
 from provisioner.contract import tags
 from provisioner.render.bundle import Bundle
 from provisioner.render.images import image_id, usable_baked
-from provisioner.render.permissions import PermissionsVariable, permissions_variable
+from provisioner.render.permissions import permissions_variable
 from provisioner.spec.capacity import seconds
 from provisioner.spec.machine import BASE_IOPS, BASE_THROUGHPUT, SSM_PREFIX, ImageQuery
 from provisioner.spec.models import Spec
 from provisioner.spec.tags import is_portable
 from provisioner.toolchain.picks import Fleet, ResolvedPool
-
-
-class PoolVariables(TypedDict):
-    """An entry of `pools` in infra/variables.tf, less its `summary`: what has to be worked out from the spec."""
-
-    resource_name: str
-    os: str
-    boot_minutes: int
-    arch: str
-    image: str
-    instance_types: list[str]
-    disk_gb: int
-    spot: bool
-    docker: bool
-    size: dict[str, int]
-    schedule: dict[str, dict[str, str | int]]
-    bundle: dict[str, str]
-    vendor_buckets: list[str]
-    matching: dict[str, str]
-    image_owner: str | None
-    disk_iops: int | None
-    disk_throughput: int | None
-    subnets: list[str]
-    tags: dict[str, str]
-    portable_tags: dict[str, str] | None
-    permissions: PermissionsVariable
 
 
 def fleet_variables(fleet: Fleet) -> dict[str, Any]:
@@ -90,7 +64,8 @@ def baked_pools(fleet: Fleet) -> set[str]:
     return {name for name, pool in fleet.pools.items() if usable_baked(fleet, pool)}
 
 
-def pool_variables(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> PoolVariables:
+def pool_variables(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> dict[str, Any]:
+    """An entry of `pools` in infra/variables.tf, less its `summary`."""
     spec, toolchain = pool.spec, pool.toolchain
     volume, pinned = spec.volume, image_id(fleet, pool)
     query = spec.image if isinstance(spec.image, ImageQuery) and not pinned else None
@@ -117,7 +92,6 @@ def pool_variables(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> PoolVari
         else None,
         "instance_types": list(spec.instance),
         "disk_gb": toolchain.disk,
-        "spot": bool(spec.spot),
         "matching": _matching(fleet, pool),
         "docker": bool(spec.docker),
         "size": spec.size.model_dump(include={"min", "max"}),

@@ -6,7 +6,6 @@ import re
 import zipfile
 
 from provisioner.render.root import VARIABLES_FILE, render
-from provisioner.render.variables import PoolVariables
 from provisioner.spec.models import Pool
 from tests.support import REPOSITORY, check_spec, spec_of
 
@@ -33,7 +32,6 @@ def test_every_rendered_variable_is_declared():
     declared = re.findall(r'^variable "(\w+)"', (REPOSITORY / "infra/variables.tf").read_text(), re.M)
     assert VARIABLES.keys() <= set(declared)
     assert VARIABLES["pools"]["a"].keys() == attributes("infra/variables.tf", "pools").keys()
-    assert VARIABLES["pools"]["a"].keys() == {*PoolVariables.__annotations__, "summary"}
 
 
 def test_each_field_marked_for_terraform_is_an_option_of_the_same_type_that_the_module_uses():

@@ -24,7 +24,7 @@ locals {
       statistic = "Average"
       threshold = 0.5
       periods   = 2
-      text      = "Half or more of the reconciler's passes have failed for 10 minutes, so workers may not start or end. Run `fleet status` to see the errors. If it shows none, run `aws logs tail /aws/lambda/${var.function} --region ${var.where.region}`."
+      text      = "Half or more of the reconciler's passes have failed for 10 minutes, so workers may not start or end. Run `fleet status` to see the errors. If it shows none, run `aws logs tail /aws/lambda/${var.function} --region ${var.fleet.region}`."
     }
     reconciler-silent = {
       metric     = "FailedPass"
@@ -32,7 +32,7 @@ locals {
       comparison = "LessThanThreshold"
       periods    = 2
       missing    = "breaching"
-      text       = "The reconciler has reported no pass for 10 minutes. Workers may not start or end, and the other alarms cannot be raised. Run `fleet plan` to see whether its function or schedule was changed, and `aws logs tail /aws/lambda/${var.function} --region ${var.where.region}` to see its errors. `fleet reconcile` makes a pass from your machine."
+      text       = "The reconciler has reported no pass for 10 minutes. Workers may not start or end, and the other alarms cannot be raised. Run `fleet plan` to see whether its function or schedule was changed, and `aws logs tail /aws/lambda/${var.function} --region ${var.fleet.region}` to see its errors. `fleet reconcile` makes a pass from your machine."
     }
     spend = {
       metric     = "MonthSpend"
@@ -63,8 +63,8 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   for_each = local.alarms
 
   alarm_name        = "${var.name}-${each.key}"
-  alarm_description = "Fleet ${var.fleet} in ${var.where.region}: ${each.value.text}"
-  tags              = var.tags
+  alarm_description = "Fleet ${var.fleet.name} in ${var.fleet.region}: ${each.value.text}"
+  tags              = var.fleet.portable_tags
 
   namespace   = var.namespace
   metric_name = each.value.metric

@@ -22,12 +22,12 @@ locals {
   ]
 
   heading = join(" ", compact([
-    "# Fleet `${var.fleet}`\n`fleet apply` writes this dashboard, and undoes changes made here. A pool has no line while its value is zero.",
+    "# Fleet `${var.fleet.name}`\n`fleet apply` writes this dashboard, and undoes changes made here. A pool has no line while its value is zero.",
     var.settings.has_job_queue ? "" : "The reconciler reads no job queue for this fleet, so there are no graphs of queues and waits.",
     length(var.pools) > length(local.shown_pools) ? "Only ${length(local.shown_pools)} pools fit. The others' metrics are under `${var.namespace}`." : "",
   ]))
 
-  graph_properties = { region = var.where.region, view = "timeSeries", period = 300, yAxis = { left = { min = 0 } } }
+  graph_properties = { region = var.fleet.region, view = "timeSeries", period = 300, yAxis = { left = { min = 0 } } }
 
   # Widgets without a position fill each row of 24 units in turn.
   widgets = concat(
@@ -41,7 +41,7 @@ locals {
         properties = {
           title  = "Raised alarms"
           states = ["ALARM"]
-          alarms = [for name in names : "${local.arn_of.cloudwatch}:alarm:${var.name}-${name}"]
+          alarms = [for name in names : "${var.fleet.arn_of.cloudwatch}:alarm:${var.name}-${name}"]
         }
       }
     ],

@@ -1,9 +1,7 @@
 locals {
-  arn_of = { for service in ["cloudwatch", "sns"] : service => "arn:${var.where.partition}:${service}:${var.where.region}:${var.where.account}" }
-
   topics = concat(
     aws_sns_topic.email[*].arn,
-    [for topic in var.settings.topic[*] : startswith(topic, "arn:") ? topic : "${local.arn_of.sns}:${topic}"],
+    [for topic in var.settings.topic[*] : startswith(topic, "arn:") ? topic : "${var.fleet.arn_of.sns}:${topic}"],
   )
 }
 
@@ -12,7 +10,7 @@ resource "aws_sns_topic" "email" {
   count = length(var.settings.emails) > 0 ? 1 : 0
 
   name = "${var.name}-alerts"
-  tags = var.tags
+  tags = var.fleet.portable_tags
 
   policy = jsonencode({
     Version = "2012-10-17"
@@ -21,8 +19,8 @@ resource "aws_sns_topic" "email" {
       Effect    = "Allow"
       Principal = { Service = "cloudwatch.amazonaws.com" }
       Action    = "sns:Publish"
-      Resource  = "${local.arn_of.sns}:${var.name}-alerts"
-      Condition = { ArnLike = { "aws:SourceArn" = "${local.arn_of.cloudwatch}:alarm:${var.name}-*" } }
+      Resource  = "${var.fleet.arn_of.sns}:${var.name}-alerts"
+      Condition = { ArnLike = { "aws:SourceArn" = "${var.fleet.arn_of.cloudwatch}:alarm:${var.name}-*" } }
     }]
   })
 }

@@ -4,13 +4,8 @@ variable "name" {
 }
 
 variable "fleet" {
-  description = "The fleet's name, as its owners know it."
-  type        = string
-}
-
-variable "where" {
-  description = "Where the fleet is."
-  type        = object({ partition = string, region = string, account = string })
+  description = "The root's `local.fleet`."
+  type        = any
 }
 
 variable "namespace" {
@@ -29,19 +24,6 @@ variable "pools" {
 }
 
 variable "settings" {
-  description = "The spec's `alerts`. `alarms` names those that the fleet gets, and `topic` is a name or an ARN."
-  type = object({
-    emails        = list(string)
-    topic         = string
-    alarms        = list(string)
-    spend         = number
-    wait_seconds  = number
-    has_job_queue = bool
-    ci_title      = string
-  })
-}
-
-variable "tags" {
-  description = "Tags for the alarms and the topic."
-  type        = map(string)
+  description = "The root's `alerts`."
+  type        = any
 }

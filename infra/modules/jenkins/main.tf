@@ -1,14 +1,15 @@
 locals {
-  tags  = merge({ Name = var.name }, var.tags, { "fleet:role" = "jenkins" })
-  zones = sort(setintersection(var.subnets[*].zone, var.instance.zones))
+  # With no fleet:pool, fleet:purpose or fleet:expires, the instance is neither a worker nor a host.
+  tags  = merge({ Name = var.name }, var.fleet.tags, { "fleet:role" = "jenkins" })
+  zones = sort(setintersection(var.subnets[*].zone, var.zones))
 
   # A plan's role may read bundles/, and no pool's role may read this part of it.
   settings_key = "bundles/jenkins/settings.json"
 
   # Nothing here grows with the fleet: the pools travel in the settings.
-  files = merge({ for name in fileset(var.scripts, "*") : name => file("${var.scripts}/${name}") }, {
+  files = merge({ for name in fileset("${path.root}/controller", "*") : name => file("${path.root}/controller/${name}") }, {
     "controller.conf" = <<-EOT
-      AWS_DEFAULT_REGION=${var.region}
+      AWS_DEFAULT_REGION=${var.fleet.region}
       FLEET_BUCKET=${var.bucket.name}
       FLEET_SETTINGS=${local.settings_key}
       FLEET_VOLUME=${aws_ebs_volume.home.id}
@@ -20,10 +21,11 @@ locals {
   }
 }
 
+# Versions, plugins and configuration. The controller reloads them as they change.
 resource "aws_s3_object" "settings" {
   bucket       = var.bucket.name
   key          = local.settings_key
-  content      = var.settings
+  content      = var.controller.settings
   content_type = "application/json"
 
   # Jenkins refuses a cloud whose group does not exist yet.
@@ -33,7 +35,7 @@ resource "aws_s3_object" "settings" {
 resource "aws_ebs_volume" "home" {
   availability_zone = try(local.zones[0], "")
   type              = "gp3"
-  size              = var.home_gb
+  size              = var.controller.home_gb
   encrypted         = true
   final_snapshot    = true
   tags              = local.tags
@@ -44,14 +46,14 @@ resource "aws_ebs_volume" "home" {
 
     precondition {
       condition     = length(local.zones) > 0
-      error_message = "No zone of the fleet's subnets offers ${var.instance.type}, which the Jenkins controller runs on. Add a subnet in another zone."
+      error_message = "No zone of the fleet's subnets offers ${var.controller.instance_type}, which the Jenkins controller runs on. Add a subnet in another zone."
     }
   }
 }
 
 resource "aws_instance" "this" {
   ami                    = var.image
-  instance_type          = var.instance.type
+  instance_type          = var.controller.instance_type
   subnet_id              = try([for subnet in var.subnets : subnet.id if subnet.zone == aws_ebs_volume.home.availability_zone][0], null)
   vpc_security_group_ids = [var.security_group]
   iam_instance_profile   = aws_iam_instance_profile.this.name
@@ -60,7 +62,7 @@ resource "aws_instance" "this" {
 
   root_block_device {
     volume_type = "gp3"
-    volume_size = var.root_gb
+    volume_size = var.controller.root_gb
     encrypted   = true
     tags        = merge(local.tags, { Name = "${var.name}-root" })
   }

@@ -1,36 +1,25 @@
-locals {
-  # Only China names it after its own domain.
-  ec2_principal = startswith(var.region, "cn-") ? "ec2.amazonaws.com.cn" : "ec2.amazonaws.com"
-}
-
-variable "permissions_boundary" {
-  description = "The ARN of the managed policy that bounds the role."
-  type        = string
-  default     = null
-}
-
 resource "aws_iam_role" "this" {
   name = var.name
-  tags = var.portable_tags
+  tags = var.fleet.portable_tags
 
-  permissions_boundary = var.permissions_boundary
+  permissions_boundary = var.fleet.permissions_boundary
 
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = local.ec2_principal } }]
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = var.fleet.ec2_principal } }]
   })
 }
 
 resource "aws_iam_instance_profile" "this" {
   name = var.name
   role = aws_iam_role.this.name
-  tags = var.portable_tags
+  tags = var.fleet.portable_tags
 }
 
 resource "aws_iam_role_policy" "plugin" {
   name   = "plugin"
   role   = aws_iam_role.this.name
-  policy = var.plugin_policy
+  policy = var.controller.plugin_policy
 }
 
 resource "aws_iam_role_policy" "boot" {
@@ -41,7 +30,7 @@ resource "aws_iam_role_policy" "boot" {
     Version = "2012-10-17"
     Statement = [
       { Sid = "ReadSettings", Effect = "Allow", Action = "s3:GetObject", Resource = "${var.bucket.arn}/${local.settings_key}" },
-      { Sid = "ReadKey", Effect = "Allow", Action = "ssm:GetParameter", Resource = var.key_arn },
+      { Sid = "ReadKey", Effect = "Allow", Action = "ssm:GetParameter", Resource = "${var.fleet.arn_of.ssm}:parameter/${trimprefix(var.controller.key_parameter, "/")}" },
       {
         Sid    = "SessionManager"
         Effect = "Allow"

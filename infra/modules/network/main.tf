@@ -1,7 +1,7 @@
 locals {
   own    = var.existing == null ? 1 : 0
   vpc_id = var.existing == null ? aws_vpc.this[0].id : var.existing.vpc
-  tags   = merge({ Name = var.name }, var.tags)
+  tags   = merge({ Name = var.name }, var.fleet.tags)
 }
 
 data "aws_subnet" "existing" {

@@ -3,35 +3,22 @@ variable "name" {
   type        = string
 }
 
-variable "region" {
-  description = "The AWS region."
-  type        = string
+variable "fleet" {
+  description = "The root's `local.fleet`."
+  type        = any
 }
 
 variable "existing" {
-  description = "A VPC to use. Null creates one."
-  type = object({
-    vpc             = string
-    subnets         = list(string)
-    security_groups = list(string)
-  })
-  default = null
-}
-
-variable "tags" {
-  description = "Tags for every resource."
-  type        = map(string)
-  default     = {}
+  description = "The root's `network`: a VPC to use. Null creates one."
+  type        = any
 }
 
 variable "ssh_from" {
   description = "Networks and security groups that may reach the workers' port 22."
   type        = list(string)
-  default     = []
 }
 
 variable "controller" {
   description = "Whether the fleet has its own Jenkins, which gets a security group that may reach that port too."
   type        = bool
-  default     = false
 }

@@ -62,7 +62,7 @@ resource "aws_vpc_endpoint" "s3" {
   count = local.own
 
   vpc_id          = aws_vpc.this[0].id
-  service_name    = "com.amazonaws.${var.region}.s3"
+  service_name    = "com.amazonaws.${var.fleet.region}.s3"
   route_table_ids = [aws_route_table.this[0].id]
   tags            = local.tags
 }

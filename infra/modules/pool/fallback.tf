@@ -1,14 +1,14 @@
 # `spot: prefer`. A group never falls back from spot by itself, and a change of its share makes AWS replace
 # running instances. So the reconciler launches into this second group while the pool's own finds no capacity.
 resource "aws_autoscaling_group" "fallback" {
-  count = local.spot == "prefer" ? 1 : 0
+  count = var.options.spot == "prefer" ? 1 : 0
 
-  name                = "${var.resource_name}-on-demand"
+  name                = "${var.pool.resource_name}-on-demand"
   vpc_zone_identifier = local.subnet_ids
 
   # The reconciler keeps the two groups together within the limits that are in force.
   min_size = 0
-  max_size = max(var.size.max, values(var.schedule)[*].max...)
+  max_size = max(var.pool.size.max, values(var.pool.schedule)[*].max...)
 
   protect_from_scale_in     = var.protected
   suspended_processes       = ["AZRebalance"]
@@ -56,6 +56,6 @@ resource "aws_autoscaling_group" "fallback" {
 
 # A schedule or an apply that raises `min` has the spot group launch at once, so the reconciler must leave room beforehand.
 locals {
-  headrooms    = [for size in concat([var.size], values(var.schedule)) : size.max - size.min if size.min > 0]
+  headrooms    = [for size in concat([var.pool.size], values(var.pool.schedule)) : size.max - size.min if size.min > 0]
   headroom_tag = length(local.headrooms) > 0 ? { "fleet:headroom" = min(local.headrooms...) } : {}
 }

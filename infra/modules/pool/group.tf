@@ -1,16 +1,15 @@
 locals {
-  tags          = merge({ Name = var.resource_name }, var.tags, { "fleet:pool" = var.name })
-  portable_tags = merge(var.portable_tags, { "fleet:pool" = var.name })
+  tags          = merge({ Name = var.pool.resource_name }, var.fleet.tags, var.pool.tags, { "fleet:pool" = var.name })
+  portable_tags = merge(coalesce(var.pool.portable_tags, var.fleet.portable_tags), { "fleet:name" = var.fleet.name, "fleet:pool" = var.name })
 
   offered = [for offer in var.instance_zones : offer if length(setintersection(offer.zones, var.subnets[*].zone)) > 0]
   zones   = flatten(local.offered[*].zones)
 
   subnet_ids = [for subnet in var.subnets : subnet.id if contains(local.zones, subnet.zone)]
 
-  spot         = coalesce(var.options.spot, tostring(var.spot))
-  spot_percent = tonumber(lookup({ "true" = "100", "prefer" = "100", "false" = "0" }, local.spot, trimsuffix(local.spot, "%")))
+  spot_percent = tonumber(lookup({ "true" = "100", "prefer" = "100", "false" = "0" }, var.options.spot, trimsuffix(var.options.spot, "%")))
 
-  has_job_queue = contains(keys(var.matching), "fleet:labels")
+  has_job_queue = contains(keys(var.pool.matching), "fleet:labels")
 
   # A group takes 50 tags.
   group_tags = merge(local.base_group_tags, {
@@ -18,15 +17,15 @@ locals {
   })
 
   # `fleet` and the reconciler read these from the group, and so need no Terraform.
-  base_group_tags = merge(local.worker_tags, var.matching, {
-    "fleet:boot-minutes" = var.boot_minutes
+  base_group_tags = merge(local.worker_tags, var.pool.matching, {
+    "fleet:boot-minutes" = var.pool.boot_minutes
     "fleet:reports"      = "${var.bucket.name}/workers/${aws_iam_role.worker.unique_id}"
     "fleet:size"         = local.declared_size
   })
 }
 
 resource "aws_autoscaling_group" "this" {
-  name                = var.resource_name
+  name                = var.pool.resource_name
   vpc_zone_identifier = local.subnet_ids
 
   # No desired_capacity: it belongs to whoever scales the pool.
@@ -107,7 +106,7 @@ resource "aws_autoscaling_group" "this" {
 
     precondition {
       condition     = length(local.offered) > 0
-      error_message = "No zone of the fleet's subnets in ${var.region} offers ${join(" or ", var.instance_zones[*].type)}. Add another type to the pool ${var.name}, or use another region."
+      error_message = "No zone of the fleet's subnets in ${var.fleet.region} offers ${join(" or ", var.instance_zones[*].type)}. Add another type to the pool ${var.name}, or use another region."
     }
   }
 
@@ -116,7 +115,7 @@ resource "aws_autoscaling_group" "this" {
 
 # Written last, so that after a failed apply it still says what the group launches.
 resource "terraform_data" "summary" {
-  input = merge(var.summary, { ami = var.image.id })
+  input = merge(var.pool.summary, { ami = var.image.id })
 
   depends_on = [
     aws_autoscaling_group.this,

@@ -1,19 +1,22 @@
 locals {
-  windows      = startswith(var.os, "windows")
-  bundle_key   = "bundles/${var.resource_name}/${basename(var.bundle.path)}"
-  cache_prefix = "cache/${var.resource_name}"
+  windows      = startswith(var.pool.os, "windows")
+  bundle_key   = "bundles/${var.pool.resource_name}/${basename(var.pool.bundle.file)}"
+  cache_prefix = "cache/${var.pool.resource_name}"
+
+  # The script that fetches the bundle, with @NAME@ tokens for where it is.
+  stub_template = file("${path.root}/user-data/user-data.${local.windows ? "ps1" : "sh"}")
 
   # Every value is a name that AWS or `fleet` made. Users' text travels in the bundle, as data.
   stub_values = {
-    "@REGION@"        = var.region
+    "@REGION@"        = var.fleet.region
     "@BUCKET@"        = var.bucket.name
     "@BUNDLE_KEY@"    = local.bundle_key
-    "@BUNDLE_SHA256@" = var.bundle.sha256
+    "@BUNDLE_SHA256@" = var.pool.bundle.sha256
     "@ROLE_ID@"       = aws_iam_role.worker.unique_id
     "@CACHE_PREFIX@"  = local.cache_prefix
   }
   stub = join("", [
-    for piece in regexall("@[A-Z0-9_]+@|@|[^@]+", var.user_data_stub) :
+    for piece in regexall("@[A-Z0-9_]+@|@|[^@]+", local.stub_template) :
     lookup(local.stub_values, piece, piece)
   ])
 
@@ -33,15 +36,15 @@ locals {
   # Auto Scaling tries the template as it stands, so its type must be on offer. If none is, the group says so.
   default_type = concat(local.offered, var.instance_zones)[0].type
 
-  worker_tags = merge(local.tags, { "fleet:bundle" = var.bundle.sha256, "fleet:os" = var.os })
+  worker_tags = merge(local.tags, { "fleet:bundle" = var.pool.bundle.sha256, "fleet:os" = var.pool.os })
   # A worker keeps the labels that it was launched with, whatever the pool's become.
-  instance_tags = merge(local.worker_tags, { for key, value in var.matching : key => value if key == "fleet:labels" })
+  instance_tags = merge(local.worker_tags, { for key, value in var.pool.matching : key => value if key == "fleet:labels" })
 }
 
 resource "aws_s3_object" "bundle" {
   bucket = var.bucket.name
   key    = local.bundle_key
-  source = var.bundle.path
+  source = "${path.root}/${var.pool.bundle.file}"
 
   # The old bundle stays until the group launches with the new one.
   lifecycle {
@@ -50,7 +53,7 @@ resource "aws_s3_object" "bundle" {
 }
 
 resource "aws_launch_template" "this" {
-  name                   = var.resource_name
+  name                   = var.pool.resource_name
   update_default_version = true
   image_id               = var.image.id
   instance_type          = local.default_type
@@ -68,9 +71,9 @@ resource "aws_launch_template" "this" {
 
     ebs {
       volume_type           = "gp3"
-      volume_size           = var.disk_gb
-      iops                  = var.disk_iops
-      throughput            = var.disk_throughput
+      volume_size           = var.pool.disk_gb
+      iops                  = var.pool.disk_iops
+      throughput            = var.pool.disk_throughput
       encrypted             = true
       delete_on_termination = true
     }
@@ -80,7 +83,7 @@ resource "aws_launch_template" "this" {
     http_endpoint = "enabled"
     http_tokens   = "required"
     # A container is one hop further away.
-    http_put_response_hop_limit = var.docker ? 2 : 1
+    http_put_response_hop_limit = var.pool.docker ? 2 : 1
   }
 
   dynamic "tag_specifications" {
@@ -94,12 +97,12 @@ resource "aws_launch_template" "this" {
 
   lifecycle {
     precondition {
-      condition     = var.image.arch == var.arch && var.image.windows == local.windows
-      error_message = "The pool ${var.name} needs a ${local.windows ? "Windows" : "Linux"} image for ${var.arch}, which ${var.image.id} is not. Change its `image`."
+      condition     = var.image.arch == var.pool.arch && var.image.windows == local.windows
+      error_message = "The pool ${var.name} needs a ${local.windows ? "Windows" : "Linux"} image for ${var.pool.arch}, which ${var.image.id} is not. Change its `image`."
     }
 
     precondition {
-      condition     = var.disk_gb >= var.image.root_gb
+      condition     = var.pool.disk_gb >= var.image.root_gb
       error_message = "The image ${var.image.id} has a root volume of ${var.image.root_gb} GB. Set `disk` of the pool ${var.name} to at least that."
     }
   }

@@ -1,27 +1,11 @@
 # What the spec lets this pool's jobs do. No resource here is exclusive, so a policy that was added by hand stays.
 # IAM takes each of these calls twice, so an apply that was cut short has nothing to import.
 
-variable "permissions" {
-  description = "Two JSON lists of IAM statements, and managed policies' ARNs. In `grants`, <account-id> stands for `account`."
-  type = object({
-    grants     = optional(string, "[]")
-    statements = optional(string, "[]")
-    policies   = optional(list(string), [])
-  })
-  default  = {}
-  nullable = false
-}
-
-variable "account" {
-  description = "The AWS account, for the ARNs in `permissions.grants`."
-  type        = string
-  default     = ""
-}
-
 locals {
+  # `grants` and `statements` are JSON lists of IAM statements.
   job_statements = concat(
-    jsondecode(replace(var.permissions.grants, "<account-id>", var.account)),
-    jsondecode(var.permissions.statements),
+    jsondecode(replace(var.pool.permissions.grants, "<account-id>", var.fleet.account)),
+    jsondecode(var.pool.permissions.statements),
   )
 }
 
@@ -34,7 +18,7 @@ resource "aws_iam_role_policy" "permissions" {
 }
 
 resource "aws_iam_role_policy_attachment" "permissions" {
-  for_each = toset(var.permissions.policies)
+  for_each = toset(var.pool.permissions.policies)
 
   role       = aws_iam_role.worker.name
   policy_arn = each.key

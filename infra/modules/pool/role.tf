@@ -1,31 +1,20 @@
 # A job can do whatever this role can, so this policy opens nothing of another pool's or another worker's.
 # WORKER_POLICY_SIZE in provisioner/permissions/checks.py keeps room for it.
 
-locals {
-  # Only China names it after its own domain.
-  ec2_principal = startswith(var.region, "cn-") ? "ec2.amazonaws.com.cn" : "ec2.amazonaws.com"
-}
-
-variable "permissions_boundary" {
-  description = "The ARN of the managed policy that bounds the role."
-  type        = string
-  default     = null
-}
-
 resource "aws_iam_role" "worker" {
-  name = var.resource_name
+  name = var.pool.resource_name
   tags = local.portable_tags
 
-  permissions_boundary = var.permissions_boundary
+  permissions_boundary = var.fleet.permissions_boundary
 
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = local.ec2_principal } }]
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = var.fleet.ec2_principal } }]
   })
 }
 
 resource "aws_iam_instance_profile" "worker" {
-  name = var.resource_name
+  name = var.pool.resource_name
   role = aws_iam_role.worker.name
   tags = local.portable_tags
 }
@@ -42,7 +31,7 @@ resource "aws_iam_role_policy" "worker" {
           Sid      = "ReadBundle"
           Effect   = "Allow"
           Action   = "s3:GetObject"
-          Resource = "${var.bucket.arn}/bundles/${var.resource_name}/*"
+          Resource = "${var.bucket.arn}/bundles/${var.pool.resource_name}/*"
         },
         {
           Sid      = "ReadRunner"
@@ -93,10 +82,10 @@ resource "aws_iam_role_policy" "worker" {
         },
       ],
       [
-        for bucket in var.vendor_buckets : {
+        for bucket in var.pool.vendor_buckets : {
           Effect   = "Allow"
           Action   = "s3:GetObject"
-          Resource = "arn:${var.partition}:s3:::${bucket}/*"
+          Resource = "arn:${var.fleet.partition}:s3:::${bucket}/*"
         }
       ],
     )

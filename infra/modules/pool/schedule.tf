@@ -1,5 +1,5 @@
 resource "aws_autoscaling_schedule" "this" {
-  for_each = var.schedule
+  for_each = var.pool.schedule
 
   autoscaling_group_name = aws_autoscaling_group.this.name
   scheduled_action_name  = each.key
@@ -15,9 +15,9 @@ resource "aws_autoscaling_schedule" "this" {
 # also hide an edit of `size`, so the live limits are read, and kept only while a schedule entry
 # explains them and `size` is as it was.
 data "aws_autoscaling_groups" "live" {
-  count = length(var.schedule) > 0 ? 1 : 0
+  count = length(var.pool.schedule) > 0 ? 1 : 0
 
-  names = [var.resource_name]
+  names = [var.pool.resource_name]
 }
 
 data "aws_autoscaling_group" "live" {
@@ -27,12 +27,12 @@ data "aws_autoscaling_group" "live" {
 }
 
 locals {
-  declared_size = "${var.size.min}-${var.size.max}"
+  declared_size = "${var.pool.size.min}-${var.pool.size.max}"
 
   limits_in_force = [
     for group in data.aws_autoscaling_group.live : { min = group.min_size, max = group.max_size }
-    if anytrue([for entry in var.schedule : entry.min == group.min_size && entry.max == group.max_size])
+    if anytrue([for entry in var.pool.schedule : entry.min == group.min_size && entry.max == group.max_size])
     && anytrue([for tag in group.tag : tag.key == "fleet:size" && tag.value == local.declared_size])
   ]
-  limits = concat(local.limits_in_force, [var.size])[0]
+  limits = concat(local.limits_in_force, [var.pool.size])[0]
 }

@@ -1,7 +1,7 @@
 resource "aws_cloudwatch_log_group" "this" {
   name              = "/aws/lambda/${var.name}"
   retention_in_days = 30
-  tags              = var.tags
+  tags              = var.fleet.portable_tags
 }
 
 resource "aws_lambda_function" "this" {
@@ -9,17 +9,17 @@ resource "aws_lambda_function" "this" {
   role             = aws_iam_role.this.arn
   runtime          = "python3.13"
   handler          = "provisioner.reconciler.handler.handle"
-  filename         = var.package
-  source_code_hash = filebase64sha256(var.package)
+  filename         = "${path.root}/reconciler.zip"
+  source_code_hash = filebase64sha256("${path.root}/reconciler.zip")
   memory_size      = var.queue == null ? 512 : 1024
   timeout          = 180
-  tags             = var.tags
+  tags             = var.fleet.portable_tags
 
   # No reserved concurrency, which a new account has none to spare for. A lease in the bucket keeps passes apart.
 
   environment {
     variables = merge({ for queue in var.queue[*] : "FLEET_${upper(queue.system)}" => queue.settings }, local.metrics_variables, {
-      FLEET_NAME   = var.fleet
+      FLEET_NAME   = var.fleet.name
       FLEET_BUCKET = var.bucket.name
       # `fleet reconcile` writes no ledger that the function could not read.
       FLEET_LEDGER_FORMAT = "2"
@@ -44,7 +44,7 @@ resource "aws_lambda_function_event_invoke_config" "this" {
 resource "aws_cloudwatch_event_rule" "each_minute" {
   name                = var.name
   schedule_expression = "rate(1 minute)"
-  tags                = var.tags
+  tags                = var.fleet.portable_tags
 }
 
 resource "aws_cloudwatch_event_target" "each_minute" {

@@ -1,7 +1,6 @@
 variable "metrics_namespace" {
   description = "Where in CloudWatch it publishes metrics. Null: it publishes none."
   type        = string
-  default     = null
 }
 
 locals {

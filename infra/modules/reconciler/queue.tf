@@ -31,10 +31,10 @@ resource "aws_iam_role_policy" "queue" {
       length(var.queue.parameters) == 0 ? [] : [{
         Effect   = "Allow"
         Action   = "ssm:GetParameter"
-        Resource = [for name in var.queue.parameters : "${var.arn_of.ssm}:parameter/${trimprefix(name, "/")}"]
+        Resource = [for name in var.queue.parameters : "${var.fleet.arn_of.ssm}:parameter/${trimprefix(name, "/")}"]
       }],
       # A CI system waits only seconds for an answer, so a webhook hands the pass to a second invocation.
-      [{ Effect = "Allow", Action = "lambda:InvokeFunction", Resource = "${var.arn_of.lambda}:function:${var.name}" }],
+      [{ Effect = "Allow", Action = "lambda:InvokeFunction", Resource = "${var.fleet.arn_of.lambda}:function:${var.name}" }],
     )
   })
 }

@@ -1,14 +1,8 @@
-variable "permissions_boundary" {
-  description = "The ARN of the managed policy that bounds the role."
-  type        = string
-  default     = null
-}
-
 resource "aws_iam_role" "this" {
   name = var.name
-  tags = var.tags
+  tags = var.fleet.portable_tags
 
-  permissions_boundary = var.permissions_boundary
+  permissions_boundary = var.fleet.permissions_boundary
 
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
@@ -46,7 +40,7 @@ resource "aws_iam_role_policy" "this" {
           "ec2:GetConsoleOutput",
         ]
         Resource  = "*"
-        Condition = { StringEquals = { "aws:ResourceTag/fleet:name" = var.fleet } }
+        Condition = { StringEquals = { "aws:ResourceTag/fleet:name" = var.fleet.name } }
       },
       # The prices in the usage records.
       { Effect = "Allow", Action = ["ec2:DescribeSpotPriceHistory", "ec2:DescribeVolumes", "pricing:GetProducts"], Resource = "*" },
@@ -58,7 +52,7 @@ resource "aws_iam_role_policy" "this" {
         Action   = "ec2:TerminateInstances"
         Resource = "*"
         Condition = {
-          StringEquals = { "aws:ResourceTag/fleet:name" = var.fleet }
+          StringEquals = { "aws:ResourceTag/fleet:name" = var.fleet.name }
           Null         = { "aws:ResourceTag/fleet:pool" = "false" }
         }
       },

@@ -4,8 +4,8 @@ variable "name" {
 }
 
 variable "fleet" {
-  description = "The fleet's name, as its resources are tagged."
-  type        = string
+  description = "The root's `local.fleet`."
+  type        = any
 }
 
 variable "bucket" {
@@ -13,22 +13,7 @@ variable "bucket" {
   type        = object({ name = string, arn = string })
 }
 
-variable "package" {
-  description = "The path of the function's zip."
-  type        = string
-}
-
-variable "tags" {
-  description = "Tags for every resource."
-  type        = map(string)
-}
-
-variable "arn_of" {
-  description = "How this account's ARNs start in this region, for lambda and ssm."
-  type        = map(string)
-}
-
 variable "queue" {
   description = "The root's variable of this name."
-  type        = object({ system = string, settings = string, parameters = list(string), has_webhook = bool, repositories = list(string) })
+  type        = any
 }

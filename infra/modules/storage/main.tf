@@ -10,7 +10,8 @@ resource "aws_s3_bucket" "this" {
 
   # The provider prefers aws_s3_bucket_lifecycle_configuration, which waits most of a minute on each change.
   dynamic "lifecycle_rule" {
-    for_each = var.expiry_days
+    # How many days objects are kept, by prefix.
+    for_each = { cache = 30, ended = 30, inbox = 14, "reconciler/events" = 1, runner = 60, workers = 30 }
 
     content {
       id                                     = lifecycle_rule.key
