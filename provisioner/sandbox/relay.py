@@ -34,14 +34,14 @@ _ANY_SIZE = [("grpc.max_receive_message_length", -1)]
 class Relay(grpc.GenericRpcHandler):  # type: ignore[misc]
     def __init__(self, provider: Any, cache: Path) -> None:
         self._provider, self._cache = provider, cache
+        # A comment counts, so that one can keep a type that only older states and saved plans have.
         self._types = set(re.findall(rb"\baws_\w+", b"\n".join(assets.files("infra").values())))
 
     def service(self, call: Any) -> Any:
         # Terraform does without the other services, which carry a plugin's output and its end.
-        is_provider = call.method.startswith("/tfplugin5.Provider/")
-        return (
-            grpc.unary_unary_rpc_method_handler(partial(self._answer, call.method)) if is_provider else None
-        )
+        if not call.method.startswith("/tfplugin5.Provider/"):
+            return None
+        return grpc.unary_unary_rpc_method_handler(partial(self._answer, call.method))
 
     def _answer(self, method: str, request: bytes, _: object) -> bytes:
         ask = self._provider.unary_unary(method)

@@ -108,7 +108,6 @@ def serve(folder: Path, token: str) -> None:
         while not middleware.stopping.wait(_WATCH_SECONDS):
             if time.monotonic() - middleware.last_request > idle_seconds or not _is_ours(address, token):
                 break
-        server.shutdown()
         # At once and with the lock held, so that whoever gets the lock knows that the process is gone.
         os._exit(0)
 
