@@ -86,7 +86,7 @@ def hold(
 @app.command(rich_help_panel=_PANEL, epilog="Example: fleet hosts")
 def hosts(file: File = DEFAULT_FILE, sandbox: Sandbox = False, format: Output = Format.text) -> None:
     """List the hosts, with their owner, time left and cost so far."""
-    from provisioner.cli.hosts_text import hosts_text
+    from provisioner.cli.status_text import hosts_text
     from provisioner.hosts.lifecycle import list_hosts
     from provisioner.ops.hosts import open_hosts
 

@@ -147,7 +147,7 @@ def proof(
 ) -> None:
     """List the changed pools that a pull request builds with `fleet try`, or report how those builds ended."""
     from provisioner.cli.reporting import Reporter, pull_request
-    from provisioner.ops.pr_builds import builds
+    from provisioner.ops.diff import builds
 
     pull = pull_request(repo, pr, api_url, token, file) if comment else None
     found = builds(file, Terminal(), base, {"x86_64": x86_64_runner, "arm64": arm64_runner}, results)

@@ -1,11 +1,12 @@
-"""The text of `fleet status`."""
+"""The text of `fleet status` and `fleet hosts`."""
 
 from datetime import datetime
+from typing import Any
 
-from provisioner.cli.hosts_text import hosts_text
+from provisioner.cli import output
 from provisioner.ops.status import from_now
 from provisioner.ops.status_model import FleetStatus, PoolStatus, WorkerStatus
-from provisioner.text import columns, counted
+from provisioner.text import columns, counted, table
 
 _SHOWN_ERROR_LINES = 5
 
@@ -95,3 +96,26 @@ def _worker_row(worker: WorkerStatus, *, is_warm: bool) -> tuple[str, ...]:
         state,
         ", ".join(mark for mark, on in marks.items() if mark and on),
     )
+
+
+def hosts_text(hosts: list[dict[str, Any]]) -> str:
+    rows = [
+        [
+            *(host[key] for key in ("name", "id", "pool", "type", "state")),
+            _left(host["seconds_left"]),
+            _cost(host["cost"]),
+            host["owner"],
+        ]
+        for host in hosts
+    ]
+    head = ["NAME", "ID", "POOL", "TYPE", "STATE", "LEFT", "COST", "OWNER"]
+    faults = (f"! {host['name']}: {host['fault']}" for host in hosts if host["fault"])
+    return "\n".join([table([head, *rows], output.width()), *faults])
+
+
+def _left(seconds: int) -> str:
+    return f"{seconds // 3600}h{seconds % 3600 // 60:02}m" if seconds else "expired"
+
+
+def _cost(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.2f}"

@@ -1,7 +1,8 @@
-"""A container that cannot outlive the process that started it."""
+"""A container that cannot outlive the process that started it, and whether one can have this machine's GPU."""
 
 import os
 import secrets
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +18,10 @@ from provisioner.signals import uninterrupted
 # As process 1, Bash also collects the orphans that a build leaves.
 _WAIT = ["/bin/bash", "-c", "echo started; read -r || true"]
 _STOP_SECONDS = 30
+_HOW_TO_PASS = {
+    "podman": "run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`",
+    "docker": "run `sudo nvidia-ctk runtime configure --runtime=docker` and restart Docker",
+}
 
 
 @dataclass(frozen=True)
@@ -89,3 +94,22 @@ def _stop(engine: Engine, name: str, client: "subprocess.Popen[bytes]") -> None:
         engine.attempt("rm", "--force", name)
         client.kill()
         client.wait()
+
+
+def has_local_gpu() -> bool:
+    if not shutil.which("nvidia-smi"):
+        return False
+    return b"GPU 0" in subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True).stdout
+
+
+def check_gpu(engine: Engine, image: str) -> None:
+    """Raise EngineError unless a container of the image sees a GPU."""
+    try:
+        with running(engine, image, engine.gpu_flags) as container:
+            container.output("nvidia-smi", "--list-gpus")
+    except EngineError as error:
+        raise EngineError(
+            f"{engine.title} cannot pass a GPU into a container",
+            error.reason,
+            f"Install NVIDIA's Container Toolkit, then {_HOW_TO_PASS[engine.name]}.",
+        ) from None

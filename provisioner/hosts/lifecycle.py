@@ -1,19 +1,21 @@
-"""Finds, times and follows a fleet's hosts."""
+"""Finds, times, follows and describes a fleet's hosts."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from provisioner.aws.account import Account
+from provisioner.aws.connection import in_parallel
 from provisioner.contract import keys, tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import did_you_mean, quote
 from provisioner.waiting import polls
 from provisioner.workers import inventory
-from provisioner.workers.inventory import Group, Instance
-from provisioner.workers.reports import read_report
+from provisioner.workers.inventory import Group, Instance, runs_windows
+from provisioner.workers.reports import read_health, read_report
 
 POLL_SECONDS = 3
 # EC2 may not list an instance for a while after it has started it.
@@ -138,3 +140,37 @@ def follow_boot(
 def boot_failure(instance: str, report: BootStatus) -> str:
     lines = report.error.lines[-8:] if report.error else []
     return "\n  | ".join([f"{instance} failed at {report.current_step}:", *lines])
+
+
+def describe_hosts(account: Account, groups: Mapping[str, Group], hosts: list[Host]) -> list[dict[str, Any]]:
+    prices, moment = account.prices({host.instance.type for host in hosts}), now()
+    s3 = account.s3
+
+    def describe(host: Host) -> dict[str, Any]:
+        hourly = prices.hourly.get((host.instance.type, runs_windows(host.instance.tags)))
+        group = groups.get(host.pool)
+        health = read_health(s3, group.reports, host.id) if group else None
+        boot = read_report(s3, group.reports, host.id) if group else None
+        # The sandbox's instances have no boot to wait for.
+        unreported = "ready" if account.sandbox_url else "booting"
+        return {
+            "name": host.name,
+            "id": host.id,
+            "pool": host.pool,
+            "type": host.instance.type,
+            "state": _state(host, boot.state if boot else unreported),
+            "owner": host.owner,
+            "expires": host.expires.isoformat(),
+            "seconds_left": max(0, int((host.expires - moment).total_seconds())),
+            "cost": hourly and round(hourly * max(0, (moment - host.since) / timedelta(hours=1)), 2),
+            "held": host.was_worker,
+            "fault": health.fault if health else None,
+        }
+
+    return in_parallel(describe, hosts)
+
+
+def _state(host: Host, boot: str) -> str:
+    if host.instance.power in ("stopping", "stopped"):
+        return "stopped"
+    return {"ready": "running", "failed": "failed"}.get(boot, "booting")

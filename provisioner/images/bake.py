@@ -1,4 +1,4 @@
-"""Bakes images: the workers' own steps on a builder, which tests and seals itself."""
+"""Bakes images, with the workers' own steps on a builder that tests and seals itself, and removes unused ones."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +16,10 @@ from provisioner.render.bundle import build_bundle
 from provisioner.render.images import base_id
 from provisioner.render.recipe import Contents
 from provisioner.spec.lock import BakedImage
+from provisioner.terraform.state import StateStore
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.waiting import polls
+from provisioner.workers import inventory
 from provisioner.workers.inventory import Group, Instance, of_fleet, runs_windows, tags_of
 from provisioner.workers.launch import Launcher, LaunchRequest, applied_group, offered_types
 from provisioner.workers.reports import read_report
@@ -219,3 +221,24 @@ class Bakery:
                 {"ResourceType": "snapshot", "Tags": listed},
             ],
         )["ImageId"]
+
+
+def unused_images(account: Account, fleet: Fleet) -> list[Any]:
+    """Those in no lock file entry, no applied pool and no live instance."""
+    pinned = {pool.baked.id for pool in fleet.lock.pools.values() if pool.baked} if fleet.lock else set()
+    named = {pool.spec.image_id for pool in fleet.pools.values()}
+    applied = {summary.get("ami") for summary in StateStore(fleet.spec, account).applied().summaries.values()}
+    running = {instance.image for instance in inventory.instances(account.ec2, fleet.spec.name).values()}
+    used = pinned | named | applied | running
+    return [
+        i
+        for i in baked_images(account, fleet.spec.name)
+        if i["ImageId"] not in used and i["State"] != "pending"
+    ]
+
+
+def remove_image(account: Account, image: Any) -> None:
+    account.ec2.deregister_image(ImageId=image["ImageId"])
+    for device in image["BlockDeviceMappings"]:
+        if snapshot := device.get("Ebs", {}).get("SnapshotId"):
+            account.ec2.delete_snapshot(SnapshotId=snapshot)

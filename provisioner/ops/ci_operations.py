@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from botocore.exceptions import ClientError
-
 from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import function_environment
@@ -60,10 +58,8 @@ def untrusted_address(account: Account, spec: Spec, named: str | None = None) ->
 
 def applied_settings(account: Account, spec: Spec) -> Mapping[str, Any]:
     """Those of the spec's CI system in the deployed reconciler. Empty also if these credentials may not read them."""
-    try:
+    with errors.ignoring(*errors.DENIED):
         queue = deployed_queue(function_environment(account, spec) or {})
-    except ClientError as error:
-        if errors.error_code(error) not in errors.DENIED:
-            raise
-        return {}
-    return queue.settings if queue and spec.ci and queue.system == spec.ci.system else {}
+        if queue and spec.ci and queue.system == spec.ci.system:
+            return queue.settings
+    return {}

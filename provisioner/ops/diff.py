@@ -1,10 +1,14 @@
-"""Compares a spec with a git revision."""
+"""Compares a spec with a git revision: what changes, and which pools a pull request has to build."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+from provisioner.check import check
+from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
 from provisioner.ops.specs import load_fleet
 from provisioner.review.diff import diff_report, git_reader
+from provisioner.review.pr_builds import BuildResult, PoolBuild, plan_builds, with_results
 from provisioner.review.report import Report
 
 
@@ -13,3 +17,20 @@ def diff(file: Path, operator: Operator, base: str, head: str | None = None) -> 
     return diff_report(
         file, load_fleet(file, operator, git_reader(file.parent, head) if head else None), base
     )
+
+
+def builds(
+    file: Path, operator: Operator, base: str | None, runners: Mapping[str, str], results: Path | None
+) -> list[PoolBuild]:
+    """A pool that `base` lacks, or has with an error, counts as changed. The runner "none" builds nothing."""
+    head = load_fleet(file, operator)
+    before = check(file, git_reader(file.parent, base)).valid_part if base else None
+    labels = {arch: label.strip() for arch, label in runners.items()}
+    offered = {arch: label for arch, label in labels.items() if label.lower() not in ("", "none")}
+    planned = plan_builds(head, before, offered)
+    # Where nothing was to be tried, no job has made the folder.
+    if results and not results.is_dir() and any(build.outcome is BuildResult.TO_TRY for build in planned):
+        raise FleetError(
+            f"--results {results} is not a folder.", "Name the one with each try's KEY.exit and KEY.log."
+        )
+    return with_results(planned, results) if results else planned

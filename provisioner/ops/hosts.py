@@ -16,8 +16,7 @@ from provisioner.contract import tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
 from provisioner.hosts import lifecycle, remote, ssh
-from provisioner.hosts.lifecycle import Host
-from provisioner.hosts.listing import describe_hosts
+from provisioner.hosts.lifecycle import Host, describe_hosts
 from provisioner.hosts.mirror.send import mirror
 from provisioner.hosts.mirror.tree import CopyOptions, Tree
 from provisioner.ops.operator import Operator

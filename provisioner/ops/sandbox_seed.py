@@ -14,7 +14,9 @@ from provisioner.workspace import local_folder
 
 def stand_in(file: Path, fleet: Fleet, account: Account, operator: Operator) -> None:
     """Has the sandbox make what the spec names and it lacks, and says what that was. Outside it, does nothing."""
-    if account.sandbox_url and (policies := _policies(fleet)):
+    if not (account.sandbox_url and (sandbox := process.find(local_folder(file, "sandbox")))):
+        return
+    if policies := _policies(fleet):
         operator.note(
             f"The sandbox stands in for {', '.join(policies)} with empty policies, and enforces none."
         )
@@ -23,8 +25,7 @@ def stand_in(file: Path, fleet: Fleet, account: Account, operator: Operator) -> 
         for pool in fleet.pools.values()
         if (source := pool.spec.image_id or pool.spec.image_source)
     }
-    sandbox = process.find(local_folder(file, "sandbox")) if account.sandbox_url else None
-    if sandbox is None or not (images or fleet.spec.network):
+    if not (images or fleet.spec.network):
         return
     made = sandbox.stand_in(
         {

@@ -17,8 +17,7 @@ from provisioner.ci.scheduler import Node
 from provisioner.ci.system import ci_system
 from provisioner.contract.ledger import Ledger
 from provisioner.errors import FleetError
-from provisioner.hosts.lifecycle import Host, hosts_among
-from provisioner.hosts.listing import describe_hosts
+from provisioner.hosts.lifecycle import Host, describe_hosts, hosts_among
 from provisioner.ops.session import Session
 from provisioner.ops.status_model import FleetStatus, HeldWorker, PoolStatus, WorkerStatus
 from provisioner.permissions.policy import partition_of

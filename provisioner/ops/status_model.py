@@ -50,9 +50,8 @@ class PoolStatus:
     role: str | None = None  # the ARN of the role that its jobs have
     warm: list[WorkerStatus] = field(default_factory=list)  # in its warm pool, and not among `workers`
     notice: str | None = None  # what it does for now, with no need to act
-    held_workers: list[HeldWorker] = field(
-        default_factory=list
-    )  # among `workers` only until they have left the group
+    # Among `workers` only until they have left the group.
+    held_workers: list[HeldWorker] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from provisioner import catalog
-from provisioner.containers import gpu, job
+from provisioner.containers import job
 from provisioner.containers.build import Builder, Progress, StepError, base_image_id
 from provisioner.containers.cache import StepCache
-from provisioner.containers.container import Container, running
+from provisioner.containers.container import Container, check_gpu, has_local_gpu, running
 from provisioner.containers.engine import Engine, EngineError, find_engine
 from provisioner.containers.plan import Plan
 from provisioner.errors import FleetError
@@ -133,7 +133,7 @@ def _passes_gpu(engine: Engine, image: str, plan: Plan, wanted: bool | None, pro
     if wanted is False:
         return False
     if not wanted:
-        is_here = gpu.has_local_gpu()
+        is_here = has_local_gpu()
         if is_here and not plan.workers_have_gpu:
             progress.note("This pool's workers have no GPU, so yours stays out. --gpu passes it in.")
         if plan.workers_have_gpu and not is_here:
@@ -141,7 +141,7 @@ def _passes_gpu(engine: Engine, image: str, plan: Plan, wanted: bool | None, pro
         if not (is_here and plan.workers_have_gpu):
             return False
     try:
-        gpu.check_gpu(engine, image)
+        check_gpu(engine, image)
     except EngineError as error:
         if wanted:
             raise

@@ -18,9 +18,9 @@ from typing import Any
 
 from provisioner import names
 from provisioner.errors import FleetError
+from provisioner.hosts.mirror.left_out import fit_for_windows
 from provisioner.hosts.mirror.send_history import recently_deleted, send_history
 from provisioner.hosts.mirror.tree import Tree, git_explained
-from provisioner.hosts.mirror.windows import fit_for_windows
 from provisioner.hosts.mirror.wire import (
     GREETING,
     LINK,

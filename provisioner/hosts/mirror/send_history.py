@@ -4,8 +4,8 @@ import subprocess
 from collections.abc import Iterator
 
 from provisioner.hosts.mirror.git import Git, RepositoryState, lines, state_of
+from provisioner.hosts.mirror.left_out import fit_for_windows
 from provisioner.hosts.mirror.tree import Checkout
-from provisioner.hosts.mirror.windows import fit_for_windows
 from provisioner.hosts.mirror.wire import Channel
 
 # These say how the files on disk compare with the commit. Each has git's own default.

@@ -16,7 +16,7 @@ from typing import Self
 
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror.git import Git, reason_of
-from provisioner.hosts.mirror.secrets import looks_secret
+from provisioner.hosts.mirror.left_out import looks_secret
 from provisioner.spec.find import repository_root
 from provisioner.text import counted, listed_briefly
 

@@ -1,6 +1,7 @@
-"""Recognises a file that probably holds a secret, by its name or by what it holds."""
+"""The files that a copy leaves out: those that probably hold a secret, and those that Windows cannot name."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 _WORDS = r"token|secrets?|credentials?|creds|passwords?|passwd|(api|access|private|secret)[-_]?keys?"
@@ -26,6 +27,10 @@ _CONTENT = re.compile(
     re.VERBOSE,
 )
 _LARGEST = 64 * 1024
+_FORBIDDEN = re.compile(
+    r'[<>:"\\|?*\x00-\x1f\ud800-\udfff]|[. ](/|$)|(^|/)(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|/|$)',
+    re.IGNORECASE,
+)
 
 
 def looks_secret(root: Path, name: str) -> bool:
@@ -36,3 +41,12 @@ def looks_secret(root: Path, name: str) -> bool:
     if _NAME.fullmatch(name) and not _TEMPLATE.search(name):
         return True
     return path.stat().st_size <= _LARGEST and bool(_CONTENT.search(path.read_bytes()))
+
+
+def fit_for_windows(names: Iterable[str]) -> list[str]:
+    """Of those that differ only in case, the first stays."""
+    fit: dict[str, str] = {}
+    for name in names:
+        if not _FORBIDDEN.search(name):
+            fit.setdefault(name.lower(), name)
+    return list(fit.values())
