@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from provisioner.ci.registry import ci_system
+from provisioner.ci.system import ci_system
 from provisioner.render.function import PYTHON_VERSION
 from tests.support import REPOSITORY, check_spec, spec_of
 
