@@ -11,11 +11,10 @@ from provisioner.cost.budget import over_budget
 from provisioner.cost.prices import shipped
 from provisioner.permissions.checks import permission_problems
 from provisioner.spec.diagnostics import Diagnostic, Problem
-from provisioner.spec.futile import futile_problems
+from provisioner.spec.futile import futile_problems, placement_problems
 from provisioner.spec.leaks import pool_leaks
 from provisioner.spec.load import Loaded, Reader, load, load_lock
-from provisioner.spec.models import Pool, Spec
-from provisioner.spec.placement import placement_problems
+from provisioner.spec.models import Spec
 from provisioner.spec.waivers import unwaived, used_by
 from provisioner.toolchain.judge import Verdict, judge
 from provisioner.toolchain.picks import Fleet, ResolvedPool, Toolchain
@@ -46,7 +45,7 @@ def check(path: Path, read: Reader | None = None, *, budget: bool = True, pins: 
     for name, pool in loaded.pools.items():
         types_only = bool(loaded.malformed.get(name, set()) - _UNJUDGED)
         pinned = locked[name].picks if name in locked else None
-        key = (_judged_part(pool), pinned, types_only)
+        key = (pool.model_dump_json(exclude=_UNJUDGED, exclude_unset=True), pinned, types_only)
         if key not in judged:
             judged[key] = judge(pool, pinned, types_only=types_only)
         toolchain, verdicts = judged[key]
@@ -66,15 +65,16 @@ def check(path: Path, read: Reader | None = None, *, budget: bool = True, pins: 
                 problems.append(
                     Problem("lock-outdated", node.at, message, "Run `fleet lock`.", "warning", name)
                 )
+    valid_part = None
     if spec := loaded.spec:
         problems += placement_problems(loaded, spec)
         problems += futile_problems(loaded, spec)
         problems += _after_waivers(loaded, spec, pools)
-    valid_part = Fleet(spec, dict(sorted(pools.items())), loaded.scripts, beside.lock) if spec else None
-    if loaded.spec and loaded.spec.region not in partitions():
-        problems.append(_unknown_region(loaded, loaded.spec.region))
-    if valid_part and budget and (refusal := over_budget(valid_part, shipped(valid_part.spec.region))):
-        problems.append(Problem("budget", loaded.root.locate(("budget",)), refusal.message, refusal.hint))
+        valid_part = Fleet(spec, dict(sorted(pools.items())), loaded.scripts, beside.lock)
+        if spec.region not in partitions():
+            problems.append(_unknown_region(loaded, spec.region))
+        if budget and (refusal := over_budget(valid_part, shipped(spec.region))):
+            problems.append(Problem("budget", loaded.root.locate(("budget",)), refusal.message, refusal.hint))
     diagnostics = loaded.diagnostics(problems) + beside.diagnostics()
     return Checked(loaded, diagnostics, None if _has_error(diagnostics) else valid_part, valid_part)
 
@@ -107,7 +107,3 @@ def _unknown_region(loaded: Loaded, region: str) -> Problem:
 
 def _has_error(found: Iterable[Diagnostic | Verdict]) -> bool:
     return any(each.severity == "error" for each in found)
-
-
-def _judged_part(pool: Pool) -> str:
-    return pool.model_dump_json(exclude=_UNJUDGED, exclude_unset=True)

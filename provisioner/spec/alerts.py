@@ -47,7 +47,7 @@ Topic = Annotated[
         "Write its name, or its ARN: arn:aws:sns:REGION:ACCOUNT:NAME.",
     ),
 ]
-AlarmName = Annotated[str, v.one_of(ALARMS, "an alarm"), v.any_case_schema(ALARMS)]
+AlarmName = Annotated[str, *v.one_of(ALARMS, "an alarm")]
 _RECIPIENTS = b.widens("alarms go to other recipients")
 
 
@@ -64,7 +64,7 @@ class Alerts(Model):
     wait: Annotated[Duration, b.NO_BEARING] = Field(
         DEFAULT_WAIT, description="An alarm is raised when a job has been queued this long. Default: 30m."
     )
-    mute: Annotated[tuple[AlarmName, ...], v.ONE_OR_MORE, v.DISTINCT, b.NO_BEARING] = Field(
+    mute: Annotated[v.Distinct[AlarmName], b.NO_BEARING] = Field(
         (), description="Alarms to leave out, such as job-unmatched where other runners take those jobs."
     )
 

@@ -11,8 +11,8 @@ from typing import Literal
 
 from provisioner.spec.diagnostics import Position, Severity, quote
 from provisioner.spec.document import Entry, Node
-from provisioner.spec.quoting import in_braces
 from provisioner.spec.shapes import Shape
+from provisioner.spec.syntax import in_braces
 
 _KEY_AND_VALUE = re.compile(r"([\w.][\w./-]*?)(\s*:|\s*=\s*|\s+)(.+)", re.DOTALL)
 # A condition key of IAM's has a colon of its own.

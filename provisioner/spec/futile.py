@@ -9,13 +9,41 @@ from collections.abc import Iterable, Iterator
 from provisioner.spec.alerts import DEFAULT_WAIT, SPEND_ALARM, Alerts
 from provisioner.spec.ci import titles_of
 from provisioner.spec.ci.block import CiBlock
-from provisioner.spec.diagnostics import Problem
+from provisioner.spec.diagnostics import Problem, quote
 from provisioner.spec.load import Loaded
 from provisioner.spec.models import Pool, Spec
+from provisioner.spec.tags import MAX_TAGS, is_portable
 
 # The field's path, the message and the hint.
 _Found = tuple[str, str, str]
 _HIGHEST_PORT = 65_535
+
+
+def placement_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
+    """What is wrong between a pool's own tags and subnets and the fleet's."""
+    fleet_keys = {key.lower(): key for key in spec.tags}
+    for name, pool in loaded.pools.items():
+        locate = loaded.pool_nodes[name].locate
+        if pool.subnets and not spec.network:
+            message = "The spec has no network, so these subnets are in no VPC of the fleet's."
+            at = locate(("subnets",))
+            yield Problem(
+                "subnets-need-network", at, message, "Add network.", pool=name, fix={"subnets": None}
+            )
+        if len(spec.tags | pool.tags) > MAX_TAGS:
+            message = f"With the fleet's, the pool has {len(spec.tags | pool.tags)} tags."
+            yield Problem("limit", locate(("tags",)), message, f"Keep at most {MAX_TAGS}.", pool=name)
+        for key, value in pool.tags.items():
+            at = locate(("tags", key))
+            if (other := fleet_keys.get(key.lower(), key)) != key:
+                message = f"{quote(key)} and the fleet's {quote(other)} differ only in letter case, which IAM refuses."
+                yield Problem("invalid-value", at, message, "Spell them alike.", pool=name)
+            elif not is_portable(key, value):
+                message = (
+                    f"IAM refuses the characters in the tag {quote(key)}, so the pool's role goes without it."
+                )
+                hint = "To tag that too, use only letters, digits, spaces and _ . : / = + - @."
+                yield Problem("tag-characters", at, message, hint, "warning", name)
 
 
 def futile_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:

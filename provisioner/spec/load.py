@@ -16,13 +16,12 @@ from provisioner.spec.leaks import fleet_leaks, secret_values
 from provisioner.spec.lock import Lock, lock_path
 from provisioner.spec.messages import problems_from
 from provisioner.spec.models import FORMAT_VERSION, MAX_POOLS, Pool, Spec
-from provisioner.spec.overrides import idle_nulls, unused_defaults
 from provisioner.spec.pasted import masked, masked_message, starred, typed_secrets, without_keys
 from provisioner.spec.schedule import schedule_findings
 from provisioner.spec.shapes import shape_of
 from provisioner.spec.syntax import SHOWN_CHARACTERS
 from provisioner.spec.tags import is_portable
-from provisioner.spec.unread import Audit
+from provisioner.spec.unread import Audit, idle_nulls, unused_defaults
 from provisioner.spec.values import OPERATING_SYSTEMS
 
 # Reads a path from the spec's folder, or raises OSError. A git revision can stand in for the disk.

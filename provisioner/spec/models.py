@@ -2,30 +2,23 @@
 
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from provisioner import catalog
 from provisioner.spec import bearing as b
-from provisioner.spec import os_packages
+from provisioner.spec import software
 from provisioner.spec import values as v
 from provisioner.spec.alerts import Alerts
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, PREFER_SPOT, Duration, Spot, spot_percent
 from provisioner.spec.ci import Ci
 from provisioner.spec.ci.block import CiBlock, NoCi
 from provisioner.spec.cuda_arch import CudaArchitectures
-from provisioner.spec.libraries import Library
 from provisioner.spec.machine import SSM_PREFIX, Disk, DiskSize, ImageName, ImageQuery, map_or_value
 from provisioner.spec.permissions import Permissions
 from provisioner.spec.resources import PolicyArn
 from provisioner.spec.sizes import Count, ScheduledSize, Size, distinct_times, fixed_size
-from provisioner.spec.software import IMAGE_DRIVER, CudaVersions, Docker, DriverChoice, Flavour, Gcc, Msvc
 from provisioner.spec.software import Conda as Conda
+from provisioner.spec.software import CudaVersions, Docker, DriverChoice, Flavour, Gcc, Library, Msvc
 from provisioner.spec.tags import Tags
 from provisioner.spec.values import Model
 
@@ -78,16 +71,14 @@ class Pool(Model):
     ] = Field(
         None, description="Your own base image: an id, ssm:/PATH or {owner, name}. Default: the OS's latest."
     )
-    subnets: Annotated[tuple[v.SubnetId, ...], v.ONE_OR_MORE, v.DISTINCT, b.moves_network("subnets")] = Field(
+    subnets: Annotated[v.Distinct[v.SubnetId], b.moves_network("subnets")] = Field(
         (), description="Subnets of the VPC under network, in place of the fleet's."
     )
     tags: Annotated[Tags, b.TESTED_TAGS] = Field(
         {}, description="Put on the pool's resources, over the fleet's."
     )
     labels: Annotated[
-        tuple[v.Label, ...],
-        v.ONE_OR_MORE,
-        v.DISTINCT,
+        v.Distinct[v.Label],
         b.OFFERS_LABELS,
         b.WITHDRAWS_LABELS,
         b.widens(
@@ -133,7 +124,7 @@ class Pool(Model):
     conda: Annotated[Conda | None, b.BY_FIELDS] = Field(
         None, description="A Miniforge environment that jobs find active."
     )
-    packages: Annotated[tuple[v.OsPackage, ...], v.ONE_OR_MORE, v.DISTINCT, b.runs_code()] = Field(
+    packages: Annotated[v.Distinct[v.OsPackage], b.runs_code()] = Field(
         (), description="Extra OS packages (Linux)."
     )
     docker: Annotated[
@@ -173,7 +164,7 @@ class Pool(Model):
     @classmethod
     def _as_the_os_spells_them(cls, packages: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         # `os` is missing when it is itself wrong.
-        return os_packages.spelled_for(info.data["os"], packages) if "os" in info.data else packages
+        return software.packages_spelled_for(info.data["os"], packages) if "os" in info.data else packages
 
     @property
     def sizes(self) -> list[Size]:
@@ -216,7 +207,7 @@ class Pool(Model):
 
     @property
     def keeps_image_driver(self) -> bool:
-        return self.driver == IMAGE_DRIVER
+        return self.driver == software.IMAGE_DRIVER
 
     @property
     def has_compiler(self) -> bool:

@@ -10,24 +10,21 @@ from provisioner.spec.diagnostics import quote
 from provisioner.spec.resources import Parameter, PolicyArn, Repository, S3Location, Secret
 from provisioner.spec.statements import Statement
 
-_Repositories = Annotated[tuple[Repository, ...], v.ONE_OR_MORE, v.DISTINCT]
-_Locations = Annotated[tuple[S3Location, ...], v.ONE_OR_MORE, v.DISTINCT]
-
 
 class Ecr(v.Model):
-    pull: Annotated[_Repositories, b.grants("may pull from ECR")] = Field(
+    pull: Annotated[v.Distinct[Repository], b.grants("may pull from ECR")] = Field(
         (), description="Repositories to pull from, by name or ARN."
     )
-    push: Annotated[_Repositories, b.grants("may push to ECR")] = Field(
+    push: Annotated[v.Distinct[Repository], b.grants("may push to ECR")] = Field(
         (), description="Repositories to push to and pull from."
     )
 
 
 class S3(v.Model):
-    read: Annotated[_Locations, b.grants("may read in S3")] = Field(
+    read: Annotated[v.Distinct[S3Location], b.grants("may read in S3")] = Field(
         (), description="BUCKET or BUCKET/PREFIX to read and list."
     )
-    write: Annotated[_Locations, b.grants("may write in S3")] = Field(
+    write: Annotated[v.Distinct[S3Location], b.grants("may write in S3")] = Field(
         (), description="BUCKET or BUCKET/PREFIX to write, delete, read and list."
     )
 
@@ -50,15 +47,15 @@ class Permissions(v.Model):
     s3: Annotated[S3, b.BY_FIELDS] = Field(
         default_factory=S3, description="S3 buckets and prefixes: {read, write}."
     )
-    secrets: Annotated[tuple[Secret, ...], v.ONE_OR_MORE, v.DISTINCT, b.grants("may read secrets")] = Field(
+    secrets: Annotated[v.Distinct[Secret], b.grants("may read secrets")] = Field(
         (), description="Secrets Manager secrets to read, by name or ARN."
     )
-    parameters: Annotated[
-        tuple[Parameter, ...], v.ONE_OR_MORE, v.DISTINCT, b.grants("may read parameters")
-    ] = Field((), description="Parameter Store parameters to read, by name or ARN.")
-    policies: Annotated[
-        tuple[PolicyArn, ...], v.ONE_OR_MORE, v.DISTINCT, b.grants("get managed policies")
-    ] = Field((), description="ARNs of managed policies to attach to the pool's role.")
+    parameters: Annotated[v.Distinct[Parameter], b.grants("may read parameters")] = Field(
+        (), description="Parameter Store parameters to read, by name or ARN."
+    )
+    policies: Annotated[v.Distinct[PolicyArn], b.grants("get managed policies")] = Field(
+        (), description="ARNs of managed policies to attach to the pool's role."
+    )
     statements: Annotated[
         tuple[Statement, ...],
         AfterValidator(_distinct_sids),

@@ -1,10 +1,11 @@
-"""The forms of a pool's `cuda`, `driver`, compiler, `conda` and `docker`."""
+"""The forms of a pool's `cuda`, `driver`, compiler, libraries, `packages`, `conda` and `docker`."""
 
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
+from provisioner import catalog
 from provisioner.spec import values as v
 from provisioner.spec.bearing import NO_BEARING, When, runs_code, widens
 from provisioner.spec.diagnostics import quote
@@ -38,28 +39,38 @@ Driver = Annotated[
     v.TEXT_OR_NUMBER,
 ]
 DriverChoice = Annotated[Driver | v.OwnBuild | None, map_or_value(v.OwnBuild, Driver)]
-Flavour = Annotated[str, v.one_of(FLAVOURS, "a flavour of kernel modules"), v.any_case_schema(FLAVOURS)]
+Flavour = Annotated[str, *v.one_of(FLAVOURS, "a flavour of kernel modules")]
 
 
 def _compiler_switch(value: object) -> object:
     """`false` leaves the compiler out. `true` leaves the pick to the resolver, as no value does."""
-    switches = dict.fromkeys(("false", "no", "off"), False) | dict.fromkeys(("true", "yes", "on"))
-    return switches.get(value.strip().lower(), value) if isinstance(value, str) else value
+    if isinstance(value, str) and (word := value.strip().lower()) in v.FLAGS:
+        return None if v.FLAGS[word] else False
+    return value
 
 
-_COMPILER_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
-Gcc = Annotated[
-    v.GccMajor | Literal[False] | None,
-    validated_as(lambda value: bool if value is False else v.GccMajor),
-    BeforeValidator(_compiler_switch),
-    _COMPILER_SCHEMA,
-]
-Msvc = Annotated[
-    v.MsvcVersion | Literal[False] | None,
-    validated_as(lambda value: bool if value is False else v.MsvcVersion),
-    BeforeValidator(_compiler_switch),
-    _COMPILER_SCHEMA,
-]
+def _false_or(version: object) -> tuple[object, ...]:
+    validator = validated_as(lambda value: bool if value is False else version)
+    return validator, BeforeValidator(_compiler_switch), v.VERSION_OR_FLAG
+
+
+Gcc = Annotated[v.GccMajor | Literal[False] | None, *_false_or(v.GccMajor)]
+Msvc = Annotated[v.MsvcVersion | Literal[False] | None, *_false_or(v.MsvcVersion)]
+Library = Annotated[v.OwnBuild | v.LibraryVersion, map_or_value(v.OwnBuild, v.LibraryVersion)]
+
+
+def packages_spelled_for(os: str, packages: tuple[str, ...]) -> tuple[str, ...]:
+    """RPM's names keep their capitals, as in ImageMagick. Debian's have none, and no underscore."""
+    if catalog.systems()[os].package_manager != "apt":
+        return packages
+    for index, package in enumerate(packages):
+        name = package.partition("=")[0]
+        if "_" in name or len(name) == 1 or "^" in package:
+            message = f"{quote(package)} is not an OS package of {os}."
+            raise v.InvalidValueError(
+                message, "Write it as apt does, such as libopenblas-dev or swig=4.1.0-0.2.", index
+            )
+    return tuple(dict.fromkeys(package.lower() for package in packages))
 
 
 # Words of an environment.yml that name no channel, so neither `mirror` nor `fleet lock` could follow them.
@@ -88,14 +99,12 @@ class Conda(v.Model):
         None, description="The environment's Python version."
     )
     channels: Annotated[
-        tuple[Annotated[str, AfterValidator(_channel)], ...],
-        v.ONE_OR_MORE,
-        v.DISTINCT,
+        v.Distinct[Annotated[str, AfterValidator(_channel)]],
         widens("workers install from more conda channels", key="channels"),
         runs_code(When.CHANGED, key="channels"),
     ] = Field((), description="Channels to search before conda-forge, by name or address.")
-    packages: Annotated[tuple[v.CondaPackage, ...], v.ONE_OR_MORE, v.DISTINCT, runs_code(key="conda")] = (
-        Field((), description="Packages, such as cmake, mkl=2024.2 or pytorch::magma-cuda126.")
+    packages: Annotated[v.Distinct[v.CondaPackage], runs_code(key="conda")] = Field(
+        (), description="Packages, such as cmake, mkl=2024.2 or pytorch::magma-cuda126."
     )
 
     @field_validator("packages")

@@ -17,7 +17,6 @@ _OPERATORS = (
     *("StringEqualsIgnoreCase", "StringNotEqualsIgnoreCase", "BinaryEquals"),
     *("Bool", "IpAddress", "NotIpAddress", "Null"),
 )
-_FLAGS = dict.fromkeys(("true", "yes", "on"), "true") | dict.fromkeys(("false", "no", "off"), "false")
 
 
 def _policy_text(text: str) -> str:
@@ -49,10 +48,10 @@ def _with_iam_flags(condition: dict[str, _Tests]) -> dict[str, _Tests]:
     def spelled(operator: str, key: str, value: str) -> str:
         if _bare(operator) not in ("Bool", "Null") or value.startswith("${"):
             return value
-        if value.lower() not in _FLAGS:
+        if value.lower() not in v.FLAGS:
             message = f"{operator} takes true or false, not {quote(value)}."
             raise v.InvalidValueError(message, "Write true or false.", operator, key)
-        return _FLAGS[value.lower()]
+        return "true" if v.FLAGS[value.lower()] else "false"
 
     return {
         operator: {

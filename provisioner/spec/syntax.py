@@ -1,4 +1,4 @@
-"""Explains text that is not valid YAML."""
+"""Explains text that is not valid YAML, and quotes values for the hints that show a corrected line."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import Any
 import yaml
 
 from provisioner.spec.diagnostics import Position, UnreadableError
-from provisioner.spec.quoting import in_braces
 
 SHOWN_CHARACTERS = 200
 
@@ -15,6 +14,18 @@ _MERGE_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
 _KEY_IN_BRACES = re.compile(r"[{,]\s*[\w.-]+: +")
 # A value runs to the next key or the closing brace, past any braces of its own such as those of ${HOME}.
 _VALUE_IN_BRACES = re.compile(r"(?:\{[^{}]*\}|[^{}])+?(?=\s*,\s*[\w.-]+: |\s*\})")
+_PLAIN = re.compile(r"(?!(?:null|Null|NULL)$)[\w/.$\\](?:[\w/.$\\=<>*+@~ -]|:(?=\S))*(?<! )")
+
+
+def single_quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def in_braces(text: str) -> str:
+    """`text` as a value inside `{...}` or `[...]`, quoted only if it must be."""
+    if _PLAIN.fullmatch(text):
+        return text
+    return single_quoted(text) if "\\" in text or '"' in text else f'"{text}"'
 
 
 def position(mark: Any) -> Position:

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Annotated
+from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
@@ -18,7 +18,11 @@ OPERATING_SYSTEMS = tuple(catalog.systems())
 CACHES = ("ccache", "sccache", "clcache", "none")
 CUDA_SOURCES = ("nvidia", "conda")
 
+# YAML's words for a flag. A spec's scalars stay text until a field reads them.
+FLAGS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+
 TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+VERSION_OR_FLAG = WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
 
 
 class Model(BaseModel):
@@ -44,19 +48,16 @@ def matching(pattern: str, what: str, hint: str, tidy: Callable[[str], str] = st
     return AfterValidator(check)
 
 
-def one_of(choices: tuple[str, ...], what: str) -> AfterValidator:
+def one_of(choices: tuple[str, ...], what: str) -> tuple[AfterValidator, WithJsonSchema]:
+    """Takes the choices in any letter case. The schema's enum gives editors their completions."""
+
     def check(text: str) -> str:
         if (value := text.strip().lower()) not in choices:
             raise InvalidValueError(f"{quote(text)} is not {what}.", did_you_mean(text, choices))
         return value
 
-    return AfterValidator(check)
-
-
-def any_case_schema(choices: tuple[str, ...]) -> WithJsonSchema:
-    """Build a schema that takes the choices in any letter case. Its enum gives editors their completions."""
     spelled = ("".join(f"[{c}{c.upper()}]" if c.isalpha() else f"[{c}]" for c in word) for word in choices)
-    return WithJsonSchema(
+    return AfterValidator(check), WithJsonSchema(
         {"anyOf": [{"enum": list(choices)}, {"type": "string", "pattern": f"^({'|'.join(spelled)})$"}]}
     )
 
@@ -72,6 +73,9 @@ def _without_repeats(items: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
 # A list field also takes its one item bare.
 ONE_OR_MORE = BeforeValidator(_listed, json_schema_input_type=str | float | list[str | float])
 DISTINCT = AfterValidator(_without_repeats)
+_Item = TypeVar("_Item")
+# A list with a limit spells this out, to put the limit first: it then counts the items as they were typed.
+Distinct = Annotated[tuple[_Item, ...], ONE_OR_MORE, DISTINCT]
 
 _NAME_HINT = "Use up to 128 ASCII letters, digits, '.', '-' and '_', starting with a letter or digit."
 Name = Annotated[
@@ -145,11 +149,9 @@ SubnetId = Annotated[str, _aws_id("subnet", "a subnet id")]
 SecurityGroupId = Annotated[str, _aws_id("sg", "a security group id")]
 ImageId = Annotated[str, _aws_id("ami", "an image id")]
 
-OperatingSystem = Annotated[
-    str, one_of(OPERATING_SYSTEMS, "a supported OS"), any_case_schema(OPERATING_SYSTEMS)
-]
-Cache = Annotated[str, one_of(CACHES, "a compiler cache"), any_case_schema(CACHES)]
-CudaSource = Annotated[str, one_of(CUDA_SOURCES, "a source of CUDA"), any_case_schema(CUDA_SOURCES)]
+OperatingSystem = Annotated[str, *one_of(OPERATING_SYSTEMS, "a supported OS")]
+Cache = Annotated[str, *one_of(CACHES, "a compiler cache")]
+CudaSource = Annotated[str, *one_of(CUDA_SOURCES, "a source of CUDA")]
 InstanceType = Annotated[
     str,
     matching(
@@ -161,13 +163,12 @@ InstanceType = Annotated[
 ]
 
 
-def _version(pattern: str, what: str, examples: str) -> AfterValidator:
-    return matching(pattern, what, f"Write {examples}.", lambda text: text.lower().removeprefix("v"))
+def _version(pattern: str, what: str, examples: str) -> tuple[AfterValidator, WithJsonSchema]:
+    validator = matching(pattern, what, f"Write {examples}.", lambda text: text.lower().removeprefix("v"))
+    return validator, TEXT_OR_NUMBER
 
 
-CudaVersion = Annotated[
-    str, _version(r"\d{1,2}(\.\d{1,3}){0,2}", "a CUDA version", "12.8 or 12.8.1"), TEXT_OR_NUMBER
-]
+CudaVersion = Annotated[str, *_version(r"\d{1,2}(\.\d{1,3}){0,2}", "a CUDA version", "12.8 or 12.8.1")]
 DriverBranch = Annotated[
     str,
     matching(
@@ -175,33 +176,21 @@ DriverBranch = Annotated[
     ),
     TEXT_OR_NUMBER,
 ]
-GccMajor = Annotated[str, _version(r"[1-9]\d?", "a GCC major version", "13, for example"), TEXT_OR_NUMBER]
+GccMajor = Annotated[str, *_version(r"[1-9]\d?", "a GCC major version", "13, for example")]
 MsvcVersion = Annotated[
     str,
-    _version(r"20\d\d|\d\d\.\d\d", "an MSVC toolset or a Visual Studio year", "14.39 or 2022, for example"),
-    TEXT_OR_NUMBER,
+    *_version(r"20\d\d|\d\d\.\d\d", "an MSVC toolset or a Visual Studio year", "14.39 or 2022, for example"),
 ]
-PythonVersion = Annotated[
-    str, _version(r"\d(\.\d{1,2}){0,2}", "a Python version", "3.12, for example"), TEXT_OR_NUMBER
-]
+PythonVersion = Annotated[str, *_version(r"\d(\.\d{1,2}){0,2}", "a Python version", "3.12, for example")]
 
-
-def _dotted_capability(text: str) -> str:
-    """Normalise 86 and sm_86, as NVIDIA's tools also spell it, to 8.6."""
-    return re.sub(r"^(?:sm_)?(\d{1,2})(\d)$", r"\1.\2", text.lower())
-
-
-ComputeCapability = Annotated[
-    str,
-    matching(r"[1-9]\d?\.\d", "a compute capability", "Write a list such as [7.5, 8.6].", _dotted_capability),
-]
 
 NEWEST = "true"
 
 
 def _library_switch(value: object) -> object:
-    switches = {"true": NEWEST, "yes": NEWEST, "on": NEWEST, "false": None, "no": None, "off": None}
-    return switches.get(value.lower(), value) if isinstance(value, str) else value
+    if isinstance(value, str) and value.lower() in FLAGS:
+        return NEWEST if FLAGS[value.lower()] else None
+    return value
 
 
 def _without_revision(text: str) -> str:
@@ -214,7 +203,7 @@ LibraryVersion = Annotated[
     Annotated[str, matching(r"true|\d{1,2}(\.\d{1,4}){0,3}", "a version", _LIBRARY_HINT, _without_revision)]
     | None,
     BeforeValidator(_library_switch),
-    WithJsonSchema({"type": ["string", "number", "boolean", "null"]}),
+    VERSION_OR_FLAG,
 ]
 
 
@@ -235,8 +224,7 @@ class OwnBuild(Model):
 
     version: Annotated[
         str,
-        _version(r"\d{1,3}(\.\d{1,4}){1,3}", "a full version", "it as the file's name has it"),
-        TEXT_OR_NUMBER,
+        *_version(r"\d{1,3}(\.\d{1,4}){1,3}", "a full version", "it as the file's name has it"),
         b.NO_BEARING,
     ] = Field(description="The full version, which the self-test checks.")
     url: Annotated[str, AfterValidator(_file_address), b.runs_code()] = Field(

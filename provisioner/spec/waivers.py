@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from provisioner.spec.diagnostics import Problem, did_you_mean, quote
 from provisioner.spec.document import Node
+from provisioner.spec.values import FLAGS
 
 PLAIN_HTTP = "plain-http"
 JENKINS_OPEN = "jenkins-open"
@@ -29,7 +30,7 @@ Allow = Mapping[str, str]
 
 def is_reason(text: str) -> bool:
     """A flag is none, and `false` would read as the opposite of a waiver."""
-    return text.strip().lower() not in ("", "true", "yes", "on", "false", "no", "off")
+    return text.strip().lower() not in ("", *FLAGS)
 
 
 def top_level_problems(allow: Allow, root: Node) -> Iterator[Problem]:
