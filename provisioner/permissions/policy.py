@@ -37,6 +37,12 @@ def partition_of(region: str) -> str:
     return partitions().get(region) or partitions()[nearest_region(region)]
 
 
+def listed(document: Document, key: str) -> list[Any]:
+    """A policy's or a statement's list, which IAM also takes bare if it has one item."""
+    value = document.get(key, [])
+    return value if isinstance(value, list) else [value]
+
+
 def grant_statements(grants: Mapping[str, Sequence[str]], region: str) -> list[Document]:
     """The statements for `Permissions.grants()`, or for a part of it. The order of the items does not matter."""
 
@@ -62,7 +68,7 @@ def full_arn(item: str, service: str, kind: str, region: str) -> str:
     if item.startswith("arn:"):
         return item
     account = "" if service == "ssm" and item.startswith("/aws/service/") else OWN_ACCOUNT
-    return f"arn:{partition_of(region)}:{service}:{region}:{account}:{kind}{item}"
+    return f"arn:{partition_of(region)}:{service}:{'' if service == 'iam' else region}:{account}:{kind}{item}"
 
 
 def _allow(actions: Sequence[str], resources: Iterable[str]) -> Document:
@@ -87,8 +93,8 @@ def _s3(read: Sequence[str], write: Sequence[str], arn: str) -> Iterator[Documen
     for bucket, found in prefixes.items():
         if "" not in found:
             # Only with its slash: a listing of `ci` would show `ci-private` too.
-            listed = sorted({prefix if prefix.endswith("*") else f"{prefix}/*" for prefix in found})
-            yield _allow(["s3:ListBucket"], [bucket]) | {"Condition": {"StringLike": {"s3:prefix": listed}}}
+            patterns = sorted({prefix if prefix.endswith("*") else f"{prefix}/*" for prefix in found})
+            yield _allow(["s3:ListBucket"], [bucket]) | {"Condition": {"StringLike": {"s3:prefix": patterns}}}
 
 
 def _secret_arn(item: str, region: str) -> str:

@@ -49,12 +49,9 @@ class Contents:
 
     @classmethod
     def of(cls, fleet: Fleet, pool: ResolvedPool) -> Self:
-        scripts = {name: _sha256(data) for name, data in setup_files(fleet, pool).items()}
-        settings: dict[str, Any] = dict(worker_settings(fleet, pool, list(scripts)))
+        settings, scripts = settings_and_scripts(fleet, pool)
         for key in ("fleet", "pool", *MachineSettings.__annotations__):
             del settings[key]
-        # The controller's key is installed on each machine, and never in an image.
-        settings["ci"] = settings["ci"] and settings["ci"]["system"]
         # A setup script sees the job's environment, and may build with it.
         if not scripts:
             settings |= {"env": None, "cuda": settings["cuda"] and settings["cuda"] | {"archs": None}}
@@ -74,19 +71,27 @@ class Contents:
 
     @property
     def digest(self) -> str:
-        return _digest([self.settings, self.scripts, len(self.revisions)])
+        return digest_of([self.settings, self.scripts, len(self.revisions)])
 
     def recipe(self, base_image: str) -> str:
-        return _digest([base_image, self.digest])
+        return digest_of([base_image, self.digest])
 
     def recipes(self, base_image: str) -> tuple[str, ...]:
         """Every recipe that an image with these contents can have: today's, and then that of version 1."""
         files = recipe_v1.script_digests(self.system) | self.scripts | {"settings.json": self.settings}
-        return (self.recipe(base_image), *([] if self.revisions else [_digest([base_image, files])]))
+        return (self.recipe(base_image), *([] if self.revisions else [digest_of([base_image, files])]))
 
     def is_held_by(self, recipe: str, base_image: str) -> bool:
         """Whether an image that was baked with `recipe` has these contents."""
         return recipe == self.recipe(base_image) or recipe in self.recipes(base_image)
+
+
+def settings_and_scripts(fleet: Fleet, pool: ResolvedPool) -> tuple[dict[str, Any], dict[str, str]]:
+    """The pool's settings, with only the name of its CI system, and the digest of each setup script."""
+    scripts = {name: _sha256(data) for name, data in setup_files(fleet, pool).items()}
+    settings: dict[str, Any] = dict(worker_settings(fleet, pool, list(scripts)))
+    # The controller's key is installed on each machine, and never in an image.
+    return settings | {"ci": settings["ci"] and settings["ci"]["system"]}, scripts
 
 
 @lru_cache(maxsize=128)
@@ -94,5 +99,5 @@ def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _digest(value: object) -> str:
+def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:_LENGTH]

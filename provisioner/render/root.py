@@ -1,13 +1,14 @@
 """The Terraform root: the modules as they were written, and the fleet as their variables."""
 
 import json
+from collections import UserDict
+from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 from provisioner import assets
 from provisioner.ci.system import ci_system
 from provisioner.render.bundle import STUBS, build_bundle, user_data_stub
-from provisioner.render.files import LazyFiles
 from provisioner.render.function import function_package
 from provisioner.render.summary import fleet_summary, pool_summary
 from provisioner.render.variables import fleet_variables, pool_variables
@@ -21,13 +22,21 @@ VARIABLES_FILE = "fleet.auto.tfvars.json"
 BACKEND_FILE = "backend.tf.json"
 
 
+class _LazyFiles(UserDict[str, Any]):
+    """Makes each bundle when it is read: they repeat the scripts that pools share, and may not all fit in memory."""
+
+    def __getitem__(self, name: str) -> bytes:
+        content: bytes | Callable[[], bytes] = self.data[name]
+        return content() if callable(content) else content
+
+
 def render(fleet: Fleet, libraries: Files | None = None, *, unpacked: bool = False) -> Files:
     """The folder's files, of which each bundle is made only while it is read.
 
     `libraries` go into the Lambda's package. `unpacked` adds each pool's bundle under workers/, to run by hand
     or under Packer.
     """
-    files = LazyFiles(assets.files("infra"))
+    files = _LazyFiles(assets.files("infra"))
     files |= {f"user-data/{stub}": user_data_stub(os) for os, stub in STUBS.items()}
     files |= {"reconciler.zip": function_package(libraries or {}), **ci_system(fleet.spec).files()}
     pools = {}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from provisioner.permissions.policy import listed
 from provisioner.render.permissions import PERMISSION_KEYS
 from provisioner.review.changes import Change, is_covered
 from provisioner.terraform.plan import Plan, ResourceChange
@@ -65,15 +66,12 @@ def _opened(before: set[str], after: set[str]) -> Iterator[str]:
 
 
 def _grants(policy: str | None) -> set[tuple[str, str]]:
-    def listed(value: Any) -> list[Any]:
-        return value if isinstance(value, list) else [value]
-
     return {
         (action, resource)
-        for statement in listed(json.loads(policy or "{}").get("Statement", []))
+        for statement in listed(json.loads(policy or "{}"), "Statement")
         if statement.get("Effect") == "Allow"
-        for action in listed(statement.get("Action", []))
-        for resource in listed(statement.get("Resource", []))
+        for action in listed(statement, "Action")
+        for resource in listed(statement, "Resource")
     }
 
 

@@ -29,15 +29,13 @@ class Live:
     """What a plan finds in the account."""
 
     workers: Mapping[str, int]  # by pool
-    protected: Mapping[str, int] | None = None  # those that a smaller size does not end
+    protected: Mapping[str, int] = field(default_factory=dict)  # those that a smaller size does not end
     hosts: Sequence[LiveHost] = ()
     pools_outside_state: Sequence[str] = ()  # this fleet's, when its state is empty
     similar_fleets: Sequence[str] = ()  # of which a new fleet may be the renamed or moved copy
     expiring_images: Sequence[str] = ()
     hand_policies: Sequence[HandPolicy] = ()
-    on_fallback: Mapping[str, int] = field(
-        default_factory=dict
-    )  # those of `workers` in a pool's second group
+    on_fallback: Mapping[str, int] = field(default_factory=dict)  # the workers in a pool's second group
 
 
 class Cause(Enum):
@@ -174,11 +172,10 @@ class Situation:
 
     def _counts(self, pool: str) -> tuple[int | None, int | None, int | None]:
         """All workers, the protected ones and the others. A fleet with ci protects those that it launches."""
-        workers = self.live.workers.get(pool, 0) if self.live else None
-        if self.live and self.live.protected is not None:
-            protected = self.live.protected.get(pool, 0)
-            return workers, protected, (workers or 0) - protected
-        return (workers, workers, 0) if "ci" in self.fleet.before else (workers, 0, workers)
+        if self.live is None:
+            return (None, None, 0) if "ci" in self.fleet.before else (None, 0, None)
+        workers, protected = self.live.workers.get(pool, 0), self.live.protected.get(pool, 0)
+        return workers, protected, workers - protected
 
     @staticmethod
     def _excess(

@@ -64,7 +64,7 @@ def as_json(report: Report) -> dict[str, object]:
                 "action": change.action,
                 "changes": _differences(change),
                 "stale": change.makes_stale,
-                "workers": None if report.workers is None else report.workers.get(name, 0),
+                "workers": report.workers_in(name),
                 "effects": {
                     cause.name.lower(): count for cause, count in report.effects.get(name, {}).items()
                 },

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from provisioner.review.formats import resource_counts
 from provisioner.review.report import Report
-from provisioner.review.risk import Risk
+from provisioner.review.risks import Risk
 from provisioner.review.rows import Phrase, Row, pool_rows, setting_phrases
 from provisioner.spec.diagnostics import Diagnostic
-from provisioner.text import counted
+from provisioner.text import counted, listed_briefly
 
 # GitHub takes 65,536 characters. Bytes are counted, which is stricter, and room is left for the markers
 # and for the verdict on the builds.
@@ -47,9 +47,7 @@ def _pool_row(row: Row) -> str:
 
 
 def _risk(risk: Risk) -> str:
-    more = len(risk.subjects) - _SUBJECTS_SHOWN
-    subjects = ", ".join(map(code, risk.subjects[:_SUBJECTS_SHOWN]))
-    return f"- **{risk.sentence}:** {subjects}{f' and {more:,} more' if more > 0 else ''}"
+    return f"- **{risk.sentence}:** {listed_briefly([*map(code, risk.subjects)], _SUBJECTS_SHOWN)}"
 
 
 def as_markdown(report: Report) -> str:

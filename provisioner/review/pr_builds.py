@@ -1,16 +1,12 @@
 """Chooses the pools that a pull request builds with `fleet try`, and reads how each build ended."""
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
-from provisioner.render.settings import worker_settings
-from provisioner.render.setup_scripts import setup_files
+from provisioner.render.recipe import digest_of, settings_and_scripts
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
 # GitHub refuses a matrix of more jobs.
@@ -48,11 +44,9 @@ class PoolBuild:
 
 def installed(fleet: Fleet, pool: ResolvedPool) -> str:
     """Compute a digest of all that the pool's workers install and test, wherever in the spec it comes from."""
-    scripts = {name: hashlib.sha256(data).hexdigest() for name, data in setup_files(fleet, pool).items()}
-    settings: dict[str, Any] = dict(worker_settings(fleet, pool, list(scripts)))
-    settings |= dict.fromkeys(_NOT_INSTALLED) | {"ci": settings["ci"] and settings["ci"]["system"]}
+    settings, scripts = settings_and_scripts(fleet, pool)
     image = pool.spec.image_id or pool.spec.image_source
-    return hashlib.sha256(json.dumps([settings, scripts, image], sort_keys=True).encode()).hexdigest()[:16]
+    return digest_of([settings | dict.fromkeys(_NOT_INSTALLED), scripts, image])
 
 
 def plan_builds(head: Fleet, base: Fleet | None, runners: Mapping[str, str]) -> list[PoolBuild]:

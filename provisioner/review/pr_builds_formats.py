@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from provisioner.review.markdown import LIMIT, Section, code, fit_to_limit
 from provisioner.review.pr_builds import BuildResult, PoolBuild
-from provisioner.text import counted
+from provisioner.text import counted, listed_briefly
 
 _SIGNS = {BuildResult.FAILED: "❌ ", BuildResult.UNFINISHED: "⚠️ ", BuildResult.BUILT: "✅ "}
-_POOLS_SHOWN = 20
 _FOOT = (
     "<sub>`fleet try POOL` builds a pool in a container. "
     "That leaves out the driver, Docker's daemon and the GPU.</sub>"
@@ -55,8 +54,7 @@ def as_markdown(builds: Sequence[PoolBuild], commit: str | None, limit: int = LI
 
 
 def _row(build: PoolBuild) -> str:
-    more = len(build.pools) - _POOLS_SHOWN
-    pools = ", ".join(map(code, build.pools[:_POOLS_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
+    pools = listed_briefly([*map(code, build.pools)])
     shared = f"; tried once, as {code(build.pools[0])}" if build.key and len(build.pools) > 1 else ""
     why = (build.reason + shared).removeprefix("; ")
     return f"| {pools} | {_SIGNS.get(build.outcome, '')}{build.outcome.value} | {why} |"

@@ -1,19 +1,17 @@
 """The one report that `diff`, `plan`, `apply` and `destroy` show."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from provisioner.cost.estimate import Monthly
 from provisioner.cost.prices import Prices
-from provisioner.render.summary import RENDERED
-from provisioner.review.alerts import alert_notes
+from provisioner.render.summary import ALARMS, RENDERED
 from provisioner.review.by_hand import kept_notes
 from provisioner.review.changes import FLEET, Change, Snapshot, cost_of, pool_changes, total_cost
 from provisioner.review.drift import Drift, drift
 from provisioner.review.effects import Effects, Live, Situation
-from provisioner.review.risk import Risk
-from provisioner.review.risks import risks_of
+from provisioner.review.risks import Risk, risks_of
 from provisioner.terraform.plan import Plan, ResourceChange
 from provisioner.text import counted
 
@@ -23,7 +21,7 @@ class Report:
     fleet: str
     against: str
     settings: Change
-    pools: dict[str, Change]
+    pools: Mapping[str, Change]
     risks: list[Risk]
     prices: Prices
     cost_before: Monthly
@@ -33,8 +31,8 @@ class Report:
     workers: Mapping[str, int] | None
     drift: list[Drift]
     resources: list[ResourceChange]
-    effects: Mapping[str, Effects] = field(default_factory=dict)
-    stuck: Mapping[str, int] = field(default_factory=dict)  # workers that stay whatever their pool's size
+    effects: Mapping[str, Effects]
+    stuck: Mapping[str, int]  # workers that stay whatever their pool's size
 
     @property
     def is_empty(self) -> bool:
@@ -44,6 +42,9 @@ class Report:
     def needs_attention(self) -> bool:
         """A fleet that nobody changes can still come to a risk, as its images age."""
         return not self.is_empty or bool(self.risks)
+
+    def workers_in(self, pool: str) -> int | None:
+        return None if self.workers is None else self.workers.get(pool, 0)
 
     def pool_costs(self, pool: str) -> tuple[Monthly, Monthly]:
         change = self.pools[pool]
@@ -97,34 +98,38 @@ def build_report(
     prices: Prices,
     *,
     plan: Plan | None = None,
-    workers: Mapping[str, int] | None = None,
     notes: Sequence[str] = (),
     live: Live | None = None,
 ) -> Report:
-    """`live` says all that `workers` does, and more."""
-    if live is None and (plan or workers is not None):
-        live = Live(workers or {})
+    """A diff has no `plan` and no `live`."""
     situation = situation_of(before, after, plan or Plan(), live)
-    settings, pools, resources = situation.fleet, dict(situation.pools), situation.plan.changes
-    if unknown := sorted(key for key in settings.unrecorded if key != RENDERED):
-        listed = ", ".join(f"`{key}`" for key in unknown)
-        notes = [
-            *notes,
-            f"The last apply did not record {listed}, so only resources can show a change there.",
-        ]
     return Report(
         fleet=fleet,
         against=against,
-        settings=settings,
-        pools=pools,
+        settings=situation.fleet,
+        pools=situation.pools,
         risks=risks_of(situation),
         prices=prices,
         cost_before=total_cost(before, prices),
         cost_after=total_cost(after, prices, situation.stuck),
-        notes=[*notes, *alert_notes(settings), *kept_notes(live.hand_policies if live else ())],
+        notes=[*notes, *_fleet_notes(situation.fleet), *kept_notes(live.hand_policies if live else ())],
         workers=live.workers if live else None,
-        drift=drift(plan, pools) if plan else [],
-        resources=resources,
+        drift=drift(situation.plan, situation.pools),
+        resources=situation.plan.changes,
         effects=situation.effects,
         stuck=situation.stuck,
     )
+
+
+def _fleet_notes(fleet: Change) -> Iterator[str]:
+    """What a reviewer has to know of the fleet's settings, beside their change itself."""
+    if unknown := sorted(fleet.unrecorded - {RENDERED}):
+        listed = ", ".join(f"`{key}`" for key in unknown)
+        yield f"The last apply did not record {listed}, so only resources can show a change there."
+    if added := fleet.gains("alerts.email"):
+        yield (
+            f"AWS sends {counted(len(added), 'mail')} for `alerts.email`. An address gets no alarm until it has "
+            "followed the link there, and `fleet doctor` names those that have not."
+        )
+    if fleet.changes(ALARMS) and ALARMS not in fleet.after:
+        yield "The alarms and the dashboard are removed, so nobody is told when a pool stops."

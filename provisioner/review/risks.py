@@ -3,14 +3,15 @@
 One set of rules serves a diff and a plan. A plan knows more, so it counts the workers and names the hosts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from provisioner.review.access import wider_by_plan
 from provisioner.review.by_hand import lost_with_roles
 from provisioner.review.changes import Change, changes_offered_labels
 from provisioner.review.declared import declared_risks
 from provisioner.review.effects import Cause, Situation, share_change
-from provisioner.review.risk import Risk
+from provisioner.spec.bearing import RiskKind
 from provisioner.text import counted
 
 # They hold nothing, and are replaced in the ordinary course of a change.
@@ -19,9 +20,18 @@ _HOME = "stored data, Jenkins's home, after a snapshot"
 _FIRST = ("identity", "loss")
 
 
+@dataclass(frozen=True)
+class Risk:
+    """One thing that a reviewer must not miss. A loss needs --allow-destroy."""
+
+    kind: RiskKind
+    sentence: str  # our words alone
+    subjects: Sequence[str]  # may hold users' text
+
+
 def risks_of(situation: Situation) -> list[Risk]:
     rules = (_identity, _removals, _stored_data, _vpc, _workers, _capacity, _leftovers, _resources)
-    declared = declared_risks(situation)
+    declared = [Risk(*each) for each in declared_risks(situation)]
     found = [
         *(risk for risk in declared if risk.kind in _FIRST),
         *(risk for rule in rules for risk in rule(situation)),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from provisioner.render.permissions import PERMISSION_KEYS
 from provisioner.render.summary import ALARMS, OUTDATED_IMAGE, RENDERED, WAIVER_PREFIX
 from provisioner.review.changes import CAPACITY_KEYS, INVALID, Change, changes_offered_labels, ci_of
-from provisioner.review.effects import Cause, Effects
+from provisioner.review.effects import Cause
 from provisioner.review.report import Report, cost_change
 from provisioner.spec.alerts import DEFAULT_WAIT
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT
@@ -76,16 +76,7 @@ _IMPLIED = {
     "webhook": tuple(f"{system}.{WEBHOOK_SECRET}" for system in BLOCKS),
 }
 # What a new pool's row leaves out, beside _DIGESTS and _IMPLIED. `fleet explain` has them.
-_DETAILS = (
-    "arch",
-    "cuda_arch",
-    "driver_flavour",
-    "fabric_manager",
-    "public_address",
-    "env_values",
-    "tools",
-    "range",
-)
+_DETAILS = ("arch", "cuda_arch", "driver_flavour", "fabric_manager", "public_address", "env_values")
 # These never reach the bundle.
 _NOT_IN_BUNDLE = (
     "size",
@@ -134,12 +125,7 @@ def pool_rows(report: Report) -> list[Row]:
             name,
             change.action,
             _phrases(change, report.settings) or [("resources only", "")],
-            _workers(
-                change,
-                report.settings,
-                None if report.workers is None else report.workers.get(name, 0),
-                report.effects.get(name, {}),
-            ),
+            _workers(report, name),
             cost_change(*report.pool_costs(name)),
         )
         for name, change in report.pools.items()
@@ -208,7 +194,8 @@ def _difference(key: str, change: Change) -> Phrase:
     return title, f"{rule}{old or unset} → {new or unset}"
 
 
-def _workers(change: Change, fleet: Change, live: int | None, effects: Effects) -> str:
+def _workers(report: Report, pool: str) -> str:
+    change, live, effects = report.pools[pool], report.workers_in(pool), report.effects.get(pool)
     if live == 0 or (change.action == "add" and not effects):
         return ""
 
@@ -217,5 +204,5 @@ def _workers(change: Change, fleet: Change, live: int | None, effects: Effects) 
 
     if effects:
         return ", ".join(f"{who(count)} {_OUTCOMES[cause]}" for cause, count in effects.items())
-    is_stale = change.makes_stale or changes_offered_labels(change, fleet)
+    is_stale = change.makes_stale or changes_offered_labels(change, report.settings)
     return f"{who(live)} {'stale' if is_stale else 'kept'}"

@@ -1,14 +1,13 @@
-"""For each `When` of a declaration, what in a change meets it."""
+"""What in a change meets each `When` of a declaration: `when_gained` for `When.GAINED`, and so on."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from provisioner.render.permissions import PREFIX
 from provisioner.render.summary import OUTDATED_IMAGE, RENDERED, WAIVER_PREFIX, Summary
 from provisioner.review.changes import Change, ci_of, is_covered, items_of
-from provisioner.spec.bearing import When
 from provisioner.spec.schedule import closed_minutes
 from provisioner.spec.values import is_local
 
@@ -54,7 +53,7 @@ def has_grants(summary: Summary) -> bool:
     )
 
 
-def _gained(seen: Seen) -> list[str]:
+def when_gained(seen: Seen) -> list[str]:
     return [BARE if item == "yes" else item for item in seen.change.gains(seen.key)]
 
 
@@ -62,52 +61,54 @@ def _lost(seen: Seen) -> list[str]:
     return seen.change.loses(seen.key)
 
 
-def _changed(seen: Seen) -> list[str]:
+def when_changed(seen: Seen) -> list[str]:
     if seen.before == seen.after:
         return []
-    return _gained(seen) or [f"without {item}" for item in _lost(seen)] or ["in another order"]
+    return when_gained(seen) or [f"without {item}" for item in _lost(seen)] or ["in another order"]
 
 
-def _unset(seen: Seen) -> list[str]:
+def when_unset(seen: Seen) -> list[str]:
     return [BARE] if seen.before and not seen.after else []
 
 
-def _replaced(seen: Seen) -> list[str]:
-    return _gained(seen) if seen.before else []
+def when_replaced(seen: Seen) -> list[str]:
+    return when_gained(seen) if seen.before else []
 
 
-def _remote(seen: Seen) -> list[str]:
+def when_remote(seen: Seen) -> list[str]:
     if seen.before:
-        return _gained(seen)
+        return when_gained(seen)
     is_new = seen.change.action == "add"
-    return [each for each in _gained(seen) if each != seen.default and not (is_new and is_local(each))]
+    return [each for each in when_gained(seen) if each != seen.default and not (is_new and is_local(each))]
 
 
-def _source_gained(seen: Seen) -> list[str]:
-    return [each for each in _gained(seen) if not is_covered(each, items_of(seen.change.before, seen.key))]
+def when_source_gained(seen: Seen) -> list[str]:
+    return [
+        each for each in when_gained(seen) if not is_covered(each, items_of(seen.change.before, seen.key))
+    ]
 
 
-def _source_lost(seen: Seen) -> list[str]:
+def when_source_lost(seen: Seen) -> list[str]:
     return [each for each in _lost(seen) if not is_covered(each, items_of(seen.change.after, seen.key))]
 
 
-def _way_in_lost(seen: Seen) -> list[str]:
+def when_way_in_lost(seen: Seen) -> list[str]:
     ways_in = ci_of(seen.fleet.after).ways_in
     depends_on_it = ways_in and not seen.fleet.after.keys() & ways_in
     return _lost(seen) if depends_on_it and _keeps_its_ci(seen) else []
 
 
-def _reused(seen: Seen) -> list[str]:
+def when_reused(seen: Seen) -> list[str]:
     is_reused = seen.before == "1" != seen.after and ci_of(seen.fleet.after).reuses_workers
     return [seen.after or "without a limit"] if is_reused else []
 
 
-def _names_changed(seen: Seen) -> list[str]:
-    """Of a list of NAME=VALUE."""
-    return sorted({item.partition("=")[0] for item in (*_gained(seen), *_lost(seen))})
+def when_variable_changed(seen: Seen) -> list[str]:
+    """The names that differ in a list of NAME=VALUE."""
+    return sorted({item.partition("=")[0] for item in (*when_gained(seen), *_lost(seen))})
 
 
-def _image_moved(seen: Seen) -> list[str]:
+def when_image_moved(seen: Seen) -> list[str]:
     before, after = seen.change.before, seen.change.after
     if source := seen.change.gains("image_source"):
         return source
@@ -123,13 +124,13 @@ def _image_moved(seen: Seen) -> list[str]:
     return [f"the latest of {after['image_source']}"] if is_unpinned else seen.change.gains("ami")
 
 
-def _tag_tested(seen: Seen) -> list[str]:
+def when_tag_tested(seen: Seen) -> list[str]:
     pools = [seen.change.after] if seen.pool else seen.granted.values()
     statements = "".join(pool.get(_STATEMENTS, "") for pool in pools).lower()
-    return [key for key in _names_changed(seen) if f"tag/{key.lower()}" in statements]
+    return [key for key in when_variable_changed(seen) if f"tag/{key.lower()}" in statements]
 
 
-def _granted(seen: Seen) -> list[str]:
+def when_granted(seen: Seen) -> list[str]:
     gained = seen.change.gains(seen.key)
     if seen.key == _STATEMENTS:
         return [each for each in gained if not _denies(each)]
@@ -148,7 +149,7 @@ def _includes(old: str, new: str) -> bool:
     return old.startswith("arn:") == new.startswith("arn:") and fnmatchcase(new, old)
 
 
-def _denial_lifted(seen: Seen) -> list[str]:
+def when_denial_lifted(seen: Seen) -> list[str]:
     return [each for each in _lost(seen) if _denies(each)]
 
 
@@ -156,7 +157,7 @@ def _denies(statement: str) -> bool:
     return bool(json.loads(statement)["Effect"] == "Deny")
 
 
-def _waived(seen: Seen) -> list[str]:
+def when_waived(seen: Seen) -> list[str]:
     """A pool's waivers are named again when it asks for something else, since they may then hide more."""
     is_reopened = seen.pool and seen.change.differences.keys() - _UNDER_NO_WAIVER
     return [
@@ -176,18 +177,18 @@ def _labels(seen: Seen, side: Summary) -> set[str]:
     return {label.lower() for label in found}
 
 
-def _label_offered(seen: Seen) -> list[str]:
+def when_label_offered(seen: Seen) -> list[str]:
     # A new pool is named with its grants.
     had = {(seen.pool or "").lower(), *_labels(seen, seen.change.before)}
     return sorted(_labels(seen, seen.change.after) - had)
 
 
-def _label_withdrawn(seen: Seen) -> list[str]:
+def when_label_withdrawn(seen: Seen) -> list[str]:
     lost = _labels(seen, seen.change.before) - _labels(seen, seen.change.after)
     return sorted(lost) if _keeps_its_ci(seen) else []
 
 
-def _name_borrowed(seen: Seen) -> list[str]:
+def when_name_borrowed(seen: Seen) -> list[str]:
     offered = _labels(seen, seen.change.after) - _labels(seen, seen.change.before)
     others = {name: pool for name, pool in seen.granted.items() if name != seen.pool} if offered else {}
     found = [name for name in others if name.lower() in offered]
@@ -214,7 +215,7 @@ def _maxima(summary: Summary) -> dict[str, int]:
     return {time and f"at {time}": int(limits.partition("-")[2]) for limits, _, time in entries}
 
 
-def _closed(seen: Seen) -> list[str]:
+def when_closed(seen: Seen) -> list[str]:
     before, after = _maxima(seen.change.before), _maxima(seen.change.after)
     if not _keeps_its_ci(seen) or all(after.values()):
         return []
@@ -230,7 +231,7 @@ def _closed_time(maxima: Mapping[str, int]) -> int:
     return closed_minutes(closes, starts_closed=maxima.get(BARE) == 0)
 
 
-def _cut_by_schedule(seen: Seen) -> list[str]:
+def when_cut_by_schedule(seen: Seen) -> list[str]:
     def cuts(summary: Summary) -> dict[str, int]:
         maxima = _maxima(summary)
         return {time: most for time, most in maxima.items() if time and most < max(maxima.values())}
@@ -260,44 +261,16 @@ def _reached_beyond(one: Summary, other: Summary) -> list[str]:
     return list(dict.fromkeys([*_beyond(one, other), *org]))
 
 
-def _more_served(seen: Seen) -> list[str]:
+def when_more_served(seen: Seen) -> list[str]:
     return _reached_beyond(seen.fleet.after, seen.fleet.before)
 
 
-def _fewer_served(seen: Seen) -> list[str]:
+def when_fewer_served(seen: Seen) -> list[str]:
     return _reached_beyond(seen.fleet.before, seen.fleet.after) or seen.fleet.loses("ci")
 
 
-def _others_served(seen: Seen) -> list[str]:
+def when_others_served(seen: Seen) -> list[str]:
     before, after = seen.fleet.before, seen.fleet.after
     old, new = _served(before), _served(after)
     are_apart = old and new and (_beyond(before, after), _beyond(after, before)) == (old, new)
     return old if are_apart else []
-
-
-TRIGGERS: dict[When, Callable[[Seen], list[str]]] = {
-    When.GAINED: _gained,
-    When.LOST: _lost,
-    When.CHANGED: _changed,
-    When.UNSET: _unset,
-    When.REPLACED: _replaced,
-    When.REMOTE: _remote,
-    When.SOURCE_GAINED: _source_gained,
-    When.SOURCE_LOST: _source_lost,
-    When.WAY_IN_LOST: _way_in_lost,
-    When.REUSED: _reused,
-    When.VARIABLE_CHANGED: _names_changed,
-    When.IMAGE_MOVED: _image_moved,
-    When.TAG_TESTED: _tag_tested,
-    When.GRANTED: _granted,
-    When.DENIAL_LIFTED: _denial_lifted,
-    When.WAIVED: _waived,
-    When.LABEL_OFFERED: _label_offered,
-    When.LABEL_WITHDRAWN: _label_withdrawn,
-    When.NAME_BORROWED: _name_borrowed,
-    When.CLOSED: _closed,
-    When.CUT_BY_SCHEDULE: _cut_by_schedule,
-    When.MORE_SERVED: _more_served,
-    When.FEWER_SERVED: _fewer_served,
-    When.OTHERS_SERVED: _others_served,
-}

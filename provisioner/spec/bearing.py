@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
+RiskKind = Literal[
+    "loss", "replace", "scale-in", "strand", "billing", "expiry", "adopt", "access", "waiver", "identity"
+]
+
 
 class Plain(Enum):
     """Why a field has no risk of its own."""
@@ -21,11 +25,10 @@ NO_BEARING, BY_FIELDS, BY_PARENT = Plain.NO_BEARING, Plain.BY_FIELDS, Plain.BY_P
 
 
 class When(Enum):
-    """The changes that are the risk. `review/triggers.py` has a function for each."""
+    """The changes that are the risk. `review/triggers.py` has a function `when_NAME` for each."""
 
     GAINED = auto()  # a list has a new item, or a value is set or replaced
-    LOST = auto()  # the reverse
-    CHANGED = auto()  # either, or a list is in another order
+    CHANGED = auto()  # that or the reverse, or a list is in another order
     UNSET = auto()
     REPLACED = auto()  # it was set, and is set to something else
     REMOTE = auto()  # an address is changed, or a new fleet has one of another machine
@@ -53,7 +56,7 @@ class When(Enum):
 class Bearing:
     """A risk. Those with one kind and sentence are shown together."""
 
-    kind: Literal["access", "strand", "scale-in", "loss", "identity", "waiver"]
+    kind: RiskKind
     sentence: str
     when: When = When.GAINED
     # Where the summary has the value, if not under the field's path.

@@ -9,13 +9,12 @@ import pytest
 from provisioner.cost.prices import shipped
 from provisioner.render.images import recipe
 from provisioner.render.recipe import Contents
-from provisioner.review import declared
+from provisioner.review import declared, triggers
 from provisioner.review.access import wider_by_plan
 from provisioner.review.by_hand import HandPolicy
 from provisioner.review.diff import snapshot
 from provisioner.review.effects import Live
 from provisioner.review.report import build_report
-from provisioner.review.triggers import TRIGGERS
 from provisioner.spec.bearing import BY_FIELDS, BY_PARENT, NO_BEARING, Bearing, Plain, When, widens
 from provisioner.spec.lock import BakedImage, BaseImage, PoolLock, empty_lock
 from provisioner.spec.models import Pool, Spec
@@ -112,7 +111,8 @@ def faults_of(marks):
 
 def test_every_field_declares_its_bearing():
     assert list(faults_of(MARKS)) == []
-    assert TRIGGERS.keys() == set(When)
+    functions = {name for name in vars(triggers) if name.startswith("when_")}
+    assert functions == {f"when_{each.name.lower()}" for each in When}
 
 
 def test_a_field_that_does_not_say_would_be_found():

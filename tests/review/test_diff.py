@@ -5,6 +5,7 @@ from markdown_it import MarkdownIt
 
 from provisioner.cost.prices import shipped
 from provisioner.review.diff import snapshot
+from provisioner.review.effects import Live
 from provisioner.review.markdown import as_markdown
 from provisioner.review.report import build_report
 from provisioner.terraform.plan import Plan, ResourceChange
@@ -97,7 +98,7 @@ def test_660_changed_pools_fit_one_comment_that_says_what_it_cut():
     )
     removed = [f'module.pool["{name}"].aws_autoscaling_group.this' for name in names[660:]]
     plan = Plan([ResourceChange(address, "aws_autoscaling_group", "delete", {}, {}) for address in removed])
-    markdown = as_markdown(report_of(before, after, plan=plan, workers=dict.fromkeys(names, 2)))
+    markdown = as_markdown(report_of(before, after, plan=plan, live=Live(dict.fromkeys(names, 2))))
     assert 60_000 < len(markdown.encode()) < 65_000
     assert "660 pools to change, 330 pools to remove" in markdown.splitlines()[0]
     assert "Removes 330 pools, which ends 660 live workers" in markdown
@@ -118,7 +119,9 @@ def test_wider_access_is_a_risk():
             ),
         ]
     )
-    report = report_of(spec_of({"a": CPU}, budget=500), spec_of({"a": CPU | {"docker": True}}), plan=plan)
+    report = report_of(
+        spec_of({"a": CPU}, budget=500), spec_of({"a": CPU | {"docker": True}}), plan=plan, live=Live({})
+    )
     assert [list(risk.subjects) for risk in report.risks] == [
         ["a"],
         ["budget"],

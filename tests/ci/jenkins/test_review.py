@@ -5,6 +5,7 @@ import pytest
 from provisioner.cost.prices import shipped
 from provisioner.review.changes import types_in
 from provisioner.review.diff import snapshot
+from provisioner.review.effects import Live
 from provisioner.review.report import build_report
 from provisioner.terraform.plan import Plan, ResourceChange
 from tests.ci.jenkins.specs import POOLS, jenkins_spec, resolved
@@ -16,7 +17,8 @@ MONTHLY = (0.0416 + 0.005) * 730 + 66 * 0.08
 
 
 def report(before, after, plan=None):
-    return build_report("test", "", snapshot(before), snapshot(after), shipped("us-east-1"), plan=plan)
+    sides = snapshot(before), snapshot(after)
+    return build_report("test", "", *sides, shipped("us-east-1"), plan=plan, live=plan and Live({}))
 
 
 def test_turning_it_on_costs_money_and_widens_access():
