@@ -53,7 +53,7 @@ def read_record(
         return Stored(key, None, etag, data)
 
 
-def remember(parse: Callable[[dict[str, Any]], _Record], text: str, record: _Record) -> None:
+def remember(parse: Callable[[dict[str, Any]], object], text: str, record: object) -> None:
     """Spares the next pass parsing `text`, should it find just that. The caller must not change `record` after this."""
     _written[parse] = text.encode(), record
 

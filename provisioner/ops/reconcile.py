@@ -19,7 +19,7 @@ from provisioner.reconciler.monitor import Monitor
 from provisioner.reconciler.run_pass import PassResult, run_pass
 from provisioner.reconciler.service import PASS_SECONDS
 from provisioner.spec.models import Spec
-from provisioner.workers.control import FleetControl
+from provisioner.workers.control import resume_launches
 from provisioner.workers.inventory import Group
 from provisioner.workers.launch import applied_group
 
@@ -59,7 +59,7 @@ def _allow_launches(clients: FleetClients, pool: str, group: Group) -> None:
     others = {name: streak for name, streak in ledger.streaks.items() if name != pool}
     if not write_ledger(clients, replace(ledger, streaks=others, backoffs={}), etag):
         raise _busy_error()
-    FleetControl(clients, {pool: group}).resume_launches(pool)
+    resume_launches(clients.autoscaling, group)
 
 
 @contextmanager

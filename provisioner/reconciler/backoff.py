@@ -67,11 +67,8 @@ def _unlaunched_since(pool: Pool, history: PoolHistory, now: float) -> float | N
 
 def _passing(pool: Pool, ledger: Ledger) -> tuple[list[Worker], list[Worker]]:
     """The workers that have passed their self-test since the last pass, and those that have taken a job."""
-    current = [
-        worker
-        for worker in (*pool.workers, *pool.warm)
-        if worker.bundle == pool.bundle and not (worker.job_error or worker.fault or worker.is_remembered)
-    ]
+    read = (w for w in (*pool.workers, *pool.warm) if w.bundle == pool.bundle and not w.is_remembered)
+    current = [worker for worker in read if not (worker.job_error or worker.fault)]
     at_work = {w.id for w in current if (known := ledger.runner(w.id)) and known.state in ("busy", "done")}
     return (
         [worker for worker in current if worker.boot == "ready" and not ledger.worker(worker.id).is_ready],
@@ -126,12 +123,8 @@ def _with_new_failures(
         counted, in_runner = streak.workers if streak else [], worker.boot == "ready"
         # A failure says nothing of the pool if a worker that was launched with it, or after it, has passed.
         is_chance = worker.launched <= (history.worked if in_runner else history.booted) + _BATCH_SECONDS
-        if (
-            worker.id in failed
-            and worker.bundle == pool.bundle
-            and worker.id not in counted
-            and not is_chance
-        ):
+        is_new = worker.id in failed and worker.id not in counted
+        if is_new and worker.bundle == pool.bundle and not is_chance:
             last = f"{worker.id} {failed[worker.id]}"
             streak = FailureStreak(pool.bundle, [*counted, worker.id], last, in_runner)
     return streak

@@ -62,8 +62,7 @@ def share_out(pool: Pool, markets: Markets, size: int, on_demand: int, why: str)
     spot_room = max(markets.spot.desired, pool.max - markets.on_demand.reach)
     if (spot := max(pool.min, min(size - on_demand, spot_room))) != markets.spot.desired:
         yield Action("resize", name, name, why, size=spot)
-    room = (
-        pool.max - markets.spot.members if is_paused else min(pool.max - markets.spot.reach, markets.headroom)
-    )
+    beside_spot = min(pool.max - markets.spot.reach, markets.headroom)
+    room = pool.max - markets.spot.members if is_paused else beside_spot
     if (on_demand := min(on_demand, max(markets.on_demand.desired, room))) != markets.on_demand.desired:
         yield Action("resize", name, f"{name} on demand", why, size=on_demand, is_fallback=True)

@@ -53,7 +53,7 @@ class Pass:
 
 def advance(meter: Meter, done: Pass) -> list[Day]:
     """Brings the meter up to the end of the pass. Gives the days that this has closed, oldest first."""
-    count = _Count(meter, max(done.ended, meter.until))
+    count = _Tally(meter, max(done.ended, meter.until))
     count.time()
     count.machines(done)
     for pool in done.world.pools:
@@ -61,7 +61,7 @@ def advance(meter: Meter, done: Pass) -> list[Day]:
     return count.close()
 
 
-class _Count:
+class _Tally:
     def __init__(self, meter: Meter, now: float) -> None:
         self._meter, self._since, self._now = meter, meter.until, now
         self._days = {meter.day.date: meter.day}
@@ -153,7 +153,7 @@ class _Count:
     def _follow_job(
         self, machine: Machine, worker: Worker | None, world: World, times: JobTimes | None
     ) -> None:
-        """A worker takes one job, so the most that a job can do by forging its reports is to be counted."""
+        """Notes when the worker became ready, and its job's times. Forged reports count one job at most."""
         if not machine.takes_job:
             return
         runner = world.ledger.runner(worker.id) if worker else None
@@ -207,7 +207,7 @@ class _Count:
             start = stop
 
     def _day(self, moment: float) -> Day:
-        """A closed day is never opened again, so what is learned late goes to the open one."""
+        """The day to which a moment is counted. What is learned after its day has closed goes to the open one."""
         date = date_of(min(max(moment, self._since), self._now))
         return self._days.get(date) or self._days.setdefault(date, Day(date))
 

@@ -21,7 +21,7 @@ _VALUES_A_DATUM = 150
 
 
 def pass_metric(*, has_failed: bool) -> Datum:
-    """Every full pass sends it, so its absence shows a reconciler that has fallen silent."""
+    """Whether a full pass failed. Each sends it, so its absence shows a reconciler that has fallen silent."""
     return _datum("FailedPass", has_failed)
 
 
@@ -31,17 +31,12 @@ def heartbeat_record(bucket: str, now: float) -> str:
     Every fleet with a job queue has it, `alerts` or not. The bucket's name is this fleet's alone.
     """
     metric = {"Namespace": "Fleet", "Dimensions": [["Bucket"]], "Metrics": [{"Name": "Heartbeat"}]}
-    return json.dumps(
-        {
-            "_aws": {"Timestamp": int(now * 1000), "CloudWatchMetrics": [metric]},
-            "Bucket": bucket,
-            "Heartbeat": 1,
-        }
-    )
+    header = {"Timestamp": int(now * 1000), "CloudWatchMetrics": [metric]}
+    return json.dumps({"_aws": header, "Bucket": bucket, "Heartbeat": 1})
 
 
 def state_metrics(world: World) -> Iterator[Datum]:
-    """`world` has the ledger that the pass has made."""
+    """The metrics of the pools and the queue. `world` has the ledger that the pass has made."""
     for pool in world.pools:
         values = {
             "Workers": len(pool.workers),
@@ -77,10 +72,8 @@ def _waits(pool: str, waits: Sequence[int]) -> Iterator[Datum]:
     counted = sorted(Counter(waits).items())
     for start in range(0, len(counted), _VALUES_A_DATUM):
         values, counts = zip(*counted[start : start + _VALUES_A_DATUM], strict=True)
-        yield _metric("Wait", pool, "Seconds") | {
-            "Values": [*map(float, values)],
-            "Counts": [*map(float, counts)],
-        }
+        histogram = {"Values": [*map(float, values)], "Counts": [*map(float, counts)]}
+        yield _metric("Wait", pool, "Seconds") | histogram
 
 
 def _datum(name: str, value: float, pool: str | None = None, unit: str = "Count") -> Datum:

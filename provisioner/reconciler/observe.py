@@ -84,7 +84,7 @@ def with_demand(world: World, queue: JobQueue, *, poll: bool = True) -> World:
 
 
 def _registered(world: World, queue: JobQueue, is_sweep: bool) -> dict[str, bool]:
-    """A cancellation can remove a runner's registration, and the runner then listens on for nothing."""
+    """Whether idle workers are still registered. A runner listens on when a cancellation has removed it."""
     running = {*world.demand.running, *world.demand.finished} if world.demand else ()
     idle = [
         (worker, runner.scope)

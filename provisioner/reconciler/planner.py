@@ -8,7 +8,7 @@ from typing import Any
 from provisioner.contract.ledger import Runner
 from provisioner.reconciler.failed_boots import slow_boots, why_it_left
 from provisioner.reconciler.markets import expected_hourly, needs_spot_paused, share_out, watch_spot
-from provisioner.reconciler.model import Action, Pool, World
+from provisioner.reconciler.model import Action, Pool, Verb, World
 from provisioner.reconciler.runners import follow, is_passed_over, job_limit_of, why_overdue
 from provisioner.reconciler.staleness import why_stale
 from provisioner.workers.lifecycle import WAKING, Worker, retirement
@@ -45,18 +45,18 @@ class PoolPlanner:
         self.short_since = self._short_since(world.ledger.short_since.get(pool.name))
         self._retiring: dict[str, str] = {}  # worker to the reason
         self._overdue: set[str] = set()  # those of them that end whatever they report
+        self._terminating: set[str] = set()  # those that end in this pass; the others are drained first
         self._slow = slow_boots(pool, self.history, world.now)
         for worker in sorted(self.members.values(), key=_readiness):
             # Until a held one has left its group it takes up a place there, and nothing more.
             if not worker.is_held:
                 self._classify(worker)
-        self._terminated = sum(self._next_step(id) == "terminate" for id in self._retiring)
         self._limit = min(pool.max, self.size + self._room_for_trial()) if self.history.retries else pool.max
 
     @property
     def size(self) -> int:
         """How many workers the pool should have after this pass."""
-        return len(self.members) - self._terminated + self.launches
+        return len(self.members) - len(self._terminating) + self.launches
 
     @property
     def has_room(self) -> bool:
@@ -93,6 +93,7 @@ class PoolPlanner:
     def drain_passed_over(self, id: str) -> None:
         """Drains a worker that a job counts on. The next pass finds the job another."""
         del self.wanted[id]
+        self._update(id, leaving=True)
         self._retire(id, _TAKES_NO_JOB)
 
     def drain_unneeded(self) -> None:
@@ -110,12 +111,8 @@ class PoolPlanner:
         for id, worker in self.members.items():
             runner = self.runners.get(id)
             scope = (runner and runner.scope) or self.wanted.get(id) or only_scope
-            if (
-                scope
-                and id not in self._retiring
-                and not worker.is_held
-                and self._needs_order(worker, runner)
-            ):
+            is_staying = id not in self._retiring and not worker.is_held
+            if scope and is_staying and self._needs_order(worker, runner):
                 yield id, scope
 
     def configure(self, id: str, scope: str) -> Action:
@@ -124,9 +121,8 @@ class PoolPlanner:
         if runner.registered_at is None or is_renewal:
             self._update(id, scope=scope, registered_at=self._now, job_limit=job_limit_of(self.pool))
         self._update(id, ordered_at=self._now)
-        return Action(
-            "renew" if is_renewal else "configure", self.pool.name, id, f"as a runner of {scope}", scope=scope
-        )
+        verb: Verb = "renew" if is_renewal else "configure"
+        return Action(verb, self.pool.name, id, f"as a runner of {scope}", scope=scope)
 
     def resize(self) -> Iterator[Action]:
         # Workers are protected from scale-in, so a smaller size ends none of them.
@@ -145,16 +141,16 @@ class PoolPlanner:
             yield Action("resize", pool.name, pool.name, why, size=size)
 
     def terminations(self) -> Iterator[Action]:
-        """Of the workers that are to go, and are sure to have no job."""
+        """Terminates the workers that are to go, and are sure to have no job."""
         # A group that could not shrink would replace them.
         for id, why in () if self._has_unprotected_runner else self._retiring.items():
-            if self._next_step(id) == "terminate":
+            if id in self._terminating:
                 is_fault = id in self._overdue or self.members[id].has_left
                 is_unused = id not in self._overdue and self.members[id].job != "done"
                 yield Action("end", self.pool.name, id, why, unless_ordered=is_unused, leaves_note=is_fault)
 
     def undrained(self) -> list[str]:
-        """The others that are to go, unless they have just been told."""
+        """The workers that are due a drain: they are to go, may still get a job, and have not just been told."""
         draining = (id for id in self._retiring if self._next_step(id) == "drain")
         return [id for id in draining if self._now - self.runners[id].drained_at > _RESEND_SECONDS]
 
@@ -188,7 +184,7 @@ class PoolPlanner:
             self._drain(scope, id, "spot is tried again")
 
     def _room_for_trial(self) -> int:
-        """After a suspension, one new worker has to show that the pool works again."""
+        """How many may be launched after a suspension: one at a time, to show that the pool works again."""
         return not any(
             worker.launched > self.history.suspended_at
             and worker.job in (None, "waiting")
@@ -197,12 +193,8 @@ class PoolPlanner:
         )
 
     def _on_demand(self, size: int) -> int:
-        """The on-demand workers stay until they are done. In a drought, new ones join them."""
-        staying = [
-            w
-            for id, w in self.members.items()
-            if id not in self._retiring or self._next_step(id) != "terminate"
-        ]
+        """The size of the on-demand group. Its workers stay until they are done. In a drought, new ones join."""
+        staying = [worker for id, worker in self.members.items() if id not in self._terminating]
         # After one, they are launched for jobs and no longer for `min`, so that they dwindle until spot has room.
         is_drought = self._now < self.history.on_demand_until
         wanted = size if is_drought else 0 if self._can_use_spot else min(size, self.size)
@@ -214,20 +206,16 @@ class PoolPlanner:
         if not (markets := self.pool.markets) or self._now < self.history.on_demand_until:
             return False
         needed = [*self.wanted, *(id for id, runner in self.runners.items() if runner.state == "busy")]
-        return (
-            not markets.is_spot_paused
-            or sum(self.members[id].is_fallback for id in needed) <= markets.headroom
-        )
+        on_demand = sum(self.members[id].is_fallback for id in needed)
+        return not markets.is_spot_paused or on_demand <= markets.headroom
 
     @property
     def _has_unprotected_runner(self) -> bool:
         """Whether a smaller size could end a job: scale-in protection starts only in service."""
         return any(
-            self.members[id].is_entering
-            and self.members[id].job
-            and runner.registered_at
-            and runner.state != "done"
+            self.members[id].is_entering and self.members[id].job
             for id, runner in self.runners.items()
+            if runner.registered_at and runner.state != "done"
         )
 
     def _needs_order(self, worker: Worker, runner: Runner | None) -> bool:
@@ -263,18 +251,18 @@ class PoolPlanner:
         if not (runner := follow(worker, self.pool, self._world)):
             why = why_stale(worker, self.pool, self.history)
             if why and worker.boot in ("booting", WAKING) and not worker.is_remembered:
-                self._retiring[id] = why
+                self._retire(id, why)
             elif (worker.boot != "ready" or worker.bundle == self.pool.bundle) and id not in self._slow:
                 self.free[BOOTING].append(id)
             return
         self.runners[id] = runner
         if runner.state == "done":
-            self._retiring[id] = why_it_left(worker) if worker.has_left else "it is done"
+            self._retire(id, why_it_left(worker) if worker.has_left else "it is done")
         elif why := why_overdue(worker, runner, self._world):
-            self._retiring[id] = why
             self._overdue.add(id)
+            self._retire(id, why)
         elif runner.leaving:
-            self._retiring[id] = "it was asked to leave"
+            self._retire(id, "it was asked to leave")
         elif runner.state != "busy" and id not in self._slow:
             self.free[UNCONFIGURED if runner.registered_at is None else runner.scope or ""].append(id)
 
@@ -287,21 +275,18 @@ class PoolPlanner:
 
     def _drain(self, scope: str, id: str, why: str) -> None:
         self.free[scope].remove(id)
+        if id in self.runners:
+            self._update(id, leaving=True)
         self._retire(id, why)
 
     def _retire(self, id: str, why: str) -> None:
-        if id in self.runners:
-            self._update(id, leaving=True)
         self._retiring[id] = why
-        self._terminated += self._next_step(id) == "terminate"
+        if self._next_step(id) == "terminate":
+            self._terminating.add(id)
 
     def _free_runners(self) -> list[tuple[str, str, Runner]]:
-        return [
-            (scope, id, self.runners[id])
-            for scope, ids in self.free.items()
-            if scope != BOOTING
-            for id in ids
-        ]
+        scopes = [scope for scope in self.free if scope != BOOTING]
+        return [(scope, id, self.runners[id]) for scope in scopes for id in self.free[scope]]
 
     @property
     def _surplus(self) -> int:

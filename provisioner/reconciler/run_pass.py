@@ -1,7 +1,7 @@
 """Runs a whole pass: observes, decides, records the decision, and carries it out."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -18,8 +18,8 @@ from provisioner.reconciler.model import Action
 from provisioner.reconciler.monitor import Monitor
 from provisioner.reconciler.observe import read_world, with_demand, with_finished_read
 from provisioner.reconciler.pace import next_pass_in
-from provisioner.workers import inventory
-from provisioner.workers.control import FleetControl
+from provisioner.workers import control, inventory
+from provisioner.workers.inventory import Group
 from provisioner.workers.observer import FULL, QUICK
 
 _SHOWN_PROBLEMS = 5
@@ -45,7 +45,7 @@ def run_pass(
 ) -> PassResult:
     """Makes one pass. A quick one goes by events, and polls neither the CI system nor most workers.
 
-    It starts again once if the ledger was written under it, as can happen when the lease is damaged.
+    It starts again once if the ledger was written under it, as when the lease is damaged or boto3 repeats a write.
     """
     try:
         for _ in range(2):
@@ -83,7 +83,7 @@ def _attempt(
     if next_ledger != ledger and not write_ledger(clients, next_ledger, etag):
         return None
     recorded = len(errors)
-    undone = _carry_out(actions, FleetControl(clients, groups), queue, errors)
+    undone = [action for action in actions if not _carry_out(action, clients, groups, queue, errors)]
     unsent = [action.subject for action in undone if action.verb in ("configure", "renew")]
     is_heartbeat = poll and world.demand is not None and all(action.verb != "resize" for action in undone)
     if is_heartbeat:
@@ -98,9 +98,8 @@ def _attempt(
         ledger, etag = read_ledger(clients)
         write_ledger(clients, replace(_with_unsent(ledger, unsent), problems=errors[:_SHOWN_PROBLEMS]), etag)
     # What has just failed would fail again.
-    return PassResult(
-        actions, errors, None if is_troubled else next_pass_in(world, actions, next_ledger), is_heartbeat
-    )
+    delay = None if is_troubled else next_pass_in(world, actions, next_ledger)
+    return PassResult(actions, errors, delay, is_heartbeat)
 
 
 def _with_unsent(ledger: Ledger, unsent: Sequence[str]) -> Ledger:
@@ -111,80 +110,66 @@ def _with_unsent(ledger: Ledger, unsent: Sequence[str]) -> Ledger:
 
 
 def _carry_out(
-    actions: Sequence[Action], control: FleetControl, queue: JobQueue | None, errors: list[str]
-) -> list[Action]:
-    """Adds what fails to `errors`. Gives the actions that were not done."""
-    undone = []
-    for action in actions:
-        # One that fails must not hold up the rest; the next pass comes back to it.
-        try:
-            is_done = perform(action, control, queue)
-        except (BotoCoreError, ClientError) as error:
-            errors.append(f"Could not {action.verb} {action.subject}: {error}")
-            is_done = False
-        if not is_done:
-            undone.append(action)
-    return undone
-
-
-def perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:
-    """False if the CI system did not register the worker."""
-    if not action.leaves_note:
-        return _perform(action, control, queue)
+    action: Action,
+    clients: FleetClients,
+    groups: Mapping[str, Group],
+    queue: JobQueue | None,
+    errors: list[str],
+) -> bool:
+    """Says whether it was done. A failure goes to `errors`, and the next pass comes back to it."""
     try:
-        # First, since a console goes with its instance.
-        control.leave_note(action.subject, action.why)
-    finally:
-        _perform(action, control, queue)
-    return True
+        try:
+            # First, since a console goes with its instance.
+            if action.leaves_note:
+                control.leave_note(clients, action.subject, action.why)
+        finally:
+            is_done = _perform(action, clients, groups, queue)
+    except (BotoCoreError, ClientError) as error:
+        errors.append(f"Could not {action.verb} {action.subject}: {error}")
+        return False
+    return is_done
 
 
-def _perform(action: Action, control: FleetControl, queue: JobQueue | None) -> bool:
-    pool, subject, scope = action.pool, action.subject, action.scope or ""
-    match action.verb:
+def _perform(
+    action: Action, clients: FleetClients, groups: Mapping[str, Group], queue: JobQueue | None
+) -> bool:
+    """False if the CI system did not register the worker."""
+    autoscaling, pool, subject, scope = clients.autoscaling, action.pool, action.subject, action.scope or ""
+    is_ordered = action.unless_ordered and control.has_order(clients.s3, groups[pool], subject)
+    match "drain" if is_ordered else action.verb:
         case "expire" | "discard":
-            control.terminate_instance(subject)
-        case "abandon":
-            control.abandon_boot_hook(pool, subject)
-        case "end" if action.unless_ordered and control.has_order(pool, subject):
-            _drain(action, control, queue)
+            # Auto Scaling refuses to terminate a warm worker, and replaces it by itself.
+            clients.ec2.terminate_instances(InstanceIds=[subject])
         case "replace" | "end":
-            control.terminate_worker(subject)
+            control.terminate_worker(clients, subject)
         case "halt":
-            control.suspend_launches(pool)
+            control.set_launching(autoscaling, *groups[pool].and_fallback, to=False)
         case "resume":
-            control.resume_launches(pool)
+            control.resume_launches(autoscaling, groups[pool])
         case "reinstate":
-            control.lift_aws_suspension(pool)
-        case "pause-spot":
-            control.pause_spot(pool)
-        case "resume-spot":
-            control.resume_spot(pool)
+            control.lift_aws_suspension(autoscaling, groups[pool])
+        case "pause-spot" | "resume-spot":
+            control.set_launching(autoscaling, groups[pool], to=action.verb == "resume-spot")
         case "resize":
-            control.resize(pool, action.size or 0, fallback=action.is_fallback)
-        case "drain":
-            _drain(action, control, queue)
+            control.resize(autoscaling, groups[pool], action.size or 0, fallback=action.is_fallback)
         case "release":
-            control.complete_boot_hook(pool, subject)
+            control.complete_boot_hook(autoscaling, groups[pool], subject)
+        case "abandon":
+            control.abandon_boot_hook(autoscaling, groups[pool], subject)
         case "extend":
-            control.extend_boot_hook(pool, subject)
-        case "configure" | "renew" if queue and (
-            action.verb == "renew" or not control.has_order(pool, subject)
-        ):
-            if not (order := queue.register(scope, subject, control.labels(pool))):
+            control.extend_boot_hook(autoscaling, groups[pool], subject)
+        # The CI system keeps the registration of a runner that it has given a job, before the worker knows of that
+        # job. Without credentials there is no asking it, and the worker must still be able to go.
+        case "drain" if not queue or queue.withdraw(action.scope, subject) is not False:
+            control.drain_worker(clients, groups[pool], subject)
+        case "configure" if control.has_order(clients.s3, groups[pool], subject):
+            pass
+        case "configure" | "renew" if queue:
+            if not (order := queue.register(scope, subject, groups[pool].labels)):
                 return False
-            control.send_order(pool, subject, order)
+            control.send_order(clients.s3, groups[pool], subject, order)
         case "deregister" if queue:
             queue.deregister(scope, subject)
         case "rerun" if queue:
             queue.rerun(subject)
     return True
-
-
-def _drain(action: Action, control: FleetControl, queue: JobQueue | None) -> None:
-    """The CI system keeps the registration of a runner that it has given a job, before the worker knows of that job.
-
-    Without credentials there is no asking it, and the worker must still be able to go.
-    """
-    if not queue or queue.withdraw(action.scope, action.subject) is not False:
-        control.drain(action.pool, action.subject)

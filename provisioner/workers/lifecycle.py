@@ -41,7 +41,7 @@ class Worker:
     is_entering: bool = False  # it is not in service yet, so a smaller group can end it
     is_warm: bool = False  # it is in the warm pool
     is_stopped: bool = False  # there, and past the hook
-    fault: str | None = None  # it has lost a GPU or filled a disk, in its own words
+    fault: str | None = None  # as it reports it: a lost GPU or a full disk
     has_left: bool = False  # because of that it has no job, and can get none
     is_held: bool = False  # `fleet hold` has made it a host, and is yet to take it out of its group
 

@@ -104,7 +104,7 @@ def read_worker(clients: FleetClients, group: Group, worker: Worker, *, reread_r
     is_past_waiting = has_job and not (job and job.state == "waiting")
     is_ready = worker.boot == "ready" or is_past_waiting
     status = read_report(clients.s3, group.reports, worker.id) if reread_ready or not is_ready else None
-    # Only a ready worker reports on its job. Its own word for that may have been lost, or have expired.
+    # Only a ready worker reports on its job. Its report of being ready may have been lost, or have expired.
     if (is_ready or has_job) and (status is None or (has_job and status.state == "booting")):
         status = BootStatus("ready")
     has_slept = bool(group.warm and status and not is_ready and _is_older(status, worker.launched))

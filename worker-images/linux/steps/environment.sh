@@ -11,7 +11,7 @@ add_to_pam() {
   done
 }
 
-# The first release compiled a module for the values that pam_env cannot carry, and its images still have it.
+# Images with a version 1 recipe hold a compiled module for the values that pam_env cannot carry.
 remove_pam_module() {
   local module=/opt/fleet/pam_fleet.so
   { grep -lsF "$module" /etc/pam.d/* || true; } | xargs -r sed --in-place --follow-symlinks "\|$module|d"
