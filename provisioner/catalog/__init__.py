@@ -18,23 +18,3 @@ from provisioner.catalog.model import (
     WindowsDriver,
     version_key,
 )
-
-__all__ = [
-    "Catalog",
-    "CudaRelease",
-    "CudaSeries",
-    "Download",
-    "Driver",
-    "Family",
-    "Gpu",
-    "Instance",
-    "LibraryBuild",
-    "OsKind",
-    "Platform",
-    "System",
-    "Toolset",
-    "WindowsDriver",
-    "load",
-    "systems",
-    "version_key",
-]

@@ -1,11 +1,10 @@
 """Facts about nvcc's targets, from data/architectures.toml."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from provisioner.catalog.loader import DATA
+from provisioner.catalog.loader import read_toml
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,6 @@ class ArchitectureFacts:
 
 @cache
 def architecture_facts() -> ArchitectureFacts:
-    file = tomllib.loads((DATA / "architectures.toml").read_text("utf-8"))
+    file = read_toml("architectures")
     pytorch = {f"pytorch_{key}": value for key, value in file["pytorch"].items()}
     return ArchitectureFacts(file["embedded"], file["families"], file["first_series"], **pytorch)

@@ -84,6 +84,7 @@ def _data_lines(path: Path) -> list[str]:
     return [line for line in path.read_text("utf-8").splitlines() if not line.startswith("#")]
 
 
+@cache
 def read_toml(name: str) -> Table:
     return tomllib.loads((DATA / f"{name}.toml").read_text("utf-8"))
 
@@ -195,7 +196,6 @@ def _toolset(name: str, table: Table, studios: Table) -> Toolset:
 
 def _driver(branch: str, table: Table) -> Driver:
     linux = table.get("linux", {})
-    windows = table.get("windows", {})
     grid = {os: release for release in table.get("grid", ()) for os in release["systems"]}
     return Driver(
         branch=branch,
@@ -204,13 +204,11 @@ def _driver(branch: str, table: Table) -> Driver:
         fabric_manager=frozenset(map(_platform, table.get("fabric_manager", ()))),
         open_modules="open" in table["modules"],
         proprietary_modules="proprietary" in table["modules"],
-        windows_version=windows.get("version"),
-        windows={os: Download(windows["url"], signer=NVIDIA) for os in windows.get("systems", ())},
         windows_builds=tuple(
             WindowsDriver(
                 build["version"], Download(build["url"], signer=NVIDIA), os, os in build.get("systems", ())
             )
-            for build in (*filter(None, [windows]), *table.get("more_windows", ()))
+            for build in (*filter(None, [table.get("windows")]), *table.get("more_windows", ()))
             for os in (*build.get("systems", ()), *build.get("unsupported", ()))
         ),
         grid_version={os: release["version"] for os, release in grid.items()},

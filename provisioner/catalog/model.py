@@ -152,12 +152,10 @@ class Driver:
     fabric_manager: frozenset[Platform]  # where Fabric Manager is served at that version
     open_modules: bool
     proprietary_modules: bool
-    windows_version: str | None
-    windows: Mapping[str, Download]  # the data-centre installer, by OS
     grid_version: Mapping[str, str]  # by OS; x86_64 only
     grid: Mapping[str, Download]
     unsure: frozenset[str] = frozenset()  # a field, or one OS of it, as "linux:debian-12"
-    windows_builds: tuple[WindowsDriver, ...] = ()  # every known installer; an OS gets its first
+    windows_builds: tuple[WindowsDriver, ...] = ()  # every known data-centre installer; an OS gets its first
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
 """Estimates how much of the root volume a toolchain takes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from provisioner import catalog
-from provisioner.catalog import CudaRelease, LibraryBuild, Toolset
-from provisioner.spec.models import Pool
 from provisioner.toolchain.part_types import DiskInputs
 from provisioner.toolchain.parts import PARTS
 
@@ -18,16 +16,9 @@ OWN_IMAGE = "your image, at least"
 _LISTED_LAST = ("conda", "docker")
 
 
-def space_needed(
-    pool: Pool,
-    cuda: CudaRelease | None,
-    driver: bool,
-    msvc: Toolset | None,
-    libraries: Mapping[str, LibraryBuild],
-    other_cudas: Sequence[CudaRelease] = (),
-) -> dict[str, int]:
+def space_needed(picks: DiskInputs) -> dict[str, int]:
     """Return the GB that the OS and each part take, by title."""
-    picks = DiskInputs(pool, [*filter(None, [cuda]), *other_cudas], driver, msvc, libraries)
+    pool = picks.pool
     # What else a user's image holds is not known, so it counts as no more than its OS.
     sizes = {OWN_IMAGE if pool.image else pool.os: catalog.systems()[pool.os].used_gb}
     for part in sorted(PARTS, key=lambda part: part.name in _LISTED_LAST):

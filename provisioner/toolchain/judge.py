@@ -12,8 +12,6 @@ from provisioner.toolchain.picks import Toolchain
 from provisioner.toolchain.pinned import resolve_pinned
 from provisioner.toolchain.rules import RULES, Finding
 
-__all__ = ["Verdict", "examine", "judge", "severity"]
-
 
 @dataclass(frozen=True)
 class Verdict:

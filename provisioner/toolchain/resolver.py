@@ -14,6 +14,7 @@ from provisioner.toolchain.architectures import pick_architectures
 from provisioner.toolchain.container_toolkit import pick_toolkit
 from provisioner.toolchain.driver import image_driver, pick_driver
 from provisioner.toolchain.libraries import pick_libraries
+from provisioner.toolchain.part_types import DiskInputs
 from provisioner.toolchain.picks import OtherCuda, Toolchain
 from provisioner.toolchain.target import Target, target
 
@@ -28,7 +29,7 @@ def resolve(pool: Pool) -> Toolchain:
     driver = pick_driver(pool, machines, cudas)
     msvc = _msvc(pool, machines, cudas) if pool.is_windows and pool.has_compiler else None
     libraries = pick_libraries(pool, machines, cuda) if cuda else {}
-    space = disk.space_needed(pool, cuda, driver is not None, msvc, libraries, tuple(filter(None, others)))
+    space = disk.space_needed(DiskInputs(pool, cudas, driver is not None, msvc, libraries))
     return Toolchain(
         arch=machines.arch,
         cuda=cuda,

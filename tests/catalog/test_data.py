@@ -23,7 +23,7 @@ def downloads() -> Iterator[Download]:
     yield from (toolset.installer for toolset in CATALOG.toolsets.values())
     yield from (build.archive for build in BUILDS if build.archive)
     for driver in CATALOG.drivers.values():
-        yield from (*driver.windows.values(), *driver.grid.values())
+        yield from (*(build.installer for build in driver.windows_builds), *driver.grid.values())
     for tools in CATALOG.tools.values():
         yield from tools.values()
 
@@ -154,8 +154,8 @@ def test_cuda_series(series):
 def test_driver_branch(driver):
     assert driver.fabric_manager <= set(driver.linux) <= LINUX
     assert all(version.startswith(f"{driver.branch}.") for version in driver.linux.values())
-    assert set(driver.windows) <= WINDOWS
-    assert all(f"/{driver.windows_version}-" in installer.url for installer in driver.windows.values())
+    assert {build.os for build in driver.windows_builds} <= WINDOWS
+    assert all(f"/{build.version}-" in build.installer.url for build in driver.windows_builds)
     for os, installer in driver.grid.items():
         assert driver.grid_version[os] in installer.url
         assert installer.url.endswith(".exe") == CATALOG.systems[os].windows

@@ -16,7 +16,7 @@ from provisioner.sandbox.conda import cache_folder, install
 from provisioner.spec.models import Pool
 from provisioner.toolchain.architectures import Architecture, parse
 from provisioner.toolchain.build_tools import gencode
-from provisioner.toolchain.judge import examine
+from provisioner.toolchain.findings import examine
 from tests.catalog.test_nvidia_headers import PLATFORMS
 
 pytestmark = pytest.mark.slow

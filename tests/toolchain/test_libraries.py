@@ -9,7 +9,8 @@ from provisioner.render.recipe import Contents
 from provisioner.render.settings import worker_settings
 from provisioner.spec.lock import Picks
 from provisioner.spec.models import Pool
-from provisioner.toolchain.judge import examine, judge
+from provisioner.toolchain.findings import examine
+from provisioner.toolchain.judge import judge
 from provisioner.toolchain.libraries import library_builds
 from provisioner.toolchain.pinned import picks_to_pin
 from provisioner.toolchain.reasons import reasons

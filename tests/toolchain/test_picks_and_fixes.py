@@ -8,8 +8,8 @@ import pytest
 from provisioner.render.bundle import bundle_files
 from provisioner.spec.models import Pool
 from provisioner.spec.values import OPERATING_SYSTEMS
+from provisioner.toolchain.findings import examine
 from provisioner.toolchain.fits import matches
-from provisioner.toolchain.judge import examine
 from provisioner.toolchain.reasons import reasons
 from tests.support import check_spec, spec_of
 from tests.toolchain.test_resolver import FACTS, GPU_TYPES, RELEASES

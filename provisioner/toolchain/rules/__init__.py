@@ -16,21 +16,3 @@ from provisioner.toolchain.rules import (
     waivers,
 )
 from provisioner.toolchain.rules.registry import RULES, Finding, Rule, Subject
-
-__all__ = [
-    "RULES",
-    "Finding",
-    "Rule",
-    "Subject",
-    "architectures",
-    "compilers",
-    "container_toolkit",
-    "cuda",
-    "drivers",
-    "fields",
-    "instances",
-    "known_faults",
-    "libraries",
-    "undeclared_software",
-    "waivers",
-]

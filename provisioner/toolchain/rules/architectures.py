@@ -17,13 +17,7 @@ from provisioner.toolchain.architectures import (
     target_name,
 )
 from provisioner.toolchain.rules.instances import replacements
-from provisioner.toolchain.rules.registry import (
-    Finding,
-    Subject,
-    cuda_rule,
-    each,
-    other_cuda,
-)
+from provisioner.toolchain.rules.registry import Finding, Subject, cuda_rule, each
 from provisioner.toolchain.target import Machine
 
 
@@ -51,7 +45,7 @@ def gpu_too_old(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Find
         f"and newer: {_unsupported(capability)}."
     )
     return Finding(
-        "cuda", message, chain(other_cuda(subject), replacements(subject, [gpu for gpu, _ in old]))
+        "cuda", message, chain(subject.other_cuda(), replacements(subject, [gpu for gpu, _ in old]))
     )
 
 
@@ -65,7 +59,7 @@ def gpu_too_new(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Find
                 f"{_unsupported(capability)}."
             )
             hint = "To stay on this release and run through PTX, set cuda_arch to an older capability."
-            return Finding("cuda", message, other_cuda(subject), hint)
+            return Finding("cuda", message, subject.other_cuda(), hint)
     return None
 
 
@@ -78,7 +72,7 @@ def gpu_older_code(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> F
                 f"{gpu} has compute capability {capability}, which came after CUDA {cuda.series}. Code is built "
                 f"for {arch}, which runs there; if a build asks for the GPU's own, {_unsupported(capability)}."
             )
-            return Finding("cuda", message, other_cuda(subject))
+            return Finding("cuda", message, subject.other_cuda())
     return None
 
 

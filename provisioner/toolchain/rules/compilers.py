@@ -8,17 +8,7 @@ from provisioner.catalog import CudaRelease, CudaSeries
 from provisioner.spec.diagnostics import Fix
 from provisioner.spec.models import Pool
 from provisioner.toolchain import fits
-from provisioner.toolchain.rules.registry import (
-    Finding,
-    Subject,
-    cuda_rule,
-    each,
-    missing_package,
-    nearest_first,
-    other_cuda,
-    other_os,
-    rule,
-)
+from provisioner.toolchain.rules.registry import Finding, Subject, cuda_rule, each, nearest_first, rule
 
 
 def other_gcc(subject: Subject) -> Iterator[Fix]:
@@ -76,8 +66,8 @@ def gcc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding
             'nvcc would stop at "unsupported GNU version".'
         )
         # No CUDA may take this GCC, while the system has no GCC for this CUDA.
-        both = ({**fix, "gcc": None} for fix in other_cuda(subject))
-        fixes = chain(other_gcc(subject), other_cuda(subject), both)
+        both = ({**fix, "gcc": None} for fix in subject.other_cuda())
+        fixes = chain(other_gcc(subject), subject.other_cuda(), both)
         return Finding(
             "gcc" if subject.pool.gcc else "cuda", message, fixes, unsure="max_gcc" in series.unsure
         )
@@ -88,9 +78,9 @@ def gcc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding
 def gcc_not_served(subject: Subject) -> Finding | None:
     gcc, system = subject.picks.gcc, subject.target.system
     if gcc and gcc not in system.gcc:
-        outcome = missing_package(subject, f"gcc-{gcc}")
+        outcome = subject.missing_package(f"gcc-{gcc}")
         message = f"{system.name} has GCC {', '.join(system.gcc)}, not {gcc}: {outcome}."
-        return Finding("gcc", message, chain(other_gcc(subject), other_os(subject)))
+        return Finding("gcc", message, chain(other_gcc(subject), subject.other_os()))
     return None
 
 
@@ -114,7 +104,7 @@ def msvc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Findin
             f'is {msvc.msc_ver}: nvcc would stop at "unsupported Microsoft Visual Studio version".'
         )
         limit = "max_msc_ver" if msvc.msc_ver > series.max_msc_ver else "min_msc_ver"
-        fixes = chain(other_msvc(subject), other_cuda(subject))
+        fixes = chain(other_msvc(subject), subject.other_cuda())
         return Finding("msvc", message, fixes, unsure=limit in series.unsure)
     return None
 
@@ -127,7 +117,7 @@ def msvc_stl(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | No
             f"MSVC {msvc.toolset}'s standard library needs CUDA {msvc.stl_min_cuda} or newer, and the pool has "
             f'{cuda.version}: builds would stop at "STL1002: Unexpected compiler version".'
         )
-        return Finding("msvc", message, chain(other_msvc(subject), other_cuda(subject)))
+        return Finding("msvc", message, chain(other_msvc(subject), subject.other_cuda()))
     return None
 
 
@@ -136,7 +126,7 @@ def msvc_windows(subject: Subject) -> Finding | None:
     msvc = subject.picks.msvc
     if msvc and subject.pool.os not in msvc.windows:
         message = f"Visual Studio {msvc.year} supports {', '.join(msvc.windows)}, not {subject.pool.os}."
-        fixes = chain(other_msvc(subject), other_os(subject))
+        fixes = chain(other_msvc(subject), subject.other_os())
         return Finding("msvc", message, fixes, unsure="windows" in msvc.unsure)
     return None
 
@@ -149,7 +139,7 @@ def msvc_no_sdk(subject: Subject) -> Finding | None:
             f"Microsoft has taken the Windows SDK out of the installer of Visual Studio {msvc.year}, so workers "
             f"with MSVC {msvc.toolset} would have no C library, and would never pass their self-test."
         )
-        fixes = chain(other_msvc(subject), ({**fix, "msvc": None} for fix in other_cuda(subject)))
+        fixes = chain(other_msvc(subject), ({**fix, "msvc": None} for fix in subject.other_cuda()))
         hint = f"If your image has the SDK {msvc.sdk}, waive this rule."
         return Finding("msvc" if subject.pool.msvc else "cuda", message, fixes, hint)
     return None

@@ -8,15 +8,7 @@ from provisioner.catalog import CudaRelease, CudaSeries
 from provisioner.spec.diagnostics import Fix
 from provisioner.toolchain import fits
 from provisioner.toolchain.fits import Served
-from provisioner.toolchain.rules.registry import (
-    Finding,
-    Subject,
-    cuda_rule,
-    missing_package,
-    other_cuda,
-    other_os,
-    rule,
-)
+from provisioner.toolchain.rules.registry import Finding, Subject, cuda_rule, rule
 
 
 def _same_series(subject: Subject) -> list[Fix]:
@@ -26,7 +18,7 @@ def _same_series(subject: Subject) -> list[Fix]:
 def _other_sources(subject: Subject) -> Iterator[Fix]:
     other_source = "nvidia" if subject.pool.cuda_source == "conda" else "conda"
     return chain(
-        _same_series(subject), [{"cuda_source": other_source}], other_cuda(subject), other_os(subject)
+        _same_series(subject), [{"cuda_source": other_source}], subject.other_cuda(), subject.other_os()
     )
 
 
@@ -53,7 +45,7 @@ def unknown(subject: Subject) -> Finding | None:
         message = (
             f"CUDA {subject.pool.default_cuda} is not a release in the catalog of {catalog.load().date}."
         )
-        fixes = chain(_same_series(subject), other_cuda(subject))
+        fixes = chain(_same_series(subject), subject.other_cuda())
         return Finding("cuda", message, fixes, "If the release is newer than that, upgrade gpu-fleet.")
     return None
 
@@ -103,7 +95,7 @@ def not_served(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | 
     if subject.pool.cuda_source == "conda":
         outcome = 'conda would stop at "PackagesNotFoundError"'
     else:
-        outcome = "it is unsupported there" if subject.pool.is_windows else missing_package(subject)
+        outcome = "it is unsupported there" if subject.pool.is_windows else subject.missing_package()
     message = (
         f"{_vendor(subject)} does not serve CUDA {subject.pool.default_cuda} for {subject.target} "
         f"(it has {_served_range(subject)}): {outcome}."

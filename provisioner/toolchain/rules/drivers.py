@@ -11,16 +11,7 @@ from provisioner.toolchain import fits
 from provisioner.toolchain.driver import known_versions
 from provisioner.toolchain.picks import DriverPick
 from provisioner.toolchain.rules.instances import replacements
-from provisioner.toolchain.rules.registry import (
-    Finding,
-    Subject,
-    cuda_rule,
-    each,
-    nearest_first,
-    other_cuda,
-    other_os,
-    rule,
-)
+from provisioner.toolchain.rules.registry import Finding, Subject, cuda_rule, each, nearest_first, rule
 from provisioner.toolchain.target import Target
 
 _OWN_BUILD = "For a driver that the catalog lacks, write driver: {version: ..., url: ..., sha256: ...}."
@@ -74,7 +65,7 @@ def not_served(subject: Subject) -> Finding | None:
         f"The catalog has no {'GRID ' if target.needs_grid else ''}driver {_typed(subject) or 'at all'} "
         f"for {target.gpus[0]} on {target}{'; it has ' + ', '.join(served) if served else ''}."
     )
-    elsewhere = chain(other_os(subject), replacements(subject, list(target.gpus)))
+    elsewhere = chain(subject.other_os(), replacements(subject, list(target.gpus)))
     freed = {"driver": None} if subject.pool.driver else {}
     fixes = chain(other_drivers(subject), ({**fix, **freed} for fix in elsewhere))
     return Finding(_field_to_report(subject, "instance"), message, fixes, _OWN_BUILD)
@@ -126,7 +117,7 @@ def unsupported(subject: Subject) -> Finding | None:
             "Projects run such installers on Windows Server, but NVIDIA does not support that."
         )
         return Finding(
-            _field_to_report(subject, "os"), message, chain(other_drivers(subject), other_os(subject))
+            _field_to_report(subject, "os"), message, chain(other_drivers(subject), subject.other_os())
         )
     return None
 
@@ -185,7 +176,7 @@ def gpu_support(subject: Subject) -> Finding | None:
         f"{unfit[0]} {limit}, and the pool has {pick.branch} on {subject.target}: "
         'nvidia-smi would say "No devices were found".'
     )
-    fixes = chain(other_drivers(subject), other_os(subject), replacements(subject, unfit))
+    fixes = chain(other_drivers(subject), subject.other_os(), replacements(subject, unfit))
     unsure = len(unfit) == 1 and ("min_driver" if too_old else "max_driver") in family.unsure
     return Finding(_field_to_report(subject, "instance"), message, fixes, unsure=unsure)
 
@@ -205,7 +196,7 @@ def fabric_manager(subject: Subject) -> Finding | None:
         is_any_served = any(fits.has_fabric_manager(driver, target) for driver in drivers)
         fixes = chain(
             other_drivers(subject) if is_any_served else (),
-            other_os(subject),
+            subject.other_os(),
             replacements(subject, list(target.nvswitch)),
         )
         return Finding(_field_to_report(subject, "os"), message, fixes)
@@ -220,7 +211,7 @@ def too_old(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | Non
             f"CUDA {cuda.series} needs driver {floor} or newer, and the pool has {pick.branch} on {subject.target}: "
             'programs would stop at "CUDA driver version is insufficient for CUDA runtime version".'
         )
-        fixes = chain(other_drivers(subject), other_cuda(subject), other_os(subject))
+        fixes = chain(other_drivers(subject), subject.other_cuda(), subject.other_os())
         return Finding(_field_to_report(subject, "cuda"), message, fixes)
     return None
 
@@ -235,7 +226,7 @@ def ptx(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
             'would stop at "the provided PTX was compiled with an unsupported toolchain".'
         )
         return Finding(
-            _field_to_report(subject, "cuda"), message, chain(other_drivers(subject), other_cuda(subject))
+            _field_to_report(subject, "cuda"), message, chain(other_drivers(subject), subject.other_cuda())
         )
     return None
 

@@ -1,13 +1,13 @@
 """Rules on a pool's instance types."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from provisioner import catalog
 from provisioner.catalog import Instance
 from provisioner.spec.diagnostics import Fix, closest
-from provisioner.toolchain.rules.registry import Finding, Subject, rule, with_types, without_types
+from provisioner.toolchain.rules.registry import Finding, Subject, rule
 from provisioner.toolchain.target import Machine, types_by_family
 
 _SIZE = re.compile(r"nano|micro|small|medium|large|([1-9]\d*)?xlarge|metal(-\d+xl)?")
@@ -30,6 +30,17 @@ def _nearest(machine: Machine, types: list[Instance]) -> str:
         types,
         key=lambda new: (new.gpu_count < old.gpu_count, abs(new.vcpus - old.vcpus), new.memory_mib),
     ).name
+
+
+def with_types(names: Iterable[str]) -> Fix:
+    types = list(dict.fromkeys(names))
+    return {"instance": types[0] if len(types) == 1 else types}
+
+
+def without_types(subject: Subject, unwanted: Iterable[str]) -> list[Fix]:
+    dropped = set(unwanted)
+    rest = [name for name in subject.pool.instance if name not in dropped]
+    return [with_types(rest)] if rest else []
 
 
 def replacements(subject: Subject, unwanted: list[Machine]) -> Iterator[Fix]:

@@ -11,15 +11,7 @@ from provisioner.toolchain import fits, known_faults
 from provisioner.toolchain.picks import LIBRARIES
 from provisioner.toolchain.rules.compilers import other_gcc, other_msvc
 from provisioner.toolchain.rules.drivers import other_drivers
-from provisioner.toolchain.rules.registry import (
-    Finding,
-    Subject,
-    cuda_rule,
-    each,
-    other_cuda,
-    other_os,
-    rule,
-)
+from provisioner.toolchain.rules.registry import Finding, Subject, cuda_rule, each, rule
 
 
 def _finding(field: str, what: str, faults: Sequence[Fault], fixes: Iterable[Fix]) -> Finding:
@@ -69,7 +61,7 @@ def part_fault(subject: Subject, part: str, field: str, others: Iterable[Fix]) -
         _with_flags(subject, faults[0]),
         others,
         other_drivers(subject) if "driver" in when else (),
-        other_cuda(subject) if "cuda" in when else (),
+        subject.other_cuda() if "cuda" in when else (),
     )
     return _finding(field, _has_fault(subject, part, faults[0]), faults, fixes)
 
@@ -88,8 +80,8 @@ def cuda_fault(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Findi
         _with_flags(subject, faults[0]),
         other_gcc(subject) if "gcc" in when else other_msvc(subject) if "msvc" in when else (),
         each("cuda", [series.series]),
-        other_cuda(subject),
-        other_os(subject),
+        subject.other_cuda(),
+        subject.other_os(),
     )
     field = next((name for name in ("gcc", "msvc") if name in when and getattr(pool, name)), "cuda")
     return _finding(field, _has_fault(subject, "cuda", faults[0]), faults, fixes)
@@ -111,5 +103,5 @@ def driver_kernel(subject: Subject) -> Finding | None:
     what = (
         f"Driver {version} does not build on Linux {known_faults.kernel(pool, target)}, the kernel of {image}"
     )
-    fixes = chain(other_drivers(subject), other_os(subject))
+    fixes = chain(other_drivers(subject), subject.other_os())
     return _finding("driver" if pool.driver else "os", what, faults, fixes)

@@ -11,14 +11,7 @@ from provisioner.catalog.libraries import library
 from provisioner.spec.diagnostics import Fix
 from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain import fits, libraries
-from provisioner.toolchain.libraries import (
-    GpuSupport,
-    build_is_sure,
-    built_for,
-    lacks_checksum,
-    library_builds,
-    wanted_version,
-)
+from provisioner.toolchain.libraries import GpuSupport, build_is_sure, library_builds, wanted_version
 from provisioner.toolchain.picks import LIBRARIES
 from provisioner.toolchain.rules.fields import LINUX_ONLY
 from provisioner.toolchain.rules.known_faults import part_fault
@@ -28,7 +21,6 @@ from provisioner.toolchain.rules.registry import (
     cuda_rule,
     each,
     nearest_first,
-    other_cuda,
     same_release_first,
 )
 from provisioner.toolchain.unlisted import awaits_checksum, unlisted_builds
@@ -77,7 +69,7 @@ def no_build(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> F
         f"{subject.pool.cuda_source}{'; it has ' + ', '.join(served) if served else ''}."
     )
     sources = each("cuda_source", ("nvidia", "conda"))
-    fixes = chain(_other_builds(name, subject, cuda), sources, other_cuda(subject), [{name: None}])
+    fixes = chain(_other_builds(name, subject, cuda), sources, subject.other_cuda(), [{name: None}])
     if typed != NEWEST and (other_cudas := _other_cudas(name, typed, cuda)):
         return Finding(name, f"{message} {other_cudas}", fixes)
     is_full = typed.count(".") + 1 >= numbers
@@ -105,7 +97,7 @@ def wrong_cuda(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) ->
     build = subject.picks.libraries.get(name)
     if build and not build.is_listed and (other_cudas := _other_cudas(name, build.version, cuda)):
         message = f"{other_cudas} The pool has CUDA {cuda.series}, whose libraries it would not find."
-        return Finding(name, message, chain(_other_builds(name, subject, cuda), other_cuda(subject)))
+        return Finding(name, message, chain(_other_builds(name, subject, cuda), subject.other_cuda()))
     return None
 
 
@@ -134,7 +126,7 @@ def gpu_support(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -
         f"{LIBRARIES[name]} {build.version} is built for compute capability {span}, and {gpu} has "
         f"{capability}: {outcome}."
     )
-    fixes = chain(_other_builds(name, subject, cuda), other_cuda(subject), [{name: None}])
+    fixes = chain(_other_builds(name, subject, cuda), subject.other_cuda(), [{name: None}])
     return Finding(name, message, fixes, unsure=support is GpuSupport.UNKNOWN)
 
 
@@ -185,7 +177,7 @@ def tensorrt_cudnn(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Findin
 @cuda_rule("library-other-cuda", "warning")
 def other_cuda_major(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
     for name, build in subject.picks.libraries.items():
-        if odd := [other for other in subject.picks.cudas if not built_for(build, other)]:
+        if odd := [other for other in subject.picks.cudas if not libraries.built_for(build, other)]:
             message = (
                 f"{LIBRARIES[name]} {build.version} is built for the default, CUDA {cuda.series}. "
                 f"A job that picks {odd[0].series} has to bring its own."
@@ -197,7 +189,7 @@ def other_cuda_major(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Find
 @cuda_rule("library-no-checksum", "warning")
 def no_checksum(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Finding | None:
     for name, build in subject.picks.libraries.items():
-        if build.archive and build.is_listed and lacks_checksum(build):
+        if build.archive and build.is_listed and libraries.lacks_checksum(build):
             message = (
                 f"No checksum is published for {LIBRARIES[name]} {build.version} on Windows. Workers check "
                 "NVIDIA's signature on its DLLs, which leaves its headers, import libraries and tools unchecked."

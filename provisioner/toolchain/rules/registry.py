@@ -19,6 +19,22 @@ class Subject:
     target: Target
     picks: Toolchain
 
+    def other_cuda(self) -> Iterator[Fix]:
+        """Suggest the other CUDA series, nearest first."""
+        typed = self.picks.cuda.series if self.picks.cuda else self.pool.default_cuda
+        yield from each("cuda", nearest_first(catalog.load().cuda, typed))
+
+    def other_os(self) -> Iterator[Fix]:
+        systems = catalog.load().systems.values()
+        return each("os", (system.name for system in systems if system.windows == self.pool.is_windows))
+
+    def missing_package(self, apt_name: str = "") -> str:
+        """Say how the package manager of a Linux pool fails on a package that no repository has."""
+        if self.target.system.package_manager == "dnf":
+            return 'dnf would stop at "Unable to find a match"'
+        words = f"Unable to locate package {apt_name}".strip()
+        return f'apt would stop at "{words}"'
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -98,32 +114,3 @@ def same_release_first(versions: Iterable[str], to: str | None) -> list[str]:
 def each(field: str, values: Iterable[object]) -> Iterator[Fix]:
     """Suggest each value for the field in turn."""
     return ({field: value} for value in values)
-
-
-def other_cuda(subject: Subject) -> Iterator[Fix]:
-    typed = subject.picks.cuda.series if subject.picks.cuda else subject.pool.default_cuda
-    yield from each("cuda", nearest_first(catalog.load().cuda, typed))
-
-
-def other_os(subject: Subject) -> Iterator[Fix]:
-    systems = catalog.load().systems.values()
-    return each("os", (system.name for system in systems if system.windows == subject.pool.is_windows))
-
-
-def missing_package(subject: Subject, apt_name: str = "") -> str:
-    """Say how the package manager of a Linux pool fails on a package that no repository has."""
-    if subject.target.system.package_manager == "dnf":
-        return 'dnf would stop at "Unable to find a match"'
-    words = f"Unable to locate package {apt_name}".strip()
-    return f'apt would stop at "{words}"'
-
-
-def with_types(names: Iterable[str]) -> Fix:
-    types = list(dict.fromkeys(names))
-    return {"instance": types[0] if len(types) == 1 else types}
-
-
-def without_types(subject: Subject, unwanted: Iterable[str]) -> list[Fix]:
-    dropped = set(unwanted)
-    rest = [name for name in subject.pool.instance if name not in dropped]
-    return [with_types(rest)] if rest else []
