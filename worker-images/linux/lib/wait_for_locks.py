@@ -9,21 +9,17 @@ import time
 from pathlib import Path
 
 
-def names_a_living_process(lock: Path) -> bool:
+def is_held(lock: Path) -> bool:
     try:
-        return Path(f"/proc/{int(lock.read_text())}").exists()
+        if lock.suffix == ".pid":
+            return Path(f"/proc/{int(lock.read_text())}").exists()
+        with lock.open("r+") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    # To save space, an image may come without the folder of its package lists.
     except (FileNotFoundError, ValueError):
         return False
-
-
-def is_held(lock: Path) -> bool:
-    if lock.suffix == ".pid":
-        return names_a_living_process(lock)
-    with lock.open("a") as file:
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+    except BlockingIOError:
+        return True
     return False
 
 
