@@ -57,7 +57,7 @@ def base_image_id(engine: Engine, image: str, progress: Progress, *, pull: bool)
             f"The image {image} is for {arch}, but the pool is {engine.arch}.",
             f"Pull its {engine.arch} build, or name another image with --image.",
         )
-    return str(details["Id"])
+    return str(details["Id"]).removeprefix("sha256:")  # which only Docker puts before it
 
 
 @dataclass(frozen=True)
