@@ -11,6 +11,8 @@ MACROS = """\
 """
 # Only the compiler knows this number: a preprocessor's output does not change with it.
 LINE = "char mark_line[] = {'<', 'l', 'i', 'n', 'e', '=', '0' + __builtin_LINE(), '>', 0};\n"
+# Each compile reads the standard library's headers several times, and those of C++03 take a third of the time.
+NVCC = "nvcc -std=c++03"
 
 
 @dataclass
@@ -114,7 +116,7 @@ __device__ MARK(gpu, GPU)
     }
     targets = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_86,code=sm_86 --no-compress"
     options = "--options-file outer.rsp -Xcompiler=-O1,@host.rsp -Iearly -Ilate -isystem system"
-    return Compile(f"nvcc {targets} {options} -c k.cu -o out", files, env)
+    return Compile(f"{NVCC} {targets} {options} -c k.cu -o out", files, env)
 
 
 INPUTS = {

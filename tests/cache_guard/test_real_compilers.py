@@ -10,7 +10,7 @@ import pytest
 
 from provisioner.sandbox import conda
 from tests.cache_guard import projects, rig
-from tests.cache_guard.projects import MACROS, Compile, marks
+from tests.cache_guard.projects import MACROS, NVCC, Compile, marks
 
 pytestmark = pytest.mark.slow
 SEED = 22
@@ -105,7 +105,7 @@ FILES = {
     "incbin in assembly": ("gcc -c a.S", {"a.S": '.incbin "k.bin"\n'}, "k.bin", "<v=DIGIT>"),
     "include in plain assembly": ("gcc -c a.s", {"a.s": '.include "k.s"\n'}, "k.s", ".byte DIGIT\n"),
     "a second source for the assembler": ("gcc -Wa,k.s -c a.c", {"a.c": ""}, "k.s", ".byte DIGIT\n"),
-    "incbin under nvcc": ("nvcc -c k.cu", {"k.cu": INCBIN}, "k.bin", "<v=DIGIT>"),
+    "incbin under nvcc": (f"{NVCC} -c k.cu", {"k.cu": INCBIN}, "k.bin", "<v=DIGIT>"),
     "specs that include others": (
         "gcc -specs=./a.specs -c a.c",
         {"a.c": USES_V, "a.specs": "%include <./b.specs>\n"},
@@ -125,13 +125,13 @@ FILES = {
         '#!/bin/sh\nexec as --defsym V=DIGIT "$@"\n',
     ),
     "the host compiler": (
-        "nvcc -ccbin=host/g++ -c k.cu",
+        f"{NVCC} -ccbin=host/g++ -c k.cu",
         {"k.cu": USES_V, "host/g++": '#!/bin/sh\nexec g++ $(cat "$0.flags") "$@"\n'},
         "host/g++.flags",
         "-DV=DIGIT",
     ),
     "relocatable code, system headers and -MMD": (
-        "nvcc -MMD -isystem s -x cu -dc k.cpp",
+        f"{NVCC} -MMD -isystem s -x cu -dc k.cpp",
         {"k.cpp": f"#ifdef __CUDACC_RDC__\n{HOST_ONLY}#endif\n", "macros.h": MACROS},
         "s/v.h",
         "#define V DIGIT\n",
