@@ -64,6 +64,13 @@ restart_units() {
   systemctl restart "$@"
 }
 
+# with_lines COMMAND... adds each line of its input to the arguments, as xargs does for a program.
+with_lines() {
+  local lines
+  mapfile -t lines
+  "$@" "${lines[@]}"
+}
+
 retry() {
   local pause
   for pause in 1 3 9; do

@@ -17,15 +17,12 @@
 #
 # packages/MANAGER-names.sh defines the names that differ between OS families. Functions print one name a line.
 #   BASE_PACKAGES                 what the bootstrap itself uses, and the small tools that CI scripts and actions assume
-#   SSH_PACKAGES                  the SSH server and sudo
 #   GIT_PACKAGES                  Git, LFS and the SSH client
-#   LOCAL_DISK_PACKAGES           mdadm and mkfs.ext4
 #   NVLSM_PACKAGES                NVLink's subnet manager
 #   DOCKER_PACKAGES               at the versions of pins.sh, or of the OS's release where Docker has no repository
 #   CONTAINER_TOOLKIT_PACKAGES    at the picked version
 #   gcc_packages MAJOR            that GCC, with make and pkg-config
 #   gcc_program TOOL MAJOR        the path of that version's gcc, g++, cpp and so on
-#   library_packages LIBRARY      nothing if the picked build is not an OS package
 #   driver_packages               the picked driver, and Fabric Manager if the pool needs it
 #   cuda_packages SERIES          the toolkit, without the driver and the graphical profilers
 #   ssm_agent_url                 the address of the SSM agent's package

@@ -10,19 +10,15 @@ requirements() {
 }
 
 fetch() {
-  local packages
   install_miniforge
   has conda || return 0
-  mapfile -t packages < <(requirements)
-  conda_fetch "${packages[@]}"
+  with_lines conda_fetch < <(requirements)
 }
 
 apply() {
-  local packages
   has conda || return 0
-  mapfile -t packages < <(requirements)
   # Copies, not hard links: jobs own these files, and root runs the ones in Miniforge.
-  conda_create "$JOB_PREFIX" --copy "${packages[@]}"
+  with_lines conda_create "$JOB_PREFIX" --copy < <(requirements)
   conda_cuda_pin >"$JOB_PREFIX/conda-meta/pinned"
   # For a job's own `conda install`.
   setting conda.channels | sed -e '1i channels:' -e 's/.*/  - "&"/' >"$JOB_PREFIX/.condarc"

@@ -19,11 +19,9 @@ pin_conda_components() {
 }
 
 fetch() {
-  local packages
   if [[ $source == nvidia ]]; then
     pin_cuda "$series" "$version"
-    mapfile -t packages < <(cuda_packages "$series")
-    pkg_fetch "${packages[@]}"
+    with_lines pkg_fetch < <(cuda_packages "$series")
   else
     install_miniforge
     pin_conda_components
@@ -44,11 +42,10 @@ install_from_conda() {
 }
 
 apply() {
-  local packages default home=/usr/local/cuda-$series
+  local default home=/usr/local/cuda-$series
   default=/usr/local/cuda-$(setting cuda.series)
   if [[ $source == nvidia ]]; then
-    mapfile -t packages < <(cuda_packages "$series")
-    pkg_install "${packages[@]}"
+    with_lines pkg_install < <(cuda_packages "$series")
   else
     install_from_conda "$home"
   fi

@@ -11,11 +11,9 @@ stopped_units=()
 uses_installer() { has driver.installer; }
 
 fetch() {
-  local packages
   if ! uses_installer; then
     pin_driver "$(setting driver.version)"
-    mapfile -t packages < <(driver_packages)
-    pkg_fetch "${packages[@]}"
+    with_lines pkg_fetch < <(driver_packages)
   elif has driver.installer.sha256; then
     download_pinned driver.installer "$DOWNLOADS/driver.run"
   else
@@ -94,7 +92,7 @@ prepare_fabric_manager() {
 }
 
 apply() {
-  local packages flags
+  local flags
   prepare_kernel
   if has driver.fabric_manager; then prepare_fabric_manager; fi
   if uses_installer; then
@@ -103,8 +101,7 @@ apply() {
     mapfile -t flags < <(flavour_flag)
     CC=$KERNEL_COMPILER sh "$DOWNLOADS/driver.run" --silent --dkms --no-drm "${flags[@]}"
   else
-    mapfile -t packages < <(driver_packages)
-    pkg_install_driver "$(setting driver.version)" "${packages[@]}"
+    with_lines pkg_install_driver "$(setting driver.version)" < <(driver_packages)
     unload_other_drivers
   fi
   xargs modprobe --all </etc/modules-load.d/fleet-nvidia.conf

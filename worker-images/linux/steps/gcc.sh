@@ -2,10 +2,9 @@
 # The picked GCC, in a folder that only the job's PATH has. The system's own gcc stays as it is.
 
 apply() {
-  local major packages tool folder=/opt/fleet/gcc/bin
+  local major tool folder=/opt/fleet/gcc/bin
   major=$(setting gcc)
-  mapfile -t packages < <(gcc_packages "$major")
-  pkg_install "${packages[@]}"
+  with_lines pkg_install < <(gcc_packages "$major")
   mkdir -p "$folder"
   for tool in gcc g++ cpp gcov gcc-ar gcc-nm gcc-ranlib; do ln -sf "$(gcc_program "$tool" "$major")" "$folder/$tool"; done
   ln -sf "$(gcc_program gcc "$major")" "$folder/cc"

@@ -30,10 +30,8 @@ install_powershell() {
 }
 
 apply() {
-  local packages
   has system.runner_packages || die "The runner's libraries are not known for $(setting os)."
-  mapfile -t packages < <(setting system.runner_packages)
-  pkg_install "${packages[@]}"
+  with_lines pkg_install < <(setting system.runner_packages)
   install --directory --owner="$JOB_USER" --group="$JOB_USER" "$TOOL_CACHE"
   [[ ! -f $DOWNLOADS/powershell.tar.gz ]] || install_powershell "$DOWNLOADS/powershell.tar.gz"
 }

@@ -1,16 +1,14 @@
 # shellcheck shell=bash
 # A CUDA library, from OS packages, conda or an archive. The argument is its name.
+# Its setting `.apt` lists its OS packages, whatever the package manager.
 
 library=$1
 
 fetch() {
-  local packages
-  if [[ $(library_packages "$library") ]]; then
-    mapfile -t packages < <(library_packages "$library")
-    pkg_fetch "${packages[@]}"
+  if has "$library.apt"; then
+    with_lines pkg_fetch < <(setting "$library.apt")
   elif has "$library.conda"; then
-    mapfile -t packages < <(setting "$library.conda" && conda_cuda_pin)
-    conda_fetch "${packages[@]}"
+    with_lines conda_fetch < <(setting "$library.conda" && conda_cuda_pin)
   else
     has "$library.archive.sha256" || die "No checksum is pinned for $(setting "$library.archive.url"). Run fleet lock."
     download_pinned "$library.archive" "$DOWNLOADS/archive"
@@ -18,17 +16,15 @@ fetch() {
 }
 
 apply() {
-  local prefix=/opt/fleet/$library packages stem
+  local prefix=/opt/fleet/$library stem
   mkdir -p /usr/local/{include,lib}
   find /usr/local/{include,lib} -maxdepth 1 -lname "$prefix/*" -delete
   rm -rf "$prefix"
-  if [[ $(library_packages "$library") ]]; then
-    mapfile -t packages < <(library_packages "$library")
-    pkg_install_held "${packages[@]}"
+  if has "$library.apt"; then
+    with_lines pkg_install_held < <(setting "$library.apt")
     return
   elif has "$library.conda"; then
-    mapfile -t packages < <(setting "$library.conda" && conda_cuda_pin)
-    conda_create "$prefix" "${packages[@]}"
+    with_lines conda_create "$prefix" < <(setting "$library.conda" && conda_cuda_pin)
   else
     mkdir "$prefix"
     tar --extract --file "$DOWNLOADS/archive" --directory "$prefix" --strip-components=1 --no-same-owner

@@ -32,7 +32,7 @@ mount_store() {
   local device
   device=$(labelled_device "$@" || true)
   if [[ ! $device ]]; then
-    pkg_installed "${LOCAL_DISK_PACKAGES[@]}" || pkg_install "${LOCAL_DISK_PACKAGES[@]}"
+    pkg_installed mdadm e2fsprogs || pkg_install mdadm e2fsprogs
     device=$1
     if (($# > 1)); then
       # Not the label: blkid gives an array's name as the label of each of its disks.

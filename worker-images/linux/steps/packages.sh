@@ -2,7 +2,5 @@
 # The spec's own OS packages.
 
 apply() {
-  local packages
-  mapfile -t packages < <(setting packages)
-  pkg_install -- "${packages[@]}"
+  with_lines pkg_install -- < <(setting packages)
 }

@@ -2,5 +2,5 @@
 # The SSH server, and sudo for a host's owner. AWS's images have both. The agent decides who gets in.
 
 apply() {
-  pkg_installed "${SSH_PACKAGES[@]}" || pkg_install "${SSH_PACKAGES[@]}"
+  pkg_installed openssh-server sudo || pkg_install openssh-server sudo
 }

@@ -2,9 +2,7 @@
 # The names of packages and repositories on Debian and Ubuntu. See ../packages.sh.
 
 BASE_PACKAGES=(ca-certificates curl gpg gpgv procps xz-utils zstd bzip2 jq lsb-release rsync unzip wget zip)
-SSH_PACKAGES=(openssh-server sudo)
 GIT_PACKAGES=(git git-lfs openssh-client)
-LOCAL_DISK_PACKAGES=(mdadm e2fsprogs)
 NVLSM_PACKAGES=(nvlsm infiniband-diags)
 DOCKER_PACKAGES=(docker-ce{,-cli}"=5:$DOCKER_VERSION-*" "containerd.io=$CONTAINERD_VERSION-*"
   "docker-buildx-plugin=$BUILDX_VERSION-*" "docker-compose-plugin=$COMPOSE_VERSION-*")
@@ -13,8 +11,6 @@ CONTAINER_TOOLKIT_PACKAGES=({nvidia-container-toolkit{,-base},libnvidia-containe
 gcc_packages() { printf '%s\n' "gcc-$1" "g++-$1" make pkg-config; }
 
 gcc_program() { echo "/usr/bin/$1-$2"; }
-
-library_packages() { setting "$1.apt"; }
 
 ssm_agent_url() { echo "$SSM_AGENT_SITE/$SSM_AGENT_VERSION/debian_$(dpkg --print-architecture)/amazon-ssm-agent.deb"; }
 
@@ -60,7 +56,7 @@ driver_packages() {
 pin_driver() { apt_pin '/nvidia|cuda|libnv|libxnvctrl/' "$1" >/etc/apt/preferences.d/fleet-driver; }
 
 install_kernel_tools() {
-  local kernel major extra name
+  local major extra name
   name=linux-modules-extra-$(uname -r)
   # Where Ubuntu splits a kernel's modules in two, its cloud image has only the first half.
   mapfile -t extra < <(apt-cache pkgnames "$name" | grep -xF "$name")
@@ -69,8 +65,7 @@ install_kernel_tools() {
   major=$(sed -n 's/^CONFIG_GCC_VERSION=\(.*\)....$/\1/p' "/lib/modules/$(uname -r)/build/.config")
   pkg_install "gcc-$major"
   KERNEL_COMPILER=$(gcc_program gcc "$major")
-  mapfile -t kernel < <(installed_packages | awk '$1 ~ /^linux-(image|headers|modules|aws|generic)/ { print $1 }')
-  apt-mark hold "${kernel[@]}"
+  with_lines apt-mark hold < <(installed_packages | awk '$1 ~ /^linux-(image|headers|modules|aws|generic)/ { print $1 }')
 }
 
 rebuild_initramfs() { ! command -v update-initramfs >/dev/null || update-initramfs -u; }

@@ -60,11 +60,9 @@ installed_packages() {
 }
 
 pkg_install_driver() {
-  local packages
   pkg_install --allow-change-held-packages "${@:2}"
   # Every part, or an upgrade could leave the libraries newer than the loaded module.
-  mapfile -t packages < <(installed_packages | awk -v v="$1-" 'index($2, v) == 1 { print $1 }')
-  apt-mark hold "${packages[@]}"
+  with_lines apt-mark hold < <(installed_packages | awk -v v="$1-" 'index($2, v) == 1 { print $1 }')
 }
 
 pkg_installed() {

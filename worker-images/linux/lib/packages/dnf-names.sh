@@ -5,9 +5,7 @@
 # gnupg2-minimal has gpg, but neither gpgv nor gpg-agent.
 BASE_PACKAGES=(ca-certificates findutils gzip procps-ng python3-dnf-plugin-versionlock tar util-linux xz zstd
   bzip2 jq rsync unzip wget which zip)
-SSH_PACKAGES=(openssh-server sudo)
 GIT_PACKAGES=(git git-lfs openssh-clients)
-LOCAL_DISK_PACKAGES=(mdadm e2fsprogs)
 NVLSM_PACKAGES=(nvlsm infiniband-diags libibumad)
 # Amazon's own, with buildx and without Compose. The image's release of Amazon Linux fixes their versions.
 DOCKER_PACKAGES=(docker containerd)
@@ -21,9 +19,6 @@ gcc_packages() {
 }
 
 gcc_program() { if [[ $2 == "$SYSTEM_GCC" ]]; then echo "/usr/bin/$1"; else echo "/usr/bin/gcc$2-$1"; fi; }
-
-# The setting has this name for every package manager.
-library_packages() { setting "$1.apt"; }
 
 ssm_agent_url() { echo "$SSM_AGENT_SITE/$SSM_AGENT_VERSION/linux_$(setting arch | sed s/x86_64/amd64/)/amazon-ssm-agent.rpm"; }
 
@@ -59,18 +54,16 @@ pin_driver() { lock_available '(nvidia|cuda|libnv).*:[0-9][0-9][0-9][.][0-9.]+-'
 
 # Kernel 6.1's packages are named kernel, and a later one's kernel6.12 and so on.
 install_kernel_tools() {
-  local release name major kernel compiler
+  local release name major
   release=$(uname -r)
   name=kernel$(cut -d . -f 1,2 <<<"$release")
   name=${name%6.1}
   # The driver needs DRM's modules and nvlsm InfiniBand's, which the image leaves out.
   pkg_install "$name"-{devel,modules-extra}"=$release" dkms kmod
   major=$(sed -n 's/^CONFIG_GCC_VERSION=\(.*\)....$/\1/p' "/usr/src/kernels/$release/.config")
-  mapfile -t compiler < <(gcc_packages "$major")
-  pkg_install "${compiler[@]}"
+  with_lines pkg_install < <(gcc_packages "$major")
   KERNEL_COMPILER=$(gcc_program gcc "$major")
-  mapfile -t kernel < <(rpm --query --all "$name" "$name-devel" "$name-modules*")
-  lock_installed "${kernel[@]}"
+  with_lines lock_installed < <(rpm --query --all "$name" "$name-devel" "$name-modules*")
 }
 
 rebuild_initramfs() { ! command -v dracut >/dev/null || dracut --force; }

@@ -152,12 +152,10 @@ remove_other_driver() {
 }
 
 pkg_install_driver() {
-  local packages
   remove_other_driver "$1"
   install_or_refresh "${@:2}"
   # Every part, or an upgrade could leave the libraries newer than the loaded module.
-  mapfile -t packages < <(rpm --query --all --queryformat '%{VERSION} %{NAME}\n' | awk -v v="$1" '$1 == v "" { print $2 }')
-  lock_installed "${packages[@]}"
+  with_lines lock_installed < <(rpm --query --all --queryformat '%{VERSION} %{NAME}\n' | awk -v v="$1" '$1 == v "" { print $2 }')
   # The packages' own script ignores a module that does not build.
   dkms autoinstall
 }
