@@ -1,7 +1,6 @@
 """First and baked boots of a Linux worker, and builds through each compiler cache."""
 
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
@@ -12,6 +11,11 @@ from tests.workers.linux.owner import Owner
 
 
 def measure(_, scale):
+    with applied_fleet(abridged=False) as fleet, Owner(fleet).baked(scale.pick("sccache", "plain")) as image:
+        measure_on(fleet, image, scale)
+
+
+def measure_on(fleet, image, scale):
     shared, local = scale.pick(("sccache", "ccache"), ("plain", "plain"))
     rounds = scale.pick(3, 1)
 
@@ -22,22 +26,20 @@ def measure(_, scale):
         for label in labels:
             _show(label, [_time_build(worker, build, edit) for edit in range(rounds)])
 
-    with tempfile.TemporaryDirectory(prefix="fleet-") as folder, applied_fleet(Path(folder)) as fleet:
-        head("A Linux worker", "Median", "Range")
-        with fleet.worker(shared) as first:
-            _show("First boot", [_time_boot(first)])
-            time_builds(first, "sccache, cold")
-        with Owner(fleet).baked(shared) as image:
-            boots = []
-            for number in range(rounds):
-                with fleet.worker(shared, image) as worker:
-                    boots.append(_time_boot(worker))
-                    if number == 0:
-                        time_builds(worker, "sccache, from the first worker's entries")
-            _show("Baked boot", boots)
-            with fleet.worker(local, image) as worker:
-                _time_boot(worker)
-                time_builds(worker, "ccache, cold", "ccache, cached")
+    head("A Linux worker", "Median", "Range")
+    with fleet.worker(shared) as first:
+        _show("First boot", [_time_boot(first)])
+        time_builds(first, "sccache, cold")
+    boots = []
+    for number in range(rounds):
+        with fleet.worker(shared, image) as worker:
+            boots.append(_time_boot(worker))
+            if number == 0:
+                time_builds(worker, "sccache, from the first worker's entries")
+    _show("Baked boot", boots)
+    with fleet.worker(local, image) as worker:
+        _time_boot(worker)
+        time_builds(worker, "ccache, cold", "ccache, cached")
 
 
 def _show(label, seconds):

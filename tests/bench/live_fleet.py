@@ -56,13 +56,13 @@ class CondaVendors(Vendors):
 
 
 class LiveFleet:
-    def __init__(self, folder, archive, toolchain):
+    def __init__(self, folder, archive, toolchain, *, abridged):
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self._folder, self._cleanup, self._pool = folder, ExitStack(), MACHINE | toolchain
         (folder / "spec").mkdir(parents=True)
         self.project, self.github = Project(folder / "spec"), GitHub(archive)
         self.function = Function(self.project, folder / "function")
-        self._vendors, self._image = CondaVendors(folder), None
+        self._vendors, self._image = CondaVendors(folder, abridged=abridged), None
 
     def __enter__(self):
         return self

@@ -24,4 +24,8 @@ def rows_at_smallest(part):
     command = [sys.executable, "-m", "tests.bench", "--smallest", part]
     done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return [line for line in done.stdout.partition("|---|\n")[2].splitlines() if line.startswith("|")]
+    return rows_of(done.stdout)
+
+
+def rows_of(output):
+    return [line for line in output.partition("|---|\n")[2].splitlines() if line.startswith("|")]

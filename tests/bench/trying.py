@@ -25,28 +25,32 @@ TARGET_SECONDS, TARGET_SHARE = 300, 0.25
 
 
 def measure(project, scale):
+    with podman_rig(abridged=False) as rig:
+        measure_in(rig, project, scale)
+
+
+def measure_in(rig, project, scale):
     shutil.copytree(PROJECT, project.folder, dirs_exist_ok=True)
     setup = project.folder / "setup.sh"
     script = scale.pick("nvcc --version\n", "git --version\n")
     setup.write_text(script)
     project.commit(spec_of({"cuda": scale.pick(POOL, SMALLEST_POOL)}, mirror=MIRROR_URL))
-    with podman_rig() as rig:
-        rig.serve_miniforge()
+    rig.serve_miniforge()
 
-        def timed(title, *command):
-            began = time.monotonic()
-            notes = rig.fleet_try(project.folder, "cuda", *command).stderr
-            seconds = time.monotonic() - began
-            steps = re.findall(r"(?m)^\[.*\] (\S+): done in (\d+) s", notes)
-            row(title, f"{seconds:.1f} s", ", ".join(map(" ".join, steps)) or "none")
-            return seconds
+    def timed(title, *command):
+        began = time.monotonic()
+        notes = rig.fleet_try(project.folder, "cuda", *command).stderr
+        seconds = time.monotonic() - began
+        steps = re.findall(r"(?m)^\[.*\] (\S+): done in (\d+) s", notes)
+        row(title, f"{seconds:.1f} s", ", ".join(map(" ".join, steps)) or "none")
+        return seconds
 
-        head("`fleet try`", "Time", "Steps that ran, with their seconds")
-        first = timed("First")
-        second = timed("Second")
-        timed("With a CMake build of a CUDA program", "--", scale.pick(BUILD, "cat CMakeLists.txt"))
-        setup.write_text(script + "echo changed\n")
-        timed("After a change to the setup script")
+    head("`fleet try`", "Time", "Steps that ran, with their seconds")
+    first = timed("First")
+    second = timed("Second")
+    timed("With a CMake build of a CUDA program", "--", scale.pick(BUILD, "cat CMakeLists.txt"))
+    setup.write_text(script + "echo changed\n")
+    timed("After a change to the setup script")
     print(f"\nThe aim for the first is {TARGET_SECONDS} s.")
     print(f"The second takes {second / first:.1%} of the first; the aim is under {TARGET_SHARE:.0%}.")
     print(

@@ -42,7 +42,7 @@ def measure(_, scale):
     # A short path, for gpg's sockets.
     with (
         tempfile.TemporaryDirectory(prefix="fleet-") as folder,
-        LiveFleet(Path(folder), archive, toolchain) as fleet,
+        LiveFleet(Path(folder), archive, toolchain, abridged=scale.is_smallest) as fleet,
     ):
         fleet.prepare()
         # A fleet at rest has a warm process, from its last tick.

@@ -1,9 +1,8 @@
 """The machines that the scenarios of contract/ share with each system's own tests."""
 
-import tempfile
+import re
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -16,20 +15,27 @@ from tests.workers.windows.live import with_purpose
 from tests.workers.windows.machine import Machine
 from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, Pool, render
 
+# Tests that share machines stay in one process and in their order. The first pattern that fits a test's id
+# names its group, and else its folder does. A process applies the fleet and bakes once, whatever groups it runs.
+GROUPS = {
+    r"linux/test_(conda|nvidia)_worker": "linux-cuda",
+    r"linux/test_(amazon_linux|package_verbs)": "linux-packages",
+    r"linux/test_(bare_worker|builders|grid_driver|recovery)|bench/.*::test_boots": "linux-boots",
+    r"contract/.*\[windows": "windows",
+    r"contract/": "linux",
+}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Keeps each system's tests in one process and in their order, since they share their machines."""
     for item in items:
-        parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        folder = item.path.parent.name
-        item.add_marker(pytest.mark.xdist_group(parameters["system"] if folder == "contract" else folder))
+        fitting = (group for pattern, group in GROUPS.items() if re.search(pattern, item.nodeid))
+        item.add_marker(pytest.mark.xdist_group(next(fitting, item.path.parent.name)))
 
 
 @pytest.fixture(scope="session")
 def linux_fleet() -> Iterator[Fleet]:
-    # Not pytest's own folder: its path is too long for gpg's sockets, and it keeps gigabytes after a run.
-    with tempfile.TemporaryDirectory(prefix="fleet-") as folder, applied_fleet(Path(folder)) as fleet:
+    with applied_fleet() as fleet:
         yield fleet
 
 
@@ -52,9 +58,8 @@ def linux_github_worker(linux_fleet: Fleet, baked: Worker) -> Iterator[LinuxDriv
 
 
 @pytest.fixture(scope="session")
-def linux_jenkins_worker(linux_fleet: Fleet) -> Iterator[LinuxDriver]:
-    """From the cloud image, so that its own tests can build from another worker's cache."""
-    with linux_fleet.worker("sccache", ci="jenkins") as worker:
+def linux_jenkins_worker(linux_fleet: Fleet, baked: Worker) -> Iterator[LinuxDriver]:
+    with linux_fleet.worker("shared", image=baked, ci="jenkins") as worker:
         yield LinuxDriver(linux_fleet, worker)
 
 

@@ -1,9 +1,11 @@
 """Real Podman with a store of its own, a bare Debian image, and a network in which only the mirror answers."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,8 +14,9 @@ from pathlib import Path
 
 from provisioner import catalog
 from tests.support import FLEET, REPOSITORY
+from tests.workers.linux import debian
 from tests.workers.linux.image import bare_image, install_host_tools
-from tests.workers.linux.mirror import Mirror, MirrorHandler
+from tests.workers.linux.mirror import DEBIAN, Mirror, MirrorHandler
 from tests.workers.linux.network import Network
 from tests.workers.linux.vendors import Vendors
 from tests.workers.linux.worker import MIRROR_PORT, MIRROR_URL, PATIENCE_SECONDS, poll
@@ -53,10 +56,9 @@ esac
 
 
 class Rig:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, abridged: bool) -> None:
         self.folder = folder
-        self.vendors = Vendors(folder)
-        self.vendors.files.mkdir(exist_ok=True)
+        self.vendors = Vendors(folder, abridged=abridged)
         self.mirror = Mirror(self.vendors.files)
         self.network = Network({MIRROR_PORT: partial(MirrorHandler, self.mirror)})
         (folder / "containers.conf").write_text(CONTAINERS_CONF.format(folder=folder))
@@ -80,7 +82,16 @@ class Rig:
     def import_bare_image(self) -> None:
         """Under the name that `fleet try` looks for, since no registry is in reach."""
         archive = self.folder / "bare.tar"
-        subprocess.run(["tar", "-cf", archive, "--exclude=./dev/*", "-C", bare_image(), "."], check=True)
+        # Debian's own container image has none of these either.
+        absent = ("dev", debian.LISTS, "var/cache/apt", *debian.DOCUMENTS)
+        left_out = [f"--exclude=./{folder}/*" for folder in absent]
+        subprocess.run(["tar", "-cf", archive, *left_out, "-C", bare_image(), "."], check=True)
+        if (self.vendors.files / DEBIAN).exists():
+            with tarfile.open(archive, "a") as root:
+                for name, text in debian.settings_for(self.vendors.files / DEBIAN).items():
+                    entry = tarfile.TarInfo(f"./{name}")
+                    entry.size = len(text)
+                    root.addfile(entry, io.BytesIO(text.encode()))
         self.podman("import", archive, BARE)
         archive.unlink()
 
@@ -182,10 +193,13 @@ class Rig:
 
 
 @contextmanager
-def podman_rig() -> Iterator[Rig]:
+def podman_rig(*, abridged: bool = True) -> Iterator[Rig]:
     install_host_tools()
     install_host_tools({"podman": "podman", "runc": "runc"})
     # Not pytest's own folder: its path is too long for sockets, and it keeps gigabytes after a run.
-    with tempfile.TemporaryDirectory(prefix="fleet-") as folder, closing(Rig(Path(folder))) as rig:
+    with (
+        tempfile.TemporaryDirectory(prefix="fleet-") as folder,
+        closing(Rig(Path(folder), abridged=abridged)) as rig,
+    ):
         rig.import_bare_image()
         yield rig

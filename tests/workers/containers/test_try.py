@@ -9,6 +9,9 @@ from contextlib import suppress
 import pytest
 
 from provisioner.containers.cache import REPOSITORY, VERSIONS_KEPT
+from tests.bench import trying
+from tests.bench.measure import Scale
+from tests.bench.parts import rows_of
 from tests.support import FLEET, Project, spec_of
 from tests.workers.containers.rig import BARE, podman_rig
 from tests.workers.linux.image import install_host_tools
@@ -232,8 +235,13 @@ def test_dockers_client_does_the_same(rig, project):
         rig.run(["docker", "rmi", "by-docker"], folder)
     assert result.stdout == f"fleet\n{MIRROR_URL}\nfrom Docker\ntyped\n"
     assert ("USER=fleet" in kept, f"proxy={MIRROR_URL}" in kept.lower()) == (True, False)
-    assert steps_run(result)[-2:] == ["setup", "selftest"]
+    assert steps_run(result) == ["setup", "selftest"]
     assert user == "fleet\n"
+
+
+def test_the_benchmark_prints_its_table(rig, project, capsys):
+    trying.measure_in(rig, project, Scale({}, is_smallest=True))
+    assert rows_of(capsys.readouterr().out)
 
 
 def test_a_tagged_image_is_a_dev_container_that_outlives_the_cache(rig, project):

@@ -11,10 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
-from provisioner import assets
-from provisioner.render.bundle import bundle_files
+from provisioner.render.bundle import bundle_files, user_data_stub
 from tests.support import check_spec, spec_of
 from tests.workers.linux.aws import Instance
 from tests.workers.linux.mirror import Mirror
@@ -67,7 +65,7 @@ def user_data(files: dict[str, bytes], objects: dict[str, bytes], purpose: str) 
     objects["/bucket/bundle.tar"] = buffer.getvalue()
     values = {"REGION": "us-east-1", "BUCKET": "bucket", "BUNDLE_KEY": "bundle.tar", "ROLE_ID": "role"}
     values |= {"BUNDLE_SHA256": hashlib.sha256(buffer.getvalue()).hexdigest(), "CACHE_PREFIX": "cache"}
-    text = assets.files("worker-images/linux")["user-data.sh"].decode()
+    text = user_data_stub("linux").decode()
     for name, value in values.items():
         text = text.replace(f"@{name}@", value)
     return text.replace("fleet-purpose:worker:0", f"fleet-purpose:{purpose}:9999999999")
@@ -80,7 +78,7 @@ def machine(root: Path, folder: Path, objects: dict[str, bytes], script: str = "
         threading.Thread(target=s3.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{s3.server_port}"
         instance = Instance(f"i-{uuid.uuid4().hex[:17]}", script, "role", ANY_OBJECT, address)
-        worker = Worker(SimpleNamespace(root=root), folder, instance, Mirror(folder / "mirror"))
+        worker = Worker(root, folder, instance, Mirror(folder / "mirror"))
         try:
             yield worker
         finally:

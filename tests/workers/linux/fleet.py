@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -33,9 +34,9 @@ PINNED = (
 
 
 class Fleet:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, abridged: bool) -> None:
         self.folder = folder
-        self.vendors = Vendors(folder)
+        self.vendors = Vendors(folder, abridged=abridged)
         self.workers: dict[str, Worker] = {}
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith("AWS_")
@@ -137,7 +138,8 @@ class Fleet:
         (self.folder / "spec/ci.yaml").write_text(
             f"{(SPEC / 'fleet.yaml').read_text()}ci: {json.dumps({ci: blocks[ci]})}\n"
         )
-        self.command("render", "-f", "ci.yaml", "--out", ci)
+        if not (self.folder / "spec" / ci).exists():
+            self.command("render", "-f", "ci.yaml", "--out", ci)
         archive = next(
             file for file in (self.folder / "spec" / ci).glob("bundles/*") if _pool_of(file) == pool
         )
@@ -174,10 +176,11 @@ def _pool_of(bundle: Path) -> str:
 
 
 @contextmanager
-def applied_fleet(folder: Path) -> Iterator[Fleet]:
+def applied_fleet(*, abridged: bool = True) -> Iterator[Fleet]:
     install_host_tools()
-    fleet = Fleet(folder)
-    with ExitStack() as cleanup:
+    # Not pytest's own folder: its path is too long for gpg's sockets, and it keeps gigabytes after a run.
+    with tempfile.TemporaryDirectory(prefix="fleet-") as folder, ExitStack() as cleanup:
+        fleet = Fleet(Path(folder), abridged=abridged)
         cleanup.callback(fleet.command, "sandbox", "stop")
         fleet.apply()
         yield fleet

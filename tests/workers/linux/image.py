@@ -52,16 +52,19 @@ def install_host_tools(tools: Mapping[str, str] = HOST_TOOLS) -> None:
 
 def bare_image() -> Path:
     """As bare as Debian's container image: no Python, systemd or curl."""
-    return _made_once("bookworm-bare", _bootstrap)
+    return made_once("bookworm-bare", _bootstrap)
 
 
 def cloud_image() -> Path:
-    return _made_once(
-        f"bookworm-{hashlib.sha256(CLOUD_PACKAGES.encode()).hexdigest()[:10]}", _add_cloud_packages
-    )
+    return made_once(f"bookworm-{digest_of(CLOUD_PACKAGES)}", _add_cloud_packages)
 
 
-def _made_once(name: str, make: Callable[[Path], None]) -> Path:
+def digest_of(*words: str) -> str:
+    return hashlib.sha256(" ".join(words).encode()).hexdigest()[:10]
+
+
+def made_once(name: str, make: Callable[[Path], None]) -> Path:
+    """Returns the cache's folder of that name, which `make` creates on first use."""
     root = harness_folder() / name
     complete = root.with_suffix(".complete")
     with FileLock(root.with_suffix(".lock")):

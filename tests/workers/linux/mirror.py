@@ -16,7 +16,8 @@ import rattler
 from tests.workers.linux.image import archive_address, harness_folder
 from tests.workers.linux.network import Handler
 
-CHANNEL = rattler.Channel("conda-forge").base_url
+CONDA_FORGE, DEBIAN = "conda-forge", "debian"
+CHANNEL = rattler.Channel(CONDA_FORGE).base_url
 PACKAGES = (".conda", ".tar.bz2", ".deb")
 HOLD_SECONDS = 100
 
@@ -40,12 +41,16 @@ class Mirror:
             time.sleep(0.2)
 
     def find(self, target: str) -> Path:
-        if target.startswith("/conda-forge/"):
-            return self._pass_on(CHANNEL + target.removeprefix("/conda-forge/"))
+        """An abridged archive among the files takes the place of the whole one."""
         # apt asks its proxy with whole addresses.
-        if target.startswith(f"{archive_address()}/"):
+        path = unquote(target.replace(f"{archive_address()}/", f"/{DEBIAN}/")).lstrip("/")
+        site, file = path.partition("/")[0], self.files / path
+        is_abridged = (self.files / site).exists()
+        if site == DEBIAN and not is_abridged:
             return self._pass_on(target)
-        return self.files / unquote(target).lstrip("/")
+        if site == CONDA_FORGE and (not is_abridged or (path.endswith(PACKAGES) and not file.exists())):
+            return self._pass_on(CHANNEL + target.removeprefix(f"/{CONDA_FORGE}/"))
+        return file
 
     def _pass_on(self, url: str) -> Path:
         """Packages never change, so they are kept between runs; indexes are kept for one."""
@@ -76,14 +81,15 @@ class MirrorHandler(Handler):
         self.mirror.hold(name)
         self.mirror.requests.append(self.path)
         try:
-            content = self.mirror.find(self.path).read_bytes()
+            file = self.mirror.find(self.path)
+            size = file.stat().st_size
         except HTTPError as error:
             return self.reply(error.code)
         except FileNotFoundError:
             return self.reply(404)
         if self.mirror.corrupt[name] > 0:
             self.mirror.corrupt[name] -= 1
-            content = content[: len(content) // 2]
-        return self.reply(200, content)
+            size //= 2
+        return self.reply_with_file(file, size)
 
     do_HEAD = do_GET

@@ -7,12 +7,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 CLONE_NEWNET = 0x40000000
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    # Or each body would wait 40 ms for the client to acknowledge the headers.
+    disable_nagle_algorithm = True
 
     def reply(self, status: int, body: bytes = b"") -> None:
         self.send_response(status)
@@ -20,6 +23,15 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
+
+    def reply_with_file(self, file: Path, size: int) -> None:
+        """Sends its first `size` bytes."""
+        self.send_response(200)
+        self.send_header("Content-Length", str(size))
+        self.end_headers()
+        if size and self.command != "HEAD":
+            with file.open("rb") as content:
+                self.connection.sendfile(content, count=size)
 
     def log_message(self, *_: object) -> None:
         pass
@@ -45,8 +57,10 @@ class Network:
         return f"/proc/{os.getpid()}/fd/{self._descriptor}"
 
     def close(self) -> None:
+        # Each takes up to half a second to notice.
+        with ThreadPoolExecutor(len(self._servers)) as threads:
+            threads.map(Server.shutdown, self._servers)
         for server in self._servers:
-            server.shutdown()
             server.server_close()
         os.close(self._descriptor)
 

@@ -46,6 +46,10 @@ def add_kernel_headers(worker: Worker) -> None:
     subprocess.run(["dpkg", f"--root={worker.root}", "--log=/dev/null", "--install", package], check=True)
 
 
+def run_driver_step(worker: Worker) -> subprocess.CompletedProcess[str]:
+    return worker.attempt("cd /opt/fleet/bundle; bash lib/phase.sh driver apply")
+
+
 def add_driver(folder: Path, picked: str) -> None:
     for number in (picked, LATER_DRIVER):
         version = f"{number}-1"

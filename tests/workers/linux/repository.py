@@ -25,15 +25,19 @@ class Signer:
     def sign_file(self, file: Path) -> None:
         self._run("--detach-sign", file)
 
-    def sign_repository(self, folder: Path, suite: str | None = None) -> None:
+    def sign_repository(
+        self, folder: Path, suite: str | None = None, components: tuple[str, ...] = ("stable",)
+    ) -> None:
+        """The packages are all in the first component."""
         release = folder / "dists" / suite if suite else folder
-        index = release / "stable/binary-amd64" if suite else folder
-        index.mkdir(parents=True, exist_ok=True)
-        (index / "Packages").write_bytes(
-            subprocess.check_output(["apt-ftparchive", "packages", "."], cwd=folder)
-        )
+        archiver = ["apt-ftparchive", "--no-md5", "--no-sha1", "--no-sha512"]
+        listed = subprocess.check_output([*archiver, "packages", "."], cwd=folder)
+        for index in [release / each / "binary-amd64" for each in components] if suite else [folder]:
+            index.mkdir(parents=True, exist_ok=True)
+            (index / "Packages").write_bytes(listed)
+            listed = b""
         naming = [f"-oAPT::FTPArchive::Release::Suite={suite}"] if suite else []
-        text = subprocess.check_output(["apt-ftparchive", *naming, "release", "."], cwd=release)
+        text = subprocess.check_output([*archiver, *naming, "release", "."], cwd=release)
         (release / "Release").write_bytes(text)
         self._run("--clearsign", "--output", release / "InRelease", release / "Release")
 

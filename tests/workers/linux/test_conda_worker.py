@@ -1,20 +1,34 @@
 """A worker with real CUDA, conda and caches from conda-forge."""
 
 import json
+import shlex
+import shutil
+from collections.abc import Iterator
 
 import pytest
 
 from tests.workers.linux import sample
 from tests.workers.linux.checks import failure_of
 from tests.workers.linux.fleet import Fleet
-from tests.workers.linux.logins import PAM_ONLY, WAYS_IN, allow_ssh, variables_of
+from tests.workers.linux.logins import PAM_ONLY, SSH, WAYS_IN, allow_ssh, variables_of
 from tests.workers.linux.worker import Worker
 
 
 @pytest.fixture(scope="module")
-def worker(conda_worker: Worker) -> Worker:
-    allow_ssh(conda_worker)
-    return conda_worker
+def worker(linux_fleet: Fleet) -> Iterator[Worker]:
+    with linux_fleet.worker("sccache") as worker:
+        worker.boot()
+        worker.become_ready()
+        allow_ssh(worker)
+        yield worker
+
+
+@pytest.fixture(scope="module")
+def first_build(worker: Worker) -> tuple[int, int]:
+    """Its hits and misses. It fills the pool's shared cache."""
+    assert worker.run("ps -C sccache -o user= || true") == "", "setup or the self-test left a server"
+    sample.configure(worker)
+    return sample.hits_and_misses_of_build(worker, "sccache")
 
 
 def test_status_says_ready_and_logs_shows_the_log(linux_fleet: Fleet, worker: Worker) -> None:
@@ -37,6 +51,32 @@ def test_each_step_is_done_or_skipped(worker: Worker) -> None:
 def test_project_builds_with_the_picked_gcc(worker: Worker, first_build: tuple[int, int]) -> None:
     assert worker.job("build/sample") == "gcc 11, under nvcc 11, cublas 12\n"
     assert worker.job("cuobjdump --list-elf build/sample | grep -o 'sm_[0-9]*' | sort -u") == "sm_86\nsm_89\n"
+
+
+def test_job_builds_with_no_preamble_from_the_first_workers_cache(
+    linux_fleet: Fleet, worker: Worker, first_build: tuple[int, int]
+) -> None:
+    assert first_build[1] >= 2
+    with linux_fleet.worker("sccache", image=worker) as second:
+        # As on a baked image: the self-test's word holds, and no job has left a build or the guard's records.
+        second.path("/opt/fleet/probe/machine").unlink()
+        for folder in ("build", ".cache"):
+            shutil.rmtree(second.path(f"/home/fleet/{folder}"))
+        second.boot()
+        second.become_ready()
+
+        def over_ssh(line: str) -> str:
+            """As Jenkins starts its agent."""
+            return second.run(f"{SSH} -o UserKnownHostsFile=/dev/null {shlex.quote(line)}")
+
+        # In the first worker's folder, since sccache's keys hold paths.
+        over_ssh("cmake -G Ninja -S /opt/project -B build && sccache --zero-stats")
+        second.instance.s3_requests.clear()
+        assert over_ssh("cmake --build build && build/sample").endswith("cublas 12\n")
+        hits, misses = sample.hits_and_misses(second, "sccache")
+        assert (hits >= 2, misses) == (True, 0)
+        answers = [(method, status) for method, _, status in second.instance.s3_requests]
+        assert answers.count(("GET", 200)) >= hits
 
 
 def test_conda_compilers_do_not_displace_it(worker: Worker) -> None:
@@ -156,7 +196,7 @@ def test_image_of_one_pool_redoes_only_what_differs_and_ccache_hits(
     linux_fleet: Fleet, worker: Worker
 ) -> None:
     with linux_fleet.worker("ccache", image=worker) as other:
-        # As the first release left it.
+        # As an older image has it.
         other.write("/opt/fleet/pam_fleet.so", "")
         sshd = other.path("/etc/pam.d/sshd").read_text()
         other.write("/etc/pam.d/sshd", f"{sshd}session optional /opt/fleet/pam_fleet.so\n")

@@ -1,8 +1,6 @@
 """GPU workers, against look-alikes of NVIDIA's and Docker's repositories and a stand-in for the GPU."""
 
-import hashlib
 import os
-import subprocess
 from collections.abc import Iterator
 
 import pytest
@@ -18,6 +16,7 @@ SHOW_TOOLKIT = "nvcc --version | grep -o 'release [0-9.]*'; echo $CUDA_HOME"
 
 @pytest.fixture(scope="module")
 def worker(linux_fleet: Fleet) -> Iterator[Worker]:
+    linux_fleet.vendors.publish_nvidia_toolkits()
     with linux_fleet.worker("nvidia") as worker:
         nvidia.add_kernel_headers(worker)
         worker.mirror.held_until["pkgconf"] = "cuda-nvcc-12-8"
@@ -78,10 +77,6 @@ def test_nvswitch_is_recognised(worker: Worker, vendor: str, kind: str, vpd: str
     assert worker.run(f"unshare --mount sh -c '{machine}'") == ("0\n" if found else "1\n")
 
 
-def driver_step(worker: Worker) -> subprocess.CompletedProcess[str]:
-    return worker.attempt("cd /opt/fleet/bundle; bash lib/phase.sh driver apply")
-
-
 def test_running_fabric_manager_does_not_cost_a_reboot(worker: Worker) -> None:
     worker.run(
         "mount -t tmpfs none /sys/bus; mkdir -p /sys/bus/pci/devices/0; cd /sys/bus/pci/devices/0; "
@@ -89,7 +84,7 @@ def test_running_fabric_manager_does_not_cost_a_reboot(worker: Worker) -> None:
         "systemctl start nvidia-fabricmanager"
     )
     assert not worker.succeeds("modprobe --remove nvidia")
-    result = driver_step(worker)
+    result = nvidia.run_driver_step(worker)
     assert result.returncode == 0, result.stdout + result.stderr
     worker.run(
         "systemctl is-active nvidia-fabricmanager; systemctl stop nvidia-fabricmanager; umount /sys/bus"
@@ -99,7 +94,7 @@ def test_running_fabric_manager_does_not_cost_a_reboot(worker: Worker) -> None:
 def test_unknown_program_that_holds_the_module_costs_one_reboot(worker: Worker) -> None:
     worker.run("systemd-run --unit=gpu-exporter sleep 900")
     # The second run is the one after the reboot, when the program holds the new module.
-    codes = [driver_step(worker).returncode for _ in range(2)]
+    codes = [nvidia.run_driver_step(worker).returncode for _ in range(2)]
     worker.run("systemctl stop gpu-exporter; rm -r /var/lib/fleet/downloads/driver")
     assert codes == [194, 0]
 
@@ -265,41 +260,3 @@ def test_full_test_runs_where_the_probe_cannot_vouch(worker: Worker, change: str
     assert (status["state"], status["error"]["step"]) == ("failed", "selftest")
     assert "gcc is 12." in "\n".join(status["error"]["lines"])
     assert reason in log
-
-
-def test_grid_driver_comes_from_its_bucket_and_another_from_the_specs_address(
-    linux_fleet: Fleet, baked: Worker
-) -> None:
-    driver = linux_fleet.settings("grid")["driver"]
-    bucket, _, key = driver["installer"]["url"].removeprefix("s3://").partition("/")
-    s3 = linux_fleet.client("s3")
-    s3.create_bucket(Bucket=bucket)
-    s3.put_object(Bucket=bucket, Key=key, Body=b"")
-    with linux_fleet.worker("grid", image=baked) as worker:
-        nvidia.add_kernel_headers(worker)
-        worker.boot()
-        worker.wait_for(
-            lambda: [request[1] for request in worker.instance.s3_requests].count(f"/{bucket}/{key}")
-        )
-        s3.put_object(Bucket=bucket, Key=key, Body=nvidia.grid_installer(driver["version"]))
-        worker.become_ready()
-        assert (
-            worker.path("/var/log/nvidia-installer.log").read_text()
-            == "CC=/usr/bin/gcc-12 --silent --dkms --no-drm\n"
-        )
-
-        url, installer = "https://drivers.example/NVIDIA.run", nvidia.grid_installer("580.1.2")
-        linux_fleet.vendors.file(url).write_text(installer)
-        download = {"url": url, "sha256": hashlib.sha256(installer.encode()).hexdigest()}
-        with worker.changed_settings() as settings:
-            settings["driver"] |= {
-                "branch": "580",
-                "version": "580.1.2",
-                "flavour": "open",
-                "installer": download,
-            }
-        worker.run("rm /run/fleet/driver.fetched")
-        assert driver_step(worker).stdout.endswith("580.1.2\n")
-        assert (
-            worker.path("/var/log/nvidia-installer.log").read_text().endswith(" --kernel-module-type=open\n")
-        )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import pytest
 
 from tests.workers.linux.fleet import Fleet
+from tests.workers.linux.mirror import DEBIAN
 from tests.workers.linux.repository import Signer, make_package
 from tests.workers.linux.vendors import PINS
 from tests.workers.linux.worker import Worker
@@ -18,6 +19,12 @@ Before=cloud-final.service
 [Service]
 ExecStart=/usr/bin/python3 -c "import fcntl, signal; \\
   file = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(file, fcntl.LOCK_EX); signal.pause()"
+"""
+# dpkg finds this first, so the power goes halfway through a package however fast the machine is.
+STUCK_AT_GXX = """\
+#!/bin/sh
+case $* in --fsys-tarfile*/*g++-11_*) exec sleep infinity ;; esac
+exec /usr/bin/dpkg-deb "$@"
 """
 
 
@@ -66,6 +73,7 @@ def test_first_boot_gets_past_a_lock_a_corrupt_download_and_a_power_cut(linux_fl
         worker.write(
             "/etc/systemd/system/cloud-final.service.d/updates.conf", "[Unit]\nWants=updates.service\n"
         )
+        worker.write("/usr/sbin/dpkg-deb", STUCK_AT_GXX, mode=0o755)
         worker.mirror.corrupt["amazon-ssm-agent.deb"] = 1
         worker.mirror.corrupt[installer] = 1
         worker.boot()
@@ -76,8 +84,9 @@ def test_first_boot_gets_past_a_lock_a_corrupt_download_and_a_power_cut(linux_fl
             "systemctl mask --runtime updates; systemctl stop updates; rm /etc/systemd/system/updates.service"
         )
 
-        worker.wait_for_log("Unpacking gcc-11 ")
+        worker.wait_for_log("Unpacking g++-11 ")
         worker.cut_power()
+        worker.path("/usr/sbin/dpkg-deb").unlink()
         worker.boot()
         worker.become_ready()
 
@@ -108,10 +117,11 @@ def test_step_that_is_always_killed_becomes_a_failure(steered: Worker) -> None:
 
 
 def test_step_that_hangs_is_ended_and_its_log_is_sent_meanwhile(steered: Worker) -> None:
-    steered.change_step("setup", minutes=0.5)
+    steered.change_step("setup", minutes=0.15)
     steered.instance.s3_requests.clear()
     steered.run("touch /etc/steer/hang")
-    step, lines = error_of(steered.rerun())
+    with steered.short_pauses():
+        step, lines = error_of(steered.rerun())
     steered.change_step("setup", minutes=60)
     assert (step, "not finished within its limit" in lines) == ("setup", True)
     assert not steered.succeeds("pgrep -f 'setup/01[-]setup'")
@@ -145,7 +155,8 @@ def test_download_that_stays_corrupt_is_never_run(linux_fleet: Fleet, worker: Wo
     url = linux_fleet.settings("plain")["tools"]["miniforge"]["url"]
     worker.mirror.corrupt[url.rpartition("/")[2]] = 99
     worker.run("mv /opt/fleet/miniforge /opt/kept; rm /var/lib/fleet/done/conda")
-    step, lines = error_of(worker.rerun())
+    with worker.short_pauses():
+        step, lines = error_of(worker.rerun())
     worker.run("mv -T /opt/kept /opt/fleet/miniforge")
     worker.mirror.corrupt.clear()
     assert step == "conda"
@@ -169,6 +180,7 @@ def test_repository_key_with_another_fingerprint_is_refused(
     linux_fleet: Fleet, baked: Worker, tmp_path
 ) -> None:
     with linux_fleet.worker("nvidia", image=baked) as worker:
+        (tmp_path / DEBIAN).symlink_to(worker.mirror.files / DEBIAN)
         worker.mirror.files = tmp_path
         folder = tmp_path / PINS["NVIDIA_REPOSITORIES"].removeprefix("https://") / "debian12/x86_64"
         make_package(folder, "nvidia-driver-cuda", "1")

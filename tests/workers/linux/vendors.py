@@ -1,26 +1,29 @@
 """Fills the mirror with look-alikes of the vendors' files, and says which pins must change to accept them."""
 
-import asyncio
 import hashlib
 import re
+import shutil
 import subprocess
 import tarfile
-import tempfile
 from pathlib import Path
 
 import rattler
 
 from provisioner import assets, catalog
-from provisioner.sandbox.conda import cache_folder
-from tests.workers.linux import channels, nvidia
-from tests.workers.linux.image import harness_folder
+from provisioner.sandbox.conda import cache_folder, run_rattler
+from tests.workers.linux import channels, debian, nvidia
+from tests.workers.linux.image import digest_of, made_once
+from tests.workers.linux.mirror import CONDA_FORGE, DEBIAN
 from tests.workers.linux.repository import Signer, make_package, service
 
 CONTAINER_TOOLKIT = f"{catalog.load().container_toolkits.default}-1"
 PINS = dict(re.findall(r"(?m)^(\w+)=(.*)$", assets.files("worker-images/linux")["lib/pins.sh"].decode()))
+NVIDIA_URL = f"{PINS['NVIDIA_REPOSITORIES']}/debian12/x86_64"
 NCCL_PACKAGES = ["libnccl2=2.26.2-1+cuda12.8", "libnccl-dev=2.26.2-1+cuda12.8"]
 CONDA = "conda=26.1.1"
 MINIFORGE_PREFIX = "/opt/fleet/miniforge"
+# Half of its files, which conda itself never opens.
+UNUSED = ("include", "share/man", "share/terminfo", "share/zoneinfo", "lib/tcl8.6", "lib/tk8.6")
 INSTALLER_HEAD = f"""\
 #!/bin/sh
 [ "$*" = "-b -p {MINIFORGE_PREFIX}" ] && mkdir "$3" && tail -n +4 "$0" | tar -xC "$3"
@@ -29,8 +32,13 @@ exit
 
 
 class Vendors:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, abridged: bool = True) -> None:
+        """A benchmark asks for the whole of Debian's archive and of conda-forge, as a real worker gets them."""
         self.files = folder / "mirror"
+        self.files.mkdir()
+        if abridged:
+            (self.files / DEBIAN).symlink_to(debian.abridged_archive())
+            (self.files / CONDA_FORGE).symlink_to(channels.abridged_conda_forge())
         self.repins: dict[str, str] = {}
         self._keys = folder
 
@@ -63,15 +71,7 @@ class Vendors:
         return signer
 
     def publish_miniforge(self, download: dict) -> None:
-        installer = harness_folder() / f"miniforge-{CONDA}.sh"
-        if not installer.exists():
-            with tempfile.TemporaryDirectory(dir=harness_folder()) as scratch:
-                prefix, partial = Path(scratch, "prefix"), Path(scratch, "installer")
-                asyncio.run(_install_conda(prefix))
-                with partial.open("wb", buffering=0) as file:
-                    file.write(INSTALLER_HEAD.encode())
-                    subprocess.run(["tar", "-cC", prefix, "."], stdout=file, check=True)
-                partial.replace(installer)
+        installer = made_once(f"miniforge-{digest_of(CONDA, *UNUSED)}", _make_installer) / "installer"
         self.file(download["url"]).symlink_to(installer)
         self._repin_checksum(download)
 
@@ -95,13 +95,17 @@ class Vendors:
         self._repin_checksum({"url": url, "sha256": pins["x64"]})
 
     def _publish_nvidia_repository(self, driver: str) -> None:
-        url = f"{PINS['NVIDIA_REPOSITORIES']}/debian12/x86_64"
-        folder = self.file(url)
-        nvidia.add_driver(folder, driver)
+        nvidia.add_driver(self.file(NVIDIA_URL), driver)
+        self._nvidia = self._signer("NVIDIA", f"{NVIDIA_URL}/{PINS['NVIDIA_KEY_FILE']}")
+        self._nvidia.sign_repository(self.file(NVIDIA_URL))
+
+    def publish_nvidia_toolkits(self) -> None:
+        """Apart from the rest, since they are large and one pool installs them."""
+        folder = self.file(NVIDIA_URL)
         nvidia.add_toolkit(folder)
         nvidia.add_other_toolkit(folder)
         nvidia.add_library_packages(folder, "nccl", "2.26.2", NCCL_PACKAGES)
-        self._signer("NVIDIA", f"{url}/{PINS['NVIDIA_KEY_FILE']}").sign_repository(folder)
+        self._nvidia.sign_repository(folder)
 
     def _publish_docker(self) -> None:
         site = f"{PINS['DOCKER_SITE']}/debian"
@@ -126,6 +130,21 @@ class Vendors:
         for name in ("nvidia-container-toolkit", "libnvidia-container-tools", "libnvidia-container1"):
             make_package(folder, name, version)
         self._signer("CONTAINER_TOOLKIT", f"{site}/gpgkey").sign_repository(folder)
+
+
+def _make_installer(folder: Path) -> None:
+    prefix = folder / "prefix"
+    run_rattler(_install_conda(prefix))
+    for unused in UNUSED:
+        shutil.rmtree(prefix / unused)
+    # As the real installer does. Each run of conda would otherwise compile its libraries again.
+    libraries = prefix / "lib/python3.12/site-packages"
+    compile_all = [prefix / "bin/python", "-m", "compileall", "-q", "-x", "setuptools|/tests/", libraries]
+    subprocess.run(compile_all, check=True)
+    with (folder / "installer").open("wb", buffering=0) as file:
+        file.write(INSTALLER_HEAD.encode())
+        subprocess.run(["tar", "-cC", prefix, "."], stdout=file, check=True)
+    shutil.rmtree(prefix)
 
 
 async def _install_conda(prefix: Path) -> None:

@@ -1,20 +1,21 @@
-"""A throwaway machine: a copy of a root, booted with systemd and cloud-init in a network of its own."""
+"""A throwaway machine: an overlay on a root, booted with systemd and cloud-init in a network of its own."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from tests.workers.linux import registry
+from tests.workers.linux import debian, registry
 from tests.workers.linux.aws import CREDENTIALS, S3, Instance, Metadata
 from tests.workers.linux.image import cloud_image
-from tests.workers.linux.mirror import Mirror, MirrorHandler
+from tests.workers.linux.mirror import DEBIAN, Mirror, MirrorHandler
 from tests.workers.linux.network import Network
 
 METADATA_PORT, S3_PORT, MIRROR_PORT = 8001, 8002, 8003
@@ -38,7 +39,10 @@ def poll(condition: Callable[[], T], explain: Callable[[], str] = str) -> T:
 
 
 class Worker:
-    def __init__(self, image: "Worker | None", folder: Path, instance: Instance, mirror: Mirror) -> None:
+    def __init__(
+        self, image: "Worker | Path | None", folder: Path, instance: Instance, mirror: Mirror
+    ) -> None:
+        """`image` is another machine's disk or a root, and by default the cloud image."""
         self.root = folder / instance.id
         self.instance = instance
         self.mirror = mirror
@@ -52,18 +56,28 @@ class Worker:
             }
         )
         self._changes = self.root.with_suffix(".changes")
-        if not (image and self._lay_over(image.root)):
-            source = image.root if image else cloud_image()
-            subprocess.run(["cp", "--archive", "--reflink=auto", "-T", source, self.root], check=True)
+        self._layers = self._lay_over(
+            image._layers if isinstance(image, Worker) else [image or cloud_image()]
+        )
         self._connect_to_stand_ins()
+        if image is None and (mirror.files / DEBIAN).exists():
+            shutil.rmtree(self.path(debian.LISTS))
+            for name, text in debian.settings_for(mirror.files / DEBIAN).items():
+                self.write(name, text)
 
-    def _lay_over(self, image: Path) -> bool:
-        """Saves copying gigabytes, where the file system allows it."""
+    def _lay_over(self, layers: list[Path]) -> list[Path]:
+        """Makes the root, and returns its layers from the top down. Linux stacks overlays only two deep."""
         upper, work = self._changes / "upper", self._changes / "work"
         for folder in (upper, work, self.root):
             folder.mkdir(parents=True)
-        options = f"lowerdir={image},upperdir={upper},workdir={work},redirect_dir=on"
-        return subprocess.run(["mount", "-t", "overlay", "-o", options, "fleet", self.root]).returncode == 0
+        # Unless it is volatile, unmounting it waits for all that anyone has written to that disk.
+        options = f"lowerdir={':'.join(map(str, layers))},upperdir={upper},workdir={work}"
+        options += ",redirect_dir=on,index=off,volatile"
+        if not subprocess.run(["mount", "-t", "overlay", "-o", options, "fleet", self.root]).returncode:
+            return [upper, *layers]
+        # The folder is on an overlay itself, as in a container.
+        subprocess.run(["cp", "--archive", "--reflink=auto", "-T", layers[0], self.root], check=True)
+        return [self.root]
 
     def _connect_to_stand_ins(self) -> None:
         self.write(
@@ -76,7 +90,10 @@ class Worker:
             "/etc/cloud/cloud.cfg.d/99-tests.cfg",
             "datasource_list: [NoCloud]\nnetwork: {config: disabled}\nlocale: false\n"
             "apt: {preserve_sources_list: true}\ngrowpart: {mode: 'off'}\nresize_rootfs: false\n"
-            "ssh_genkeytypes: [ed25519]\n",
+            "ssh_genkeytypes: [ed25519]\n"
+            # Of its 60 modules, those that make a host's keys and run its scripts.
+            "cloud_init_modules: [set_hostname, update_etc_hosts, users-groups, ssh]\ncloud_config_modules: []\n"
+            "cloud_final_modules: [scripts-per-instance, scripts-user]\n",
         )
         self.write("/var/lib/cloud/seed/nocloud/meta-data", f"instance-id: {self.instance.id}\n")
         self.write("/var/lib/cloud/seed/nocloud/user-data", self.instance.user_data)
@@ -111,13 +128,29 @@ class Worker:
         yield settings
         file.write_text(json.dumps(settings))
 
+    @contextmanager
+    def short_pauses(self) -> Iterator[None]:
+        """In a bootstrap that starts meanwhile, Bash's clock moves on by each `sleep` within a tenth of a second."""
+        self.write("/opt/clock.sh", "sleep() { command sleep 0.1; ((SECONDS += ${1%.*} + 1)); }\n")
+        file = self.path("/etc/fleet/worker.conf")
+        original = file.read_text()
+        file.write_text(f"{original}BASH_ENV=/opt/clock.sh\n")
+        try:
+            yield
+        finally:
+            file.write_text(original)
+
     def change_step(self, name: str, **fields: object) -> None:
         with self.changed_settings() as settings:
             next(step for step in settings["steps"] if step["name"] == name).update(fields)
 
     def boot(self) -> None:
         self.power_on()
-        self.wait_for(lambda: self._init() and self.succeeds("test -S /run/dbus/system_bus_socket"))
+        self.wait_for(lambda: self._is_in_run("dbus/system_bus_socket"))
+
+    def _is_in_run(self, name: str) -> bool:
+        """Looks into its /run without starting a process, which adds up in a loop."""
+        return os.path.lexists(f"/proc/{self._init()}/root/run/{name}")
 
     def power_on(self) -> None:
         inside = ["nsenter", f"--net={self.network.path}"]
@@ -157,10 +190,13 @@ class Worker:
         ]
 
     def _init(self) -> str | None:
-        children = subprocess.run(
-            ["pgrep", "-xP", str(self._process.pid), "systemd"], capture_output=True, text=True
-        )
-        return children.stdout.strip() or None
+        """The id of its systemd, while that runs."""
+        pid = self._process.pid
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                if Path(f"/proc/{child}/comm").read_text() == "systemd\n":
+                    return child
+        return None
 
     def attempt(self, script: str) -> subprocess.CompletedProcess[str]:
         clean = ["env", "-i", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root"]
@@ -237,7 +273,8 @@ class Worker:
             "systemctl is-active fleet-worker | grep -qxE 'inactive|failed'; "
             "! systemctl list-jobs | grep -q fleet-worker"
         )
-        self.wait_for(lambda: self.succeeds(idle))
+        running = "systemd/units/invocation:fleet-worker.service"
+        self.wait_for(lambda: not self._is_in_run(running) and self.succeeds(idle))
         return self.status()
 
     def become_ready(self) -> dict:

@@ -21,6 +21,7 @@ from tests.ci.jenkins.specs import POOLS, jenkins_spec
 from tests.support import tags_of
 from tests.workers.linux.aws import CREDENTIALS, S3, Instance, Metadata
 from tests.workers.linux.image import install_host_tools
+from tests.workers.linux.mirror import Mirror
 from tests.workers.linux.network import Handler, Network
 from tests.workers.linux.worker import METADATA_PORT, MIRROR_PORT, MIRROR_URL, S3_PORT, Worker
 
@@ -105,7 +106,7 @@ def install_stand_ins(machine):
 def machine(fleet):
     instance = applied_instance(fleet)
     with tempfile.TemporaryDirectory(prefix="fleet-") as folder:
-        made = Worker(None, Path(folder), instance, None)
+        made = Worker(None, Path(folder), instance, Mirror(Path(folder, "mirror")))
         try:
             made.network.close()
             aws = {METADATA_PORT: partial(Metadata, instance), S3_PORT: partial(S3, instance)}
