@@ -44,6 +44,8 @@ class Environment:
             "PIP_NO_INDEX": "1",
             "PIP_NO_DEPS": "1",
             "PIP_IGNORE_INSTALLED": "1",
+            # Most of these installs run one short command, or none.
+            "PIP_COMPILE": "0",
         }
 
     def run(self, *command, cwd=None, **variables):
