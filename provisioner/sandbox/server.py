@@ -74,7 +74,7 @@ def _is_conditional(environ: WSGIEnvironment) -> bool:
 
 def tune() -> None:
     """Spares moto from reading AWS's API descriptions for each session, and the collector from going over them."""
-    botocore.session.create_loader = cache(botocore.loaders.create_loader)  # type: ignore[attr-defined]
+    botocore.session.create_loader = cache(botocore.loaders.create_loader)
     gc.set_threshold(200_000)
 
 
