@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from provisioner import assets
@@ -66,8 +67,8 @@ def bundle_files(fleet: Fleet, pool: ResolvedPool) -> dict[str, bytes]:
 
 def user_data_stub(system: str) -> bytes:
     """Return the user data, with each line `#include PATH` replaced by that file of the bundle."""
-    files = assets.files(f"worker-images/{system}")
-    return re.sub(rb"(?m)^#include (\S+)\n", lambda line: files[line[1].decode()], files[STUBS[system]])
+    stub, files = assets.files(f"worker-images/{system}")[STUBS[system]], own_scripts(system == "windows")
+    return re.sub(rb"(?m)^#include (\S+)\n", lambda line: files[line[1].decode()], stub)
 
 
 def own_scripts(windows: bool) -> dict[str, bytes]:
@@ -75,9 +76,16 @@ def own_scripts(windows: bool) -> dict[str, bytes]:
     system = "windows" if windows else "linux"
     shared = {
         f"{folder}/{name}": data
-        for folder in ("cache_guard", "selftest")
+        for folder in ("agent", "cache_guard", "selftest")
         for name, data in assets.files(f"worker-images/{folder}").items()
     }
-    files = assets.files(f"worker-images/{system}") | shared
+    files = assets.files(f"worker-images/{system}") | shared | _contract()
     del files[STUBS[system]]
     return files
+
+
+@cache
+def _contract() -> dict[str, bytes]:
+    """What the agent imports of this package, whose own __init__.py is the Python API."""
+    modules = assets.sources("contract/__init__.py", "contract/keys.py", "contract/messages.py")
+    return {"provisioner/__init__.py": b""} | modules

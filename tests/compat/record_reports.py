@@ -1,107 +1,96 @@
-"""Records what a release's workers write, by booting them in that release's own throwaway roots.
+"""Records what a release's workers write: its bootstraps in throwaway roots, and its agent in process.
 
 It needs root. See record.py for how to run it.
 """
 
 import json
 import tempfile
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 from provisioner.contract import keys
+from tests.agent.fake_world import FakeLinux, FakeWindows
+from tests.agent.rig import Rig
 from tests.compat.release import LATEST
 from tests.conftest import isolate_environment
-from tests.workers.contract.test_github import start_job
 from tests.workers.linux.driver import LinuxDriver
 from tests.workers.linux.fleet import applied_fleet
-from tests.workers.windows.driver import CI_SETTINGS, WindowsDriver
-from tests.workers.windows.live import with_purpose
 from tests.workers.windows.machine import Machine
 from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, render
 
 
-@contextmanager
-def linux(folder):
-    with applied_fleet(folder) as fleet, fleet.worker("plain", ci="github") as worker:
+def linux_statuses(folder):
+    with applied_fleet() as fleet, fleet.worker("plain", ci="github") as worker:
         driver = LinuxDriver(fleet, worker)
 
-        def break_boot():
-            driver.steer_setup("fail")
-            driver.restart()
+        def status(state):
+            driver.wait_for(lambda: (found := driver.status()) and found.state == state)
+            return driver.report(keys.STATUS)
 
-        yield driver, break_boot, worker.path("/etc/steer/fail").unlink
-
-
-@contextmanager
-def windows(folder):
-    builder = Machine.create(folder / "builder")
-    pool = render(SMALL_POOL, SMALL_SETUP, ci={"jenkins": CI_SETTINGS["jenkins"]})
-    builder.power_on(with_purpose(pool.launch(builder), "builder"))
-    (folder / "worker").mkdir()
-    with closing(WindowsDriver(builder, folder / "worker", "github")) as driver:
-        broken = driver.broken_selftest()
-        yield driver, broken.__enter__, lambda: broken.__exit__(None, None, None)
+        driver.boot_into_setup()
+        yield status("booting")
+        driver.steer_setup("fail")
+        driver.restart()
+        driver.finish_boot()
+        yield status("failed")
+        worker.path("/etc/steer/fail").unlink()
+        driver.retry_boot()
+        yield status("ready")
 
 
-def boot_reports(worker, break_boot, mend_boot):
-    def status(state):
-        worker.wait_for(lambda: (found := worker.status()) and found.state == state)
-        return worker.report(keys.STATUS)
-
-    worker.boot_into_setup()
-    yield "status-booting", status("booting")
-    break_boot()
-    worker.finish_boot()
-    yield "status-failed", status("failed")
-    mend_boot()
-    worker.retry_boot()
-    yield "status-ready", status("ready")
+def windows_statuses(folder):
+    machine = Machine.create(folder / "machine")
+    user_data = render(SMALL_POOL, SMALL_SETUP).launch(machine)
+    machine.line_up("hello", "do-nothing")
+    machine.power_on(user_data)
+    machine.power_on()
+    return [event["status"] for event in machine.events("s3") if "status" in event]
 
 
-def job_reports(worker):
+def agent_reports(world, folder):
+    def worker():
+        return Rig(world(Path(tempfile.mkdtemp(dir=folder)))).launch("github")
+
     def job(state):
-        worker.reach(state)
-        return worker.report(keys.JOB)
+        rig.reach(state)
+        return rig.report(keys.JOB)
 
-    worker.reset()
-    worker.start_agent()
+    rig = worker()
     yield "job-waiting", job("waiting")
-    worker.wait_for(worker.health)
-    yield "health-good", worker.report(keys.HEALTH)
-    worker.send_order()
+    yield "health-good", rig.report(keys.HEALTH)
+    rig.send_order()
     yield "job-idle", job("idle")
-    worker.let("assigned", "renewed")
+    rig.start_job()
     yield "job-busy", job("busy")
-    worker.let("finished", "acknowledged")
+    rig.finish_job()
     yield "job-done", job("done")
 
-    worker.reset()
-    worker.send_order(sha256="0" * 64)
-    worker.start_agent()
+    rig = worker()
+    rig.send_order(sha256="0" * 64)
     yield "job-error", job("done")
 
-    worker.reset()
-    start_job(worker)
-    worker.set_spot_notice(True)
-    worker.wait_for(lambda: worker.job().interrupted)
+    rig = worker()
+    rig.start_job()
+    rig.give_spot_notice()
     yield "job-interrupted", job("busy")
 
-    worker.reset()
-    start_job(worker)
-    with worker.full_work_disk():
-        worker.wait_for_disk(is_full=True)
-        yield "health-fault", worker.report(keys.HEALTH)
-        worker.let("finished", "acknowledged")
+    rig = worker()
+    rig.start_job()
+    with rig.full_work_disk():
+        rig.checks(3)
+        yield "health-fault", rig.report(keys.HEALTH)
+        rig.finish_job()
         yield "job-fault", job("done")
-        yield "health-left", worker.report(keys.HEALTH)
+        yield "health-left", rig.report(keys.HEALTH)
+
+
+def reports(statuses, world):
+    with tempfile.TemporaryDirectory(prefix="fleet-") as scratch:
+        found = {f"status-{json.loads(text)['state']}": text for text in statuses(Path(scratch))}
+        return found | dict(agent_reports(world, scratch))
 
 
 if __name__ == "__main__":
     isolate_environment()
-    for system in (windows, linux):
-        with (
-            tempfile.TemporaryDirectory(prefix="fleet-") as scratch,
-            system(Path(scratch)) as (driver, *steering),
-        ):
-            found = dict(boot_reports(driver, *steering)) | dict(job_reports(driver))
-        (LATEST.folder / f"reports-{system.__name__}.json").write_text(json.dumps(found, indent=1) + "\n")
+    for statuses, world in ((windows_statuses, FakeWindows), (linux_statuses, FakeLinux)):
+        text = json.dumps(reports(statuses, world), indent=1)
+        (LATEST.folder / f"reports-{world.system}.json").write_text(f"{text}\n")

@@ -1,29 +1,13 @@
-"""What each released commit wrote, as record.py kept it, and that commit's own reconciler."""
+"""What each released commit wrote, as record.py kept it."""
 
 import io
 import json
 import shutil
-import subprocess
-import sys
-import tempfile
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
 VARIABLES = "fleet.auto.tfvars.json"
-
-_READ_REPORTS = """
-import datetime, io, json, sys, types
-sys.path.insert(0, sys.argv[1])
-from provisioner.reconciler import inventory, observe
-
-files = json.load(sys.stdin)
-s3 = types.SimpleNamespace(get_object=lambda Key, **_: {"Body": io.BytesIO(files[Key.split("/")[-1]].encode())})
-tags = {"fleet:reports": "bucket/workers/role", "fleet:labels": "self-hosted", "fleet:pool": "pool"}
-group = inventory.Group("pool", 0, 1, 1, True, tags, [], [], [])
-instance = inventory.Instance("i-1", "running", "", "", "", datetime.datetime.now(), {})
-print(json.dumps(vars(observe._worker(types.SimpleNamespace(s3=s3), group, instance, False))))
-"""
 
 
 @dataclass(frozen=True)
@@ -73,13 +57,3 @@ OLDEST, LATEST = RELEASES[0], RELEASES[-1]
 def unzipped(data):
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
-
-
-def as_the_released_reconciler_reads(status, job):
-    """The boot state, job state and job error that the oldest one finds in a worker's two reports."""
-    with tempfile.NamedTemporaryFile(suffix=".zip") as package:
-        Path(package.name).write_bytes(OLDEST.rendered_file("reconciler.zip"))
-        files = json.dumps({"status.json": status, "job.json": job})
-        command = [sys.executable, "-I", "-S", "-c", _READ_REPORTS, package.name]
-        worker = json.loads(subprocess.check_output(command, input=files, text=True))
-    return worker["boot"], worker["job"], worker["job_error"]

@@ -38,107 +38,7 @@ fi
 
 # The images have no AWS CLI in common, and their curl signs S3 requests wrongly. The bundle uses this too.
 cat >/opt/fleet/aws.py <<'PYTHON'
-"""aws.py instance-id | get REGION BUCKET KEY FILE | put REGION BUCKET KEY FILE"""
-
-import hashlib
-import hmac
-import json
-import os
-import shutil
-import ssl
-import sys
-import time
-from functools import lru_cache
-from pathlib import Path
-from urllib.parse import quote, urlsplit
-from urllib.request import ProxyHandler, Request, build_opener, urlopen
-
-# The partitions that have a domain of their own, by how their regions' names start.
-DOMAINS = {
-    "cn": "amazonaws.com.cn",
-    "eu-isoe": "cloud.adc-e.uk",
-    "eusc-de": "amazonaws.eu",
-    "us-iso": "c2s.ic.gov",
-    "us-isob": "sc2s.sgov.gov",
-    "us-isof": "csp.hci.ic.gov",
-}
-DIRECT = build_opener(ProxyHandler({}))
-tls_context = lru_cache(ssl.create_default_context)
-
-
-def cached_for_a_minute(function):
-    cached = lru_cache(1)(lambda minute: function())
-    return lambda: cached(time.monotonic() // 60)
-
-
-def ask_metadata(method, path, headers):
-    base = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or "http://169.254.169.254"
-    request = Request(f"{base.rstrip('/')}/latest/{path}", headers=headers, method=method)
-    return DIRECT.open(request, timeout=5).read().decode()
-
-
-@cached_for_a_minute
-def metadata_token():
-    return ask_metadata("PUT", "api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "300"})
-
-
-def metadata(path):
-    return ask_metadata("GET", f"meta-data/{path}", {"X-aws-ec2-metadata-token": metadata_token()})
-
-
-# AWS replaces them at least five minutes before they expire.
-@cached_for_a_minute
-def role_credentials():
-    role = metadata("iam/security-credentials/").strip()
-    return json.loads(metadata(f"iam/security-credentials/{role}"))
-
-
-def s3(method, region, bucket, key, body=None):
-    credentials = role_credentials()
-    domain = DOMAINS.get(region.rsplit("-", 2)[0], "amazonaws.com")
-    endpoint = (os.environ.get("AWS_ENDPOINT_URL") or f"https://s3.{region}.{domain}").rstrip("/")
-    path = quote(f"/{bucket}/{key}")
-    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-    payload = hashlib.sha256(body or b"").hexdigest()
-    headers = {
-        "content-type": "text/plain; charset=utf-8",
-        "host": urlsplit(endpoint).netloc,
-        "x-amz-content-sha256": payload,
-        "x-amz-date": now,
-        "x-amz-security-token": credentials["Token"],
-    }
-    names = ";".join(headers)
-    canonical = "\n".join([method, path, "", *(f"{n}:{v}" for n, v in headers.items()), "", names, payload])
-    scope = f"{now[:8]}/{region}/s3/aws4_request"
-    summary = "\n".join(["AWS4-HMAC-SHA256", now, scope, hashlib.sha256(canonical.encode()).hexdigest()])
-    signature = f"AWS4{credentials['SecretAccessKey']}".encode()
-    for part in [*scope.split("/"), summary]:
-        signature = hmac.digest(signature, part.encode(), "sha256")
-    headers["authorization"] = (
-        f"AWS4-HMAC-SHA256 Credential={credentials['AccessKeyId']}/{scope}, "
-        f"SignedHeaders={names}, Signature={signature.hex()}"
-    )
-    context = tls_context() if endpoint.startswith("https:") else None
-    return urlopen(Request(endpoint + path, body, headers, method=method), timeout=30, context=context)
-
-
-def main(command="", *arguments):
-    if command == "instance-id":
-        print(metadata("instance-id"))
-    elif command == "get":
-        with s3("GET", *arguments[:3]) as response, open(arguments[3], "wb") as target:
-            shutil.copyfileobj(response, target)
-    elif command == "put":
-        s3("PUT", *arguments[:3], Path(arguments[3]).read_text("utf-8", "replace").encode())
-    else:
-        sys.exit(__doc__)
-
-
-if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    except OSError as error:
-        sys.exit(f"{' '.join(sys.argv[1:5])}: {error}")
+#include agent/aws.py
 PYTHON
 
 # A new role's credentials and permissions take some seconds to arrive.
@@ -191,7 +91,7 @@ FLEET_REGION=@REGION@
 FLEET_BUCKET=@BUCKET@
 FLEET_BUNDLE=@BUNDLE_SHA256@
 FLEET_REPORTS=$reports
-FLEET_INBOX=inbox/@ROLE_ID@:$instance
+FLEET_ROLE_ID=@ROLE_ID@
 FLEET_CACHE_PREFIX=@CACHE_PREFIX@
 ${AWS_ENDPOINT_URL:+AWS_ENDPOINT_URL=$AWS_ENDPOINT_URL}
 ${AWS_EC2_METADATA_SERVICE_ENDPOINT:+AWS_EC2_METADATA_SERVICE_ENDPOINT=$AWS_EC2_METADATA_SERVICE_ENDPOINT}

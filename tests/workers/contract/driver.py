@@ -12,7 +12,6 @@ from pathlib import Path
 
 from provisioner.contract import keys
 from provisioner.contract.messages import BootStatus, Health, JobStatus, RunnerOrder
-from tests.compat.release import as_the_released_reconciler_reads
 
 # As long as a real one, and with each of base64's signs.
 SECRET = "c2VjcmV0+/" * 600 + "=="
@@ -238,9 +237,6 @@ class Driver(ABC):
         job = self.job()
         assert job.state == state, job
         self.wait_for(lambda: (status := self.status()) and status.state != "booting")
-        # An upgrade replaces workers and the reconciler at different times.
-        reports = map(self.report, (keys.STATUS, keys.JOB))
-        assert as_the_released_reconciler_reads(*reports) == ("ready", state, job.error)
         return job
 
     def send_order(self, **changes: str | int) -> None:

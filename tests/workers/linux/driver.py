@@ -1,23 +1,28 @@
-"""Drives a Linux machine through the scenarios of tests/workers/contract."""
+"""Drives a Linux machine and its real agent. tests/agent has the scenarios that need no boot."""
 
 import hashlib
 import json
+import re
+import shutil
 import subprocess
 import tarfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from provisioner.contract import keys
-from provisioner.contract.messages import RunnerOrder
-from tests.workers.contract.driver import NVIDIA_SMI, SECRET, Driver, JenkinsAgent, spot_time
+from provisioner.contract.messages import BootStatus, Health, JobStatus, RunnerOrder
+from tests.agent.rig import SECRET
 from tests.workers.linux.controller import JAVA, Controller
 from tests.workers.linux.fleet import Fleet
 from tests.workers.linux.owner import Owner, finish
 from tests.workers.linux.worker import STAND_INS, Worker, poll
 
 URL = "https://github.com/actions/runner/releases/download/v2.337.0/actions-runner-linux-x64-2.337.0.tar.gz"
+POOLS_HOOK = """/opt/own "$hook" `x` \\ it's.sh"""
 # Python loads it from the agent's PYTHONPATH. The scenarios would otherwise spend most of their time between polls.
 FAST_CLOCK = """\
 import subprocess, time  # subprocess keeps the real clock
@@ -26,12 +31,38 @@ sleep, monotonic = time.sleep, time.monotonic
 time.sleep = lambda seconds: sleep(seconds / 3)
 time.monotonic = lambda: monotonic() * 3 + Path("/opt/fleet/skipped").stat().st_size
 """
+# Gives the answers in the file `gpus` one by one, and then repeats the last.
+NVIDIA_SMI = """\
+#!{python} -IS
+import os, sys, time
+os.chdir("{folder}")
+with open("gpu-queries", "a") as queries:
+    answer = open("gpus").read().split()[: queries.tell() + 1][-1]
+    queries.write(".")
+if answer == "hangs":
+    time.sleep(600)
+if answer == "fails":
+    print("Unable to determine the device handle for GPU0: Unknown Error")
+    sys.exit(15)
+print("580.65.06\\n" * int(answer), end="")
+"""
 
 
-class LinuxDriver(Driver):
+def spot_time(seconds: int) -> str:
+    """The `time` of a notice that the machine ends in that many seconds."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + seconds))
+
+
+@dataclass(frozen=True)
+class JenkinsAgent:
+    responds: Callable[[], bool]
+    has_exited: Callable[[], bool]
+    start_next_build: Callable[[], object]
+
+
+class LinuxDriver:
     credentials_file = "/home/fleet/runner/.credentials"
     release_key = keys.runner_release("linux", "x86_64")
-    checksum_error = f"Could not get a verified copy of {URL}"
 
     def __init__(self, fleet: Fleet, worker: Worker) -> None:
         self.fleet, self.worker = fleet, worker
@@ -42,6 +73,10 @@ class LinuxDriver(Driver):
         self.clear_ci_folder()
         worker.write("/opt/fleet/skipped", "")
         worker.write("/opt/fleet/sitecustomize.py", FAST_CLOCK)
+        worker.write(
+            "/etc/systemd/system/fleet-agent.service.d/clock.conf",
+            "[Service]\nEnvironment=PYTHONPATH=/opt/fleet\n",
+        )
 
     @cached_property
     def order(self) -> RunnerOrder:
@@ -99,20 +134,12 @@ class LinuxDriver(Driver):
     def report(self, name: str) -> str | None:
         return self.fleet.report(self.worker, name)
 
-    def report_names(self) -> set[str]:
-        folder = self.fleet.place(self.worker, keys.WORKERS, "")
-        listed = self.fleet.client("s3").list_objects_v2(Bucket=folder["Bucket"], Prefix=folder["Key"])
-        return {each["Key"].removeprefix(folder["Key"]) for each in listed["Contents"]}
-
     def delete(self, folder: keys.Folder, name: str) -> None:
         self.fleet.client("s3").delete_object(**self.fleet.place(self.worker, folder, name))
 
     def put_object(self, key: str, data: bytes | None) -> None:
         s3, place = self.fleet.client("s3"), self.fleet.place(self.worker, keys.INBOX, "") | {"Key": key}
         s3.delete_object(**place) if data is None else s3.put_object(**place, Body=data)
-
-    def requests_to_s3(self) -> list[str]:
-        return [path.rpartition("/")[2] for _, path, _ in self.worker.instance.s3_requests]
 
     def set_spot_notice(self, is_given: bool, seconds: int = 3600) -> None:
         self.worker.instance.spot_time = spot_time(seconds)
@@ -158,16 +185,13 @@ class LinuxDriver(Driver):
     def clear_downloads(self) -> None:
         self.worker.mirror.requests.clear()
 
-    def runner_archive(self) -> bytes:
-        return self.fleet.vendors.file(self.order.url).read_bytes()
-
     @contextmanager
     def pools_own_hook(self) -> Iterator[None]:
-        self.worker.write("/opt/own hook.sh", "echo the hook of the pool ran\n")
+        self.worker.write(POOLS_HOOK, "echo the hook of the pool ran\n")
         file = self.worker.path("/opt/fleet/bundle/settings.json")
         original = file.read_text()
         with self.worker.changed_settings() as settings:
-            settings["env"]["ACTIONS_RUNNER_HOOK_JOB_COMPLETED"] = "/opt/own hook.sh"
+            settings["env"]["ACTIONS_RUNNER_HOOK_JOB_COMPLETED"] = POOLS_HOOK
         try:
             yield
         finally:
@@ -211,9 +235,6 @@ class LinuxDriver(Driver):
         finally:
             file.write_text(original)
             self.worker.run(f"systemctl stop fleet-agent; rm -f {program} /run/fleet/gpu-count")
-
-    def mark_ready(self) -> None:
-        self.worker.run("touch /run/fleet/ready")
 
     def remove_ssh_server(self) -> None:
         self.worker.run("dpkg --remove --force-depends openssh-server")
@@ -266,6 +287,104 @@ class LinuxDriver(Driver):
                 has_exited=lambda: agent.poll() is not None,
                 start_next_build=lambda: start("next", "while [ -e /srv/ci/started ]; do sleep 0.2; done"),
             )
+
+    def status(self) -> BootStatus | None:
+        text = self.report(keys.STATUS)
+        return BootStatus.parse(text) if text else None
+
+    def job(self) -> JobStatus | None:
+        text = self.report(keys.JOB)
+        return JobStatus.parse(text) if text else None
+
+    def health(self) -> Health | None:
+        text = self.report(keys.HEALTH)
+        return Health.parse(text) if text else None
+
+    def gpus(self, *answers: str) -> AbstractContextManager[None]:
+        """nvidia-smi gives these answers in turn: a number of GPUs, `fails` or `hangs`."""
+        (self.ci_folder / "gpus").write_text(" ".join(answers))
+        (self.ci_folder / "gpu-queries").touch()
+        return self.nvidia_driver()
+
+    def gpu_queries(self) -> int:
+        return (self.ci_folder / "gpu-queries").stat().st_size
+
+    def wait_for_disk(self, *, is_full: bool) -> str | None:
+        """Moves the clock on from one check to the next, until the report says so. Gives the fault."""
+        self.wait_for(self.health)
+        self.wait_for(lambda: bool(self.health().fault) == is_full or self.skip(30))
+        return self.health().fault
+
+    def reach(self, state: str) -> JobStatus:
+        """Waits until the worker reports this state of its job."""
+        self.wait_for(lambda: (job := self.job()) and job.state in (state, "done"))
+        job = self.job()
+        assert job.state == state, job
+        self.wait_for(lambda: (status := self.status()) and status.state != "booting")
+        assert self.status().state == "ready"
+        return job
+
+    def send_order(self, **changes: object) -> None:
+        self.send(keys.ORDER, replace(self.order, **changes).as_json())
+
+    def let(self, *events: str) -> None:
+        """Plays the CI system: the stand-ins wait for these events."""
+        for event in events:
+            (self.ci_folder / event).touch()
+
+    def has_happened(self, event: str) -> bool:
+        return (self.ci_folder / event).exists()
+
+    def start_job(self, **order: int) -> None:
+        self.let("assigned", "renewed")
+        self.send_order(**order)
+        self.start_agent()
+        self.reach("busy")
+        self.wait_for(lambda: self.has_happened("started"))
+
+    def listeners(self) -> list[str]:
+        """The user and the digest of the configuration of each listener that has started."""
+        return (
+            (self.ci_folder / "listeners").read_text().splitlines() if self.has_happened("listeners") else []
+        )
+
+    def job_outcome(self) -> tuple[str, list[str]]:
+        """The result that GitHub is given, and the lines of the job's own log."""
+        self.wait_for(lambda: self.has_happened("reporting"))
+        result, log = ((self.ci_folder / name).read_text() for name in ("result", "job-log"))
+        return result.strip(), log.splitlines()
+
+    def times_logged(self, pattern: str) -> int:
+        return len(re.findall(pattern, self.agent_log(), re.IGNORECASE))
+
+    def recorded_state(self) -> str | None:
+        """The job's state on the disk, which S3 may not have yet."""
+        return JobStatus.parse(self.state_file(keys.JOB).read_text()).state
+
+    def overwrite_job_record(self, state: str, since: int) -> None:
+        temporary = self.state_file("forged")
+        temporary.write_text(json.dumps({"state": state, "since": since}))
+        temporary.replace(self.state_file(keys.JOB))
+
+    def clear_ci_folder(self) -> None:
+        shutil.rmtree(self.ci_folder, ignore_errors=True)
+        self.ci_folder.mkdir(parents=True)
+        self.ci_folder.chmod(0o777)
+
+    def reset(self) -> None:
+        """Stops the agent, and removes every trace of a job, a drain, a fault, a hold and a spot notice."""
+        self.stop_agent()
+        self.set_spot_notice(False)
+        for name in (keys.JOB, "runner", "drain", "fault", "held"):
+            self.state_file(name).unlink(missing_ok=True)
+        for name in (keys.ORDER, keys.DRAIN, keys.EXPIRES, keys.AUTHORIZED_KEYS):
+            self.delete(keys.INBOX, name)
+        for name in (keys.JOB, keys.HEALTH, keys.HOST_KEY, keys.AUTHORIZED_KEYS):
+            self.delete(keys.WORKERS, name)
+        for key in (self.release_key, keys.HEARTBEAT, keys.runner_archive(self.order.sha256)):
+            self.put_object(key, None)
+        self.unpacked_runner_record.unlink(missing_ok=True)
+        self.clear_ci_folder()
 
 
 @contextmanager

@@ -1,22 +1,61 @@
-"""What only Linux shows of a GitHub worker: the runner's libraries, and systemd."""
+"""What only Linux shows of a GitHub worker: the runner's libraries, systemd, and real processes and disks."""
 
+import hashlib
 import json
+import time
 from collections.abc import Iterator
 
 import pytest
 
-from tests.workers.contract.driver import SECRET
+from provisioner.contract import keys
+from provisioner.contract.messages import Health
+from tests.agent.rig import SECRET
 from tests.workers.linux.bare import as_step
 from tests.workers.linux.driver import LinuxDriver
 from tests.workers.linux.fleet import Fleet
 from tests.workers.linux.worker import Worker
+from tests.workers.shapes import checked_status, step_states
+
+ONE_LISTENER = [f"fleet {hashlib.sha256(SECRET.encode()).hexdigest()}"]
 
 
 @pytest.fixture
 def driver(linux_github_worker: LinuxDriver) -> Iterator[LinuxDriver]:
+    """A ready worker whose agent has yet to start."""
     linux_github_worker.finish_boot()
+    linux_github_worker.reset()
     yield linux_github_worker
     linux_github_worker.reset()
+
+
+def test_runner_is_unpacked_during_the_boot_and_its_job_goes_from_order_to_done(
+    linux_github_worker: LinuxDriver,
+) -> None:
+    driver = linux_github_worker
+    release = {"url": driver.order.url, "sha256": driver.order.sha256}
+    driver.put_object(driver.release_key, json.dumps(release).encode())
+    driver.send_order()
+    driver.boot_into_setup()
+    driver.wait_for(driver.unpacked_runner_record.exists)
+    status = checked_status(driver.report(keys.STATUS))
+    assert (status.state, status.step, status.error) == ("booting", "setup", None)
+    assert (step_states(status)["setup"], driver.job(), driver.listeners()) == ("running", None, [])
+
+    driver.clear_downloads()
+    driver.finish_boot()
+    driver.reach("idle")
+    assert [url for url in driver.downloads() if "actions-runner" in url] == []
+    status = checked_status(driver.report(keys.STATUS))
+    assert (status.state, status.step, status.error) == ("ready", None, None)
+    assert set(step_states(status).values()) == {"done", "skipped"}
+    assert driver.holders_of_the_secret() == [driver.credentials_file]
+
+    driver.let("assigned", "renewed")
+    driver.reach("busy")
+    driver.let("finished", "acknowledged")
+    assert (driver.reach("done").error, driver.listeners()) == (None, ONE_LISTENER)
+    assert driver.job_outcome() == ("succeeded", ["build ended", "always ended"])
+    assert (driver.has_happened("reported"), driver.holders_of_the_secret()) == (True, [])
 
 
 def test_runners_libraries_are_installed_before_the_worker_is_ready(driver: LinuxDriver) -> None:
@@ -78,3 +117,76 @@ def test_job_has_the_toolchain_and_outlives_the_agent(driver: LinuxDriver) -> No
     assert driver.reach("done").error is None
     assert (driver.has_happened("reported"), len(driver.listeners())) == (True, 1)
     assert (driver.ci_folder / "output").read_text() == "11\n"
+
+
+def test_runner_from_the_bucket_that_github_refuses_gives_the_reason(driver: LinuxDriver) -> None:
+    order = driver.order
+    driver.put_object(keys.runner_archive(order.sha256), driver.fleet.vendors.file(order.url).read_bytes())
+    driver.clear_downloads()
+    driver.let("deleted")
+    driver.send_order()
+    driver.start_agent()
+    assert driver.reach("done").error.endswith(
+        "listened: An error occurred: The registration has been deleted."
+    )
+    assert (driver.downloads(), driver.holders_of_the_secret()) == ([], [])
+
+
+def test_stuck_job_past_its_timeout_fails_and_its_own_log_says_why(driver: LinuxDriver) -> None:
+    reason = "::error::fleet ended this job after 120 minutes, the job_timeout of its pool."
+    driver.let("stuck")
+    with driver.pools_own_hook():
+        driver.start_job(job_seconds=7200)
+    driver.overwrite_job_record("busy", since=int(time.time()) - 7201)
+    driver.wait_for(lambda: "pool ran" in (driver.ci_folder / "job-log").read_text())
+    driver.skip(30)
+    assert driver.job_outcome() == ("failed", [reason, "the hook of the pool ran"])
+    driver.let("acknowledged")
+    driver.reach("done")
+    assert driver.has_happened("reported")
+
+
+def test_lost_gpu_ends_an_idle_worker(driver: LinuxDriver) -> None:
+    with driver.gpus("2", "hangs", "1", "fails"):
+        driver.send_order()
+        driver.start_agent()
+        driver.reach("idle")
+        driver.wait_for(lambda: driver.health().fault or driver.skip(10))
+        assert driver.reach("done").error is None
+    fault = (
+        "nvidia-smi fails with exit code 15: Unable to determine the device handle for GPU0: Unknown Error"
+    )
+    assert (driver.health(), driver.gpu_queries() >= 4) == (Health(fault, has_left=True), True)
+    assert (driver.runner_is_alive(), driver.holders_of_the_secret()) == (False, [])
+
+
+def test_wedged_runner_on_a_full_disk_is_stopped_and_reported(driver: LinuxDriver) -> None:
+    driver.start_job()
+    with driver.full_disk(), driver.full_work_disk():
+        assert "is full: 0 MiB of" in driver.wait_for_disk(is_full=True)
+        # Runner.Worker ends, and the listener never does.
+        driver.let("finished")
+        driver.wait_for(lambda: driver.has_happened("reporting"))
+        driver.wait_for_rounds()
+        driver.skip(300)
+        assert (driver.reach("done").error, driver.health().has_left) == (None, True)
+        assert "for 5 minutes with no Runner.Worker" in driver.report(keys.LOG)
+        assert not driver.runner_is_alive()
+    assert driver.recorded_state() == "busy"
+
+
+def test_power_cut_starts_no_second_runner_and_a_worker_that_nobody_terminates_powers_off(
+    driver: LinuxDriver,
+) -> None:
+    driver.start_job()
+    driver.delete(keys.WORKERS, keys.STATUS)
+    woken, probes = time.gmtime(), driver.report(keys.LOG).count("only the probe runs")
+    with driver.s3_outage():
+        driver.restart()
+        driver.finish_boot()
+    done = driver.reach("done")
+    assert (done.error, driver.listeners(), driver.holders_of_the_secret()) == (None, ONE_LISTENER, [])
+    assert driver.status().updated >= time.strftime("%Y-%m-%dT%H:%M:%SZ", woken)
+    assert driver.report(keys.LOG).count("only the probe runs") > probes
+    driver.overwrite_job_record("done", done.since - 300)
+    driver.wait_until_off()

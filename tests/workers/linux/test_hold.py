@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+from provisioner.contract import keys
 from tests.workers.linux.driver import LinuxDriver
 from tests.workers.linux.owner import Owner
 
@@ -12,10 +13,8 @@ def test_held_worker_is_debugged_where_its_job_ran(linux_github_worker: LinuxDri
     subprocess.run(["git", "init", "--quiet", owner.folder], check=True)
     driver.finish_boot()
     driver.reset()
-    driver.let("assigned", "renewed")
-    driver.send_order()
-    driver.start_agent()
-    driver.reach("busy")
+    driver.start_job()
+    driver.remove_ssh_server()
     driver.worker.job("mkdir -p runner/_work; echo 'Segmentation fault' >runner/_work/test.log")
     try:
         assert owner.run("hold", id, "--name", "crash", "--ttl", "1h", "--yes") == f"crash {id}\n"
@@ -33,6 +32,7 @@ def test_held_worker_is_debugged_where_its_job_ran(linux_github_worker: LinuxDri
             each for each in json.loads(owner.run("hosts", "--format", "json"))["hosts"] if each["held"]
         ]
         assert (host["id"], driver.job_outcome()[0]) == (id, "succeeded")
+        assert "Installing the SSH server" in driver.report(keys.LOG)
     finally:
         owner.attempt("down", "crash", "--yes")
         driver.worker.attempt("loginctl terminate-user fleet")

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from provisioner.contract import keys
 from tests.workers.linux import driver
 from tests.workers.linux.owner import Owner, finish
 from tests.workers.linux.worker import PATIENCE_SECONDS, Worker, poll
+from tests.workers.shapes import checked_status, step_states
 
 DEADLINE = "/var/lib/cloud/instance/fleet-deadline"
 
@@ -41,6 +43,13 @@ def host(failed_host: Worker) -> Worker:
     failed_host.run("rm /etc/steer/fail")
     assert failed_host.rerun()["state"] == "ready"
     return failed_host
+
+
+def test_status_names_the_failed_step_and_quotes_its_output(owner: Owner, failed_host: Worker) -> None:
+    status = checked_status(owner.fleet.report(failed_host, keys.STATUS))
+    assert (status.state, status.step, status.error.step) == ("failed", "setup", "setup")
+    assert step_states(status)["setup"] == "failed"
+    assert any("the licence server said no" in line for line in status.error.lines)
 
 
 def test_ssh_gets_into_a_host_that_failed_to_boot(owner: Owner, failed_host: Worker) -> None:
@@ -113,6 +122,24 @@ def test_extend_moves_the_timer_and_ssh_works_after_a_reboot(owner: Owner, host:
     host.wait_for(lambda: host.succeeds("test -s /run/fleet/authorized_keys"))
     assert host.run(f"cat {DEADLINE}") == later
     assert owner.run("ssh", "debug", "--", "echo", "back") == "back\n"
+
+
+def test_host_keeps_its_key_through_a_reboot_with_s3_down_and_powers_off_at_its_deadline(
+    owner: Owner, host: Worker
+) -> None:
+    """It ends the host that the tests above share."""
+    facts = f"cat {DEADLINE} /etc/ssh/ssh_host_ed25519_key.pub"
+    before, host.instance.s3_is_down = host.run(facts), True
+    host.cut_power()
+    host.boot()
+    host.wait_for_polls(keys.EXPIRES)
+    assert (host.run(facts), host.succeeds("systemctl is-active ssh")) == (before, True)
+    assert before.endswith(owner.fleet.report(host, keys.HOST_KEY))
+
+    deadline, host.instance.s3_is_down = int(time.time()) + 3, False
+    owner.fleet.send(host, keys.EXPIRES, str(deadline))
+    poll(host.is_off)
+    assert time.time() >= deadline
 
 
 def test_host_that_never_gets_its_bundle_still_powers_off(owner: Owner) -> None:

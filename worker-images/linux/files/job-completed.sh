@@ -1,15 +1,14 @@
 #!/bin/bash
 # GitHub's runner runs this as the last step of every job. If the agent has ended the job, it says why and fails.
-folder=/run/fleet/job
 code=0
 
-if [[ -e $folder/ended-because ]]; then
-  echo "::error::$(<"$folder/ended-because")"
+if [[ -e $FLEET_END_REASON_FILE ]]; then
+  echo "::error::$(<"$FLEET_END_REASON_FILE")"
   code=1
 fi
 
 # The hook that the pool's `env` names, started as the runner would start it.
-hook=$(<"$folder/pools-hook")
+hook=$FLEET_POOL_HOOK
 case $hook in
   "") ;;
   *.sh) bash -e "$hook" ;;

@@ -26,7 +26,7 @@ remove_identity() {
 
 [[ ! -x $MINIFORGE/bin/conda ]] || conda clean --all --yes --quiet
 pkg_clean
-! serves github || PYTHONPATH=/opt/fleet python3 agent/runner_files.py
+python3 -m agent.os.linux prepare-image
 remove_own_services
 # The probe now holds for every machine that starts from this disk.
 rm -f "$PROBE/machine"

@@ -15,8 +15,7 @@ configure_mirror() {
 }
 
 own_account() {
-  PYTHONPATH=/opt/fleet python3 -c \
-    'import aws, json; print(json.loads(aws.metadata("iam/info"))["InstanceProfileArn"].split(":")[4])'
+  aws iam/info | python3 -c 'import json, sys; print(json.load(sys.stdin)["InstanceProfileArn"].split(":")[4])'
 }
 
 # A run by hand asks for no metadata, and so knows only the registries that the spec spells out.

@@ -25,7 +25,7 @@ expected_gpus() {
 }
 
 save_instance_type() {
-  PYTHONPATH=/opt/fleet python3 -c 'import aws; print(aws.metadata("instance-type"))' >"$DOWNLOADS/type"
+  aws instance-type >"$DOWNLOADS/type"
 }
 
 # Runs lib/selftest.sh the way that a job runs: as the job's user, with nothing but a session's environment.

@@ -1,16 +1,13 @@
-"""Strict checks of what a machine writes. The contract's parsers are lenient, so they would not notice."""
+"""Strict checks of what a bootstrap writes. The contract's parsers are lenient, so they would not notice."""
 
 import json
 import re
 from datetime import datetime
 
-from provisioner.contract import keys
 from provisioner.contract.messages import FORMAT, BootStatus
-from tests.workers.contract.driver import Driver
 
 
-def checked_status(machine: Driver) -> BootStatus:
-    text = machine.report(keys.STATUS)
+def checked_status(text: str) -> BootStatus:
     fields = json.loads(text)
     assert fields.keys() == {"format", "state", "step", "bundle", "updated", "steps", "error"}
     assert fields["format"] == FORMAT
@@ -25,9 +22,3 @@ def checked_status(machine: Driver) -> BootStatus:
 
 def step_states(status: BootStatus) -> dict[str, str]:
     return {step.name: step.state for step in status.steps}
-
-
-def check_job(machine: Driver, *more_keys: str) -> None:
-    fields = json.loads(machine.report(keys.JOB))
-    assert fields.keys() == {"format", "state", "since", *more_keys}
-    assert (fields["format"], type(fields["since"])) == (FORMAT, int)
