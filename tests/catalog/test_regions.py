@@ -1,14 +1,11 @@
-"""The region table and the Linux stub, against botocore's partitions."""
-
-import io
-import json
-import re
+"""The region table and the workers' S3 client, against botocore's partitions."""
 
 import botocore.session
 import pytest
 
+from agent.aws import S3Bucket
 from provisioner.catalog.regions import is_commercial, partitions
-from tests.support import REPOSITORY, check_spec, spec_of
+from tests.support import check_spec, spec_of
 
 POOLS = {"cpu": {"os": "debian-12", "instance": "c5.large"}}
 PARTITIONS = {
@@ -37,15 +34,13 @@ def test_an_unknown_region_warns_and_names_the_nearest(typed, nearest):
     assert is_commercial(typed) == ("gov" not in typed)
 
 
-def test_the_linux_stub_finds_s3_in_every_partition():
-    stub = (REPOSITORY / "worker-images/linux/user-data.sh").read_text()
-    source = re.search(r"aws\.py <<'PYTHON'\n(.*?)^PYTHON$", stub, re.DOTALL | re.MULTILINE)[1]
-    client = {"__name__": "aws"}
-    exec(source, client)
-    keys = json.dumps({"AccessKeyId": "a", "SecretAccessKey": "b", "Token": "c"})
-    # In place of both ways to the network.
-    client.update(metadata=lambda _: keys, urlopen=lambda request, **_: io.StringIO(request.host))
-    hosts = {region: client["s3"]("GET", region, "bucket", "key").read() for region in PARTITIONS}
+def test_workers_find_s3_in_every_partition(monkeypatch):
+    monkeypatch.delenv("AWS_ENDPOINT_URL", raising=False)
+    # Loading the certificates for each region would take seconds.
+    monkeypatch.setattr("ssl.create_default_context", lambda: None)
+    hosts = {
+        region: S3Bucket(None, region, "bucket").endpoint.removeprefix("https://") for region in PARTITIONS
+    }
     assert hosts == {
         region: f"s3.{region}.{each['outputs']['dnsSuffix']}" for region, each in PARTITIONS.items()
     }

@@ -179,6 +179,7 @@ def test_every_python_script_is_valid_python_39(worker: Worker) -> None:
     worker.run(
         f"cd {bare.BUNDLE}; PYTHONPYCACHEPREFIX=/tmp /usr/bin/python3 -m py_compile {' '.join(scripts)}"
     )
+    worker.run(f"cd {bare.BUNDLE}; /usr/bin/python3 -Bc 'import agent.ci.github, agent.ci.jenkins'")
 
 
 def test_gcc_14_has_names_of_its_own(worker: Worker) -> None:
