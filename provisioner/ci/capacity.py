@@ -11,7 +11,7 @@ from provisioner.spec.models import Pool
 from provisioner.spec.waivers import WARM_ABOVE_MAX
 
 
-class Finding(NamedTuple):
+class CapacityProblem(NamedTuple):
     rule: str
     path: tuple[str, ...]
     message: str
@@ -20,53 +20,55 @@ class Finding(NamedTuple):
     severity: Severity = "error"
 
 
-def capacity_findings(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
+def capacity_problems(pool: Pool, ci: CiSystem) -> Iterator[CapacityProblem]:
     if pool.warm and pool.spot:
         message = "Auto Scaling keeps no stopped workers in a group that uses spot."
         hint = "Set spot: false, or warm: 0. size.spare keeps running workers ready, on spot too."
-        yield Finding("warm-spot", ("warm",), message, hint, {"spot": False})
-    if pool.size.spare and pool.size.spare > (most := max(size.max for size in pool.sizes)):
-        message, hint = (
-            f"spare ({pool.size.spare}) is above max ({most}).",
-            f"Set max to {pool.size.spare} or more.",
-        )
-        yield Finding("spare-above-max", ("size", "spare"), message, hint, {"size": {"max": pool.size.spare}})
-    if pool.warm and pool.warm > (most := max(size.max for size in pool.sizes)):
+        yield CapacityProblem("warm-spot", ("warm",), message, hint, {"spot": False})
+    spare, most = pool.size.spare, max(size.max for size in pool.sizes)
+    if spare > most:
+        message, hint = f"spare ({spare}) is above max ({most}).", f"Set max to {spare} or more."
+        yield CapacityProblem("spare-above-max", ("size", "spare"), message, hint, {"size": {"max": spare}})
+    if pool.warm > most:
         message = (
             f"warm ({pool.warm}) is above max ({most}), so more disks are billed than workers can start."
         )
-        yield Finding(WARM_ABOVE_MAX, ("warm",), message, f"Set warm: {most}, or raise max.", {"warm": most})
+        yield CapacityProblem(
+            WARM_ABOVE_MAX, ("warm",), message, f"Set warm: {most}, or raise max.", {"warm": most}
+        )
     if pool.max_jobs and not ci.spec.ci_block.reuses_workers:
         why = "Each worker runs one job already" if ci.spec.ci else "The spec has no ci"
         message = f"{why}: max_jobs is for {titles_of(lambda block: block.reuses_workers)}."
-        yield Finding("max-jobs", ("max_jobs",), message, "Set max_jobs: null.", {"max_jobs": None})
+        yield CapacityProblem("max-jobs", ("max_jobs",), message, "Set max_jobs: null.", {"max_jobs": None})
     yield from _with_a_queue(pool, ci) if ci.spec.ci_block.has_job_queue else _without_a_queue(pool, ci)
     if not ci.spec.ci:
         yield from _without_effect(pool)
 
 
-def _with_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
+def _with_a_queue(pool: Pool, ci: CiSystem) -> Iterator[CapacityProblem]:
     room = spare_tag_room(ci.spec, pool) - len(scaling_tags(pool))
     if room < 0:
         message = (
             "size.spare, idle_timeout and job_timeout each take a tag of the pool's group, which may have 50."
         )
-        yield Finding("limit", ("tags",), message, f"Remove {-room} of the pool's or the fleet's tags.", None)
+        yield CapacityProblem(
+            "limit", ("tags",), message, f"Remove {-room} of the pool's or the fleet's tags.", None
+        )
     elif room == 0:
         message = (
             "The pool's group has no tag left to say that its image is baked, so such workers register later."
         )
         hint = "Remove one of the pool's or the fleet's tags."
-        yield Finding("tags-full", ("tags",), message, hint, None, "warning")
+        yield CapacityProblem("tags-full", ("tags",), message, hint, None, "warning")
 
 
-def _without_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
+def _without_a_queue(pool: Pool, ci: CiSystem) -> Iterator[CapacityProblem]:
     title = ci.spec.ci_block.title
     if pool.prefers_spot:
         why = f"{title} scales only one group for a pool" if ci.spec.ci else "The spec has no ci"
         message = f"{why}, so nothing would fall back to on demand."
         hint = "Write true for spot alone, or a share such as 70%."
-        yield Finding("spot-prefer", ("spot",), message, hint, {"spot": True})
+        yield CapacityProblem("spot-prefer", ("spot",), message, hint, {"spot": True})
     if pool.job_timeout:
         message, hint = (
             "The spec has no ci, so there are no jobs to time.",
@@ -74,23 +76,26 @@ def _without_a_queue(pool: Pool, ci: CiSystem) -> Iterator[Finding]:
         )
         if ci.spec.ci:
             message, hint = f"Only {title} knows when a build starts.", ci.job_timeout_hint
-        yield Finding("job-timeout", ("job_timeout",), message, hint, {"job_timeout": None})
+        yield CapacityProblem("job-timeout", ("job_timeout",), message, hint, {"job_timeout": None})
 
 
-def _without_effect(pool: Pool) -> Iterator[Finding]:
+def _without_effect(pool: Pool) -> Iterator[CapacityProblem]:
     if pool.size.spare:
         message, hint = "The spec has no ci, so spare has no effect.", "Use min in its place, or add ci."
-        yield Finding("spare-unused", ("size", "spare"), message, hint, {"size": {"spare": None}}, "warning")
-    if pool.idle_timeout != DEFAULT_IDLE_TIMEOUT:
-        message, hint = (
-            "The spec has no ci, so idle_timeout has no effect.",
-            "Set idle_timeout: null, or add ci.",
+        yield CapacityProblem(
+            "spare-unused", ("size", "spare"), message, hint, {"size": {"spare": None}}, "warning"
         )
-        yield Finding(
-            "idle-timeout-unused", ("idle_timeout",), message, hint, {"idle_timeout": None}, "warning"
+    if pool.idle_timeout != DEFAULT_IDLE_TIMEOUT:
+        yield _unused(
+            "idle-timeout-unused", "idle_timeout", "The spec has no ci, so idle_timeout has no effect."
         )
     if pool.warm and not pool.schedule:
         message = "With no ci and no schedule nothing grows the pool, so its warm workers only wait."
-        yield Finding(
-            "warm-unused", ("warm",), message, "Set warm: null, or add ci.", {"warm": None}, "warning"
-        )
+        yield _unused("warm-unused", "warm", message)
+    if pool.labels:
+        yield _unused("labels-unused", "labels", "The spec has no ci, so labels have no effect.")
+
+
+def _unused(rule: str, field: str, message: str) -> CapacityProblem:
+    hint = f"Set {field}: null, or add ci."
+    return CapacityProblem(rule, (field,), message, hint, {field: None}, "warning")

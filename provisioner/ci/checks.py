@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from provisioner.ci.capacity import capacity_findings
+from provisioner.ci.capacity import capacity_problems
 from provisioner.ci.labels import label_problems
 from provisioner.ci.system import ci_system
 from provisioner.spec.diagnostics import Problem
@@ -18,15 +18,10 @@ def ci_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
     yield from ci.problems(loaded)
     for name, pool in loaded.pools.items():
         node = loaded.pool_nodes[name]
-        for rule, path, message, hint, fix, severity in capacity_findings(pool, ci):
+        for rule, path, message, hint, fix, severity in capacity_problems(pool, ci):
             yield Problem(rule, node.locate(path), message, hint, severity, name, fix)
         if not loaded.malformed.get(name, set()) & {"os", "instance"}:
             yield from label_problems(name, pool, node, has_ci=spec.ci is not None)
-        if pool.labels and not spec.ci:
-            message, hint = "The spec has no ci, so labels have no effect.", "Set labels: null, or add ci."
-            yield Problem(
-                "labels-unused", node.locate(("labels",)), message, hint, "warning", name, {"labels": None}
-            )
         if len(" ".join(pool.labels)) > _LABELS_LIMIT:
             message = f"Together the labels pass {_LABELS_LIMIT} characters."
             yield Problem(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from provisioner.permissions.escalation import policy_escalation, statement_escalation
 from provisioner.permissions.policy import OWN_ACCOUNT, Document, grant_statements, partition_of
-from provisioner.permissions.reach import Target, policy_reaches, statement_reaches, targets
+from provisioner.permissions.reach import GuardedResource, policy_reaches, statement_reaches, targets
 from provisioner.spec.diagnostics import Position, Problem, Severity, quote
 from provisioner.spec.document import Node
 from provisioner.spec.load import Loaded
@@ -166,7 +166,7 @@ def _too_much(permissions: Permissions, node: Node, spec: Spec) -> Iterator[Prob
     """An administrator reaches everything, so that one problem is all that is said of such a grant."""
     own = targets(spec)
 
-    def reached_by(statements: list[Document]) -> list[Target]:
+    def reached_by(statements: list[Document]) -> list[GuardedResource]:
         return [t for t in own if any(statement_reaches(each, t, spec.account) for each in statements)]
 
     judged = [

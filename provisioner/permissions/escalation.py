@@ -1,7 +1,7 @@
 """Finds the permissions with which a job is the account's administrator, or can make itself that."""
 
 from provisioner.permissions.policy import OWN_ACCOUNT, Document, partition_of
-from provisioner.permissions.reach import Target, statement_reaches
+from provisioner.permissions.reach import GuardedResource, statement_reaches
 from provisioner.spec.models import Spec
 
 _CHANGE_IAM = "change IAM's policies or credentials"
@@ -67,7 +67,7 @@ def statement_escalation(statement: Document, spec: Spec) -> str | None:
     return next(found, None)
 
 
-def _ways_up(spec: Spec) -> list[Target]:
+def _ways_up(spec: Spec) -> list[GuardedResource]:
     def arn(service: str, resource: str) -> str:
         region = "" if service == "iam" else spec.region
         return f"arn:{partition_of(spec.region)}:{service}:{region}:{OWN_ACCOUNT}:{resource}"
@@ -80,16 +80,20 @@ def _ways_up(spec: Spec) -> list[Target]:
     )
     return [
         *(
-            Target(_CHANGE_IAM, tuple(f"iam:{action}" for action in actions), arn("iam", f"{kind}/*"))
+            GuardedResource(
+                _CHANGE_IAM, tuple(f"iam:{action}" for action in actions), arn("iam", f"{kind}/*")
+            )
             for kind, actions in _IAM_CHANGES.items()
         ),
-        Target(_TAKE_ROLE, ("iam:PassRole", "sts:AssumeRole"), arn("iam", f"role/{_ANY}")),
-        Target(_TAKE_MACHINE, on_instance, arn("ec2", f"instance/i-{_ANY}")),
-        Target(_TAKE_MACHINE, ("ec2:CreateLaunchTemplateVersion",), arn("ec2", f"launch-template/lt-{_ANY}")),
-        Target(_TAKE_MACHINE, ("lambda:UpdateFunctionCode",), arn("lambda", f"function:{_ANY}")),
-        Target(_TAKE_MACHINE, ("ecs:ExecuteCommand",), arn("ecs", f"task/{_ANY}")),
-        Target(_TAKE_MACHINE, ("glue:UpdateDevEndpoint",), arn("glue", f"devEndpoint/{_ANY}")),
-        Target(
+        GuardedResource(_TAKE_ROLE, ("iam:PassRole", "sts:AssumeRole"), arn("iam", f"role/{_ANY}")),
+        GuardedResource(_TAKE_MACHINE, on_instance, arn("ec2", f"instance/i-{_ANY}")),
+        GuardedResource(
+            _TAKE_MACHINE, ("ec2:CreateLaunchTemplateVersion",), arn("ec2", f"launch-template/lt-{_ANY}")
+        ),
+        GuardedResource(_TAKE_MACHINE, ("lambda:UpdateFunctionCode",), arn("lambda", f"function:{_ANY}")),
+        GuardedResource(_TAKE_MACHINE, ("ecs:ExecuteCommand",), arn("ecs", f"task/{_ANY}")),
+        GuardedResource(_TAKE_MACHINE, ("glue:UpdateDevEndpoint",), arn("glue", f"devEndpoint/{_ANY}")),
+        GuardedResource(
             _TAKE_MACHINE,
             ("sagemaker:CreatePresignedNotebookInstanceUrl",),
             arn("sagemaker", f"notebook-instance/{_ANY}"),

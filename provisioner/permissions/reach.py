@@ -33,7 +33,7 @@ _BROAD_POLICIES = {
 
 
 @dataclass(frozen=True)
-class Target:
+class GuardedResource:
     """Something of the fleet's that one of `actions` on `arn` exposes. An ARN that ends in /* is a whole bucket."""
 
     what: str
@@ -42,7 +42,7 @@ class Target:
     is_leak: bool = True  # it gives away a secret, or a way to change what others run
 
 
-def targets(spec: Spec) -> list[Target]:
+def targets(spec: Spec) -> list[GuardedResource]:
     s3 = f"arn:{partition_of(spec.region)}:s3:::"
     state = f"{names.state_bucket(spec, OWN_ACCOUNT)}/{names.state_key(spec)}"
     bucket = f"{s3}{names.fleet_bucket(spec, OWN_ACCOUNT)}/*"
@@ -50,35 +50,41 @@ def targets(spec: Spec) -> list[Target]:
     function = f"arn:{partition}:lambda:{spec.region}:{OWN_ACCOUNT}:function:{reconciler}"
     found = [
         # With a job queue, the inboxes hold the credentials of every pool's runners.
-        Target("the fleet's bucket", _READS, bucket, is_leak=spec.ci_block.has_job_queue),
-        Target("the fleet's bucket", _WRITES, bucket),
-        Target("the Terraform state", _READS, s3 + state, is_leak=False),
-        Target("the Terraform state", _WRITES, s3 + state),
-        Target("the fleet's bucket", _OPENS, bucket.removesuffix("/*")),
-        Target("the Terraform state", _OPENS, s3 + names.state_bucket(spec, OWN_ACCOUNT)),
+        GuardedResource("the fleet's bucket", _READS, bucket, is_leak=spec.ci_block.has_job_queue),
+        GuardedResource("the fleet's bucket", _WRITES, bucket),
+        GuardedResource("the Terraform state", _READS, s3 + state, is_leak=False),
+        GuardedResource("the Terraform state", _WRITES, s3 + state),
+        GuardedResource("the fleet's bucket", _OPENS, bucket.removesuffix("/*")),
+        GuardedResource("the Terraform state", _OPENS, s3 + names.state_bucket(spec, OWN_ACCOUNT)),
         # A function's configuration has its layers and its environment, and so chooses code too.
-        Target(
+        GuardedResource(
             "the reconciler", ("lambda:UpdateFunctionCode", "lambda:UpdateFunctionConfiguration"), function
         ),
-        Target("the reconciler", ("iam:PassRole",), f"arn:{partition}:iam::{OWN_ACCOUNT}:role/{reconciler}"),
+        GuardedResource(
+            "the reconciler", ("iam:PassRole",), f"arn:{partition}:iam::{OWN_ACCOUNT}:role/{reconciler}"
+        ),
     ]
     for secret in spec.ci_block.secrets(spec.name):
         what, path = secret.title, PurePosixPath("/", secret.parameter)
-        found.append(Target(what, _PARAMETER_ACTIONS, full_arn(str(path), "ssm", "parameter", spec.region)))
+        found.append(
+            GuardedResource(what, _PARAMETER_ACTIONS, full_arn(str(path), "ssm", "parameter", spec.region))
+        )
         found += (
-            Target(what, ("ssm:GetParametersByPath",), full_arn(str(above), "ssm", "parameter", spec.region))
+            GuardedResource(
+                what, ("ssm:GetParametersByPath",), full_arn(str(above), "ssm", "parameter", spec.region)
+            )
             for above in path.parents
         )
     return found
 
 
-def policy_reaches(arn: str, target: Target) -> bool:
+def policy_reaches(arn: str, target: GuardedResource) -> bool:
     """Whether a managed policy is known to reach the target. The team's own cannot be read offline."""
     actions = _BROAD_POLICIES.get(arn.rpartition("/")[2].lower(), ()) if ":iam::aws:" in arn else ()
     return any(action in target.actions for action in actions)
 
 
-def statement_reaches(statement: Document, target: Target, account: str | None) -> bool:
+def statement_reaches(statement: Document, target: GuardedResource, account: str | None) -> bool:
     """Whether a statement may reach the target, whatever its conditions. With no `account`, any may be the fleet's."""
 
     def listed(key: str) -> list[str]:

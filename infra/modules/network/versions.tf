@@ -1,10 +1,6 @@
 terraform {
-  required_version = ">= 1.10"
-
+  # The root holds the versions.
   required_providers {
-    aws = {
-      source  = "registry.terraform.io/hashicorp/aws"
-      version = "~> 6.46"
-    }
+    aws = { source = "registry.terraform.io/hashicorp/aws" }
   }
 }

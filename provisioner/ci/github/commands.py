@@ -11,7 +11,7 @@ from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox,
 from provisioner.cli.terminal import session
 
 if TYPE_CHECKING:
-    from provisioner.ci.github.setup.outcome import Outcome
+    from provisioner.ci.github.setup.outcome import SetupState
 
 app = typer.Typer(help="What GitHub needs to use the fleet.", no_args_is_help=True)
 
@@ -59,7 +59,7 @@ def setup(
         output.verbatim(_text(outcome))
 
 
-def _text(outcome: "Outcome") -> str:
+def _text(outcome: "SetupState") -> str:
     lines = [
         *map(output.fitted, outcome.facts),
         "",

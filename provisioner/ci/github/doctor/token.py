@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from provisioner.ci.github import permissions
@@ -15,7 +16,7 @@ from provisioner.text import listed_briefly
 # GitHub takes 900 points a minute, a write costing 5, and about 80 writes. The reconciler draws on the same.
 _MAX_TRIED = 40
 _MAX_LOOKED_UP = 200
-_MAX_NAMED = 10
+_some = partial(listed_briefly, most=10)
 
 
 def token_checks(settings: Settings, token: Token) -> Iterator[Check]:

@@ -8,14 +8,14 @@ from provisioner.ci.github.setup.wanted import Wanted
 
 
 @dataclass(frozen=True)
-class Step:
+class SetupStep:
     text: str
     url: str | None = None
     lines: str | None = None  # of the spec
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SetupState:
     """It holds no secret."""
 
     app_id: int
@@ -26,7 +26,7 @@ class Outcome:
     webhook_url: str | None  # set if the App's events now go to the fleet
     add_to_spec: dict[str, Any]  # both under ci.github
     remove_from_spec: list[str]
-    steps: list[Step]
+    steps: list[SetupStep]
     written_to: str | None  # the spec, if this run has made those changes in it
 
     @property
@@ -38,14 +38,14 @@ class Outcome:
         return [app + key, *written, *hook]
 
 
-def spec_step(wanted: Wanted, file: str) -> Step | None:
+def spec_step(wanted: Wanted, file: str) -> SetupStep | None:
     additions, removals = wanted.additions(), wanted.removals()
     if not additions:
-        return Step(f"Remove token_parameter from {file}.") if removals else None
+        return SetupStep(f"Remove token_parameter from {file}.") if removals else None
     lines = [f"{key}: {inline(value)}" for key, value in additions.items()]
     if wanted.written is None:
         instead = ", in place of its empty ci" if wanted.has_ci_key else ""
-        return Step(f"Add this to {file}{instead}:", lines="\n    ".join(["ci:\n  github:", *lines]))
+        return SetupStep(f"Add this to {file}{instead}:", lines="\n    ".join(["ci:\n  github:", *lines]))
     replaced = [*removals, *(key for key in additions if key in wanted.written)]
     instead = f", in place of {' and '.join(replaced)}" if replaced else ""
-    return Step(f"Put this under ci.github in {file}{instead}:", lines="\n".join(lines))
+    return SetupStep(f"Put this under ci.github in {file}{instead}:", lines="\n".join(lines))

@@ -16,7 +16,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from provisioner.ci.github import permissions
 from provisioner.ci.github.manifest import apps_page, manifest
-from provisioner.ci.github.setup.outcome import Outcome
+from provisioner.ci.github.setup.outcome import SetupState
 from provisioner.ci.github.setup.wanted import Wanted
 from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
@@ -44,11 +44,11 @@ class _Unlogged(WSGIRequestHandler):
         pass
 
 
-class Page:
+class SetupPage:
     """`finish` is given GitHub's code. It runs in the server's thread, where Ctrl-C cannot cut it short."""
 
     def __init__(
-        self, wanted: Wanted, webhook_url: str | None, finish: Callable[[str], Outcome], operator: Operator
+        self, wanted: Wanted, webhook_url: str | None, finish: Callable[[str], SetupState], operator: Operator
     ) -> None:
         self._wanted, self._webhook_url = wanted, webhook_url
         self._finish, self._operator = finish, operator
@@ -56,7 +56,7 @@ class Page:
         self._path, self._state = f"/{secrets.token_urlsafe(16)}", secrets.token_urlsafe(24)
         self._lock, self._sent = threading.Lock(), threading.Event()
         self._is_closed = False
-        self._ending: Outcome | Exception | None = None
+        self._ending: SetupState | Exception | None = None
         site = Flask(__name__)
         site.get(self._path)(self._start)
         site.get(f"{self._path}/created")(self._created)
@@ -83,7 +83,7 @@ class Page:
         # In short waits, since Windows lets Ctrl-C end no long one.
         wait_until(lambda: self._ending, 0.1, seconds)
 
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> SetupState | None:
         """None if the browser has not come back. Raises what `finish` raised."""
         if isinstance(self._ending, Exception):
             raise self._ending
@@ -132,7 +132,7 @@ class Page:
                 return _failure(error, 503)
             except Exception as error:
                 self._ending = error
-            if isinstance(self._ending, Outcome):
+            if isinstance(self._ending, SetupState):
                 response = make_response(render_template("done.html", outcome=self._ending))
             elif isinstance(self._ending, FleetError):
                 response = _failure(self._ending, 500)

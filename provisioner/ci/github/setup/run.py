@@ -14,8 +14,8 @@ from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
 from provisioner.ci.github.manifest import NewApp, apps_page, convert, web_url
 from provisioner.ci.github.settings import Settings
-from provisioner.ci.github.setup.outcome import Outcome, Step, spec_step
-from provisioner.ci.github.setup.page import Page, RetryableError
+from provisioner.ci.github.setup.outcome import SetupState, SetupStep, spec_step
+from provisioner.ci.github.setup.page import RetryableError, SetupPage
 from provisioner.ci.github.setup.spec_edit import write_fields
 from provisioner.ci.github.setup.vault import AppSecrets
 from provisioner.ci.github.setup.wanted import Choices, Wanted, read_wanted
@@ -29,12 +29,12 @@ from provisioner.spec.find import SPEC_NAMES
 from provisioner.spec.leaks import require_encrypted
 from provisioner.spec.values import is_local
 
-_ACTIVATE = Step(
+_ACTIVATE = SetupStep(
     "In the App's settings, make its webhook active, with any address, and subscribe it to Workflow job."
 )
 
 
-def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: float) -> Outcome:
+def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: float) -> SetupState:
     """`seconds` is how long the browser may take to come back from GitHub."""
     wanted = read_wanted(session, choices)
     url = wanted.settings.api_url
@@ -62,7 +62,7 @@ class _Setup:
         self._secret: str | None = None
         self._new: NewApp | None = None
 
-    def run(self, open_browser: bool, seconds: float) -> Outcome:
+    def run(self, open_browser: bool, seconds: float) -> SetupState:
         name, app_id = self._wanted.key_parameter, self._wanted.settings.app_id
         if app_id is not None:
             return self._update("")
@@ -92,9 +92,9 @@ class _Setup:
         if name := self._wanted.settings.webhook_secret_parameter:
             self._secret = self._vault.webhook_secret(name)
 
-    def _create(self, open_browser: bool, seconds: float) -> Outcome:
+    def _create(self, open_browser: bool, seconds: float) -> SetupState:
         hook = (self._address or placeholder(self._account.region)) if self._secret else None
-        page = Page(self._wanted, hook, self._finish, self._operator)
+        page = SetupPage(self._wanted, hook, self._finish, self._operator)
         failure = FleetError(f"The App was not set up within {seconds:,.0f} s.")
         try:
             with page.serving():
@@ -123,7 +123,7 @@ class _Setup:
             )
         return f"If GitHub has created the App, delete it {where}. Then repeat the command."
 
-    def _finish(self, code: str) -> Outcome:
+    def _finish(self, code: str) -> SetupState:
         """The key stays in memory until it is stored, so that reloading the page can try that again."""
         try:
             self._new = new = self._new or convert(self._wanted.settings.api_url, code)
@@ -150,7 +150,7 @@ class _Setup:
             self._operator.warn(f"The App's key is stored, but its set-up is not finished: {error}")
             return self._outcome([], installed=False, is_hooked=False, left="finish it")
 
-    def _update(self, hint: str) -> Outcome:
+    def _update(self, hint: str) -> SetupState:
         settings, name = self._wanted.settings, self._wanted.key_parameter
         pem = self._vault.read(name)
         if pem is None:
@@ -164,7 +164,7 @@ class _Setup:
         except GitHubError as error:
             raise FleetError(str(error), "Try again later." if error.is_outage else hint) from None
 
-    def _connect(self, app: App) -> Outcome:
+    def _connect(self, app: App) -> SetupState:
         about, steps = app.call("GET", "/app"), []
         try:
             installed = bool(app.installation())
@@ -174,7 +174,7 @@ class _Setup:
             settings, installed = self._wanted.settings, False
             which = "the spec's repositories" if settings.repos else "all repositories"
             steps.append(
-                Step(
+                SetupStep(
                     f"Install the App on {settings.owner}, for {which}:",
                     f"{about['html_url']}/installations/new",
                 )
@@ -208,7 +208,7 @@ class _Setup:
         app.set_webhook(self._address or old, self._secret or "")
         return self._address is not None
 
-    def _outcome(self, first: list[Step], *, installed: bool, is_hooked: bool, left: str) -> Outcome:
+    def _outcome(self, first: list[SetupStep], *, installed: bool, is_hooked: bool, left: str) -> SetupState:
         """`left` is what another run has to do, if anything."""
         wanted, steps = self._wanted, list(first)
         settings, applied = wanted.settings, self._applied
@@ -218,12 +218,14 @@ class _Setup:
             steps.append(edit)
         # The list of repositories may be in the bucket, and is no concern of the App's.
         if not applied or replace(applied, repos=settings.repos, repos_in_bucket=False) != settings:
-            steps.append(Step(f"Run `{self._command('apply')}`."))
+            steps.append(SetupStep(f"Run `{self._command('apply')}`."))
         if left:
-            steps.append(Step(f"Run `{self._command('github setup')}` again, to {left}."))
+            steps.append(SetupStep(f"Run `{self._command('github setup')}` again, to {left}."))
         if is_hooked and applied and applied.token_parameter:
-            steps.append(Step("Then remove the webhook that you had added by hand, and revoke the token."))
-        return Outcome(
+            steps.append(
+                SetupStep("Then remove the webhook that you had added by hand, and revoke the token.")
+            )
+        return SetupState(
             app_id=settings.app_id or 0,
             created=self._new is not None,
             installed=installed,
