@@ -30,7 +30,7 @@ def test_unknown_keys_are_ignored():
     status = {"state": "ready", "steps": [{"name": "git", "state": "done", "seconds": 2, **LATER}], **LATER}
     assert BootStatus.parse(json.dumps(status)) == BootStatus("ready", steps=[Step("git", "done", 2)])
     assert JobStatus.parse(json.dumps({"state": "busy", "since": 5, **LATER})) == JobStatus("busy", 5)
-    order = RunnerOrder("url", "sha256", "secret")
+    order = RunnerOrder("url", "sha256", {"jitconfig": "secret"})
     assert RunnerOrder.parse(json.dumps(json.loads(order.as_json()) | LATER)) == order
     assert "secret" not in repr(order)
 
