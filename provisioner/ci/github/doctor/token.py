@@ -80,13 +80,9 @@ class _Trial:
         if unseen:
             what = "is not installed on" if settings.app_id else "cannot see"
             hint = f"Check the name, and give {self._holder} access to it."
-            yield self._error(f"it {what} {listed_briefly(unseen, _MAX_NAMED)}", hint)
+            yield self._error(f"it {what} {_some(unseen)}", hint)
         if rest := others[_MAX_LOOKED_UP:]:
-            yield Check(
-                self._name,
-                "warning",
-                f"not checked, to spare GitHub's rate limit: {listed_briefly(rest, _MAX_NAMED)}",
-            )
+            yield Check(self._name, "warning", f"not checked, to spare GitHub's rate limit: {_some(rest)}")
 
     def _listed(self) -> dict[str, Any]:
         """The repositories that lists show, a hundred to a request. A few are quicker to ask for by name."""
@@ -148,9 +144,7 @@ class _Trial:
         where = "the organization's settings, under Actions, Runner groups"
         if left_out:
             # Without `repos`, the spec does not say that those repositories have jobs for the fleet.
-            message = (
-                f"the {title} of {settings.org} takes no jobs from {listed_briefly(left_out, _MAX_NAMED)}"
-            )
+            message = f"the {title} of {settings.org} takes no jobs from {_some(left_out)}"
             yield Check(
                 "runner group", "error" if settings.repos else "warning", message, f"Allow them in {where}."
             )
