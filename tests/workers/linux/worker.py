@@ -90,10 +90,7 @@ class Worker:
             "/etc/cloud/cloud.cfg.d/99-tests.cfg",
             "datasource_list: [NoCloud]\nnetwork: {config: disabled}\nlocale: false\n"
             "apt: {preserve_sources_list: true}\ngrowpart: {mode: 'off'}\nresize_rootfs: false\n"
-            "ssh_genkeytypes: [ed25519]\n"
-            # Of its 60 modules, those that make a host's keys and run its scripts.
-            "cloud_init_modules: [set_hostname, update_etc_hosts, users-groups, ssh]\ncloud_config_modules: []\n"
-            "cloud_final_modules: [scripts-per-instance, scripts-user]\n",
+            "ssh_genkeytypes: [ed25519]\n",
         )
         self.write("/var/lib/cloud/seed/nocloud/meta-data", f"instance-id: {self.instance.id}\n")
         self.write("/var/lib/cloud/seed/nocloud/user-data", self.instance.user_data)
