@@ -261,7 +261,8 @@ def test_the_deployed_function_signs_in_as_the_app(fleet, tmp_path):
     deployed, app = Deployed(fleet, tmp_path), App(Actions("acme/torch"))
     app.groups.append({"id": 2, "name": "${GPU}"})
     with serving(app.actions.app) as url:
-        deployed.env = {name: value.replace(API_URL, url) for name, value in deployed.env.items()}
-        assert url in str(deployed.env)
+        # The stand-in has none of the long list of repositories.
+        settings = json.loads(deployed.env["FLEET_GITHUB"]) | {"api_url": url, "repos_in_bucket": False}
+        deployed.env["FLEET_GITHUB"] = json.dumps(settings)
         deployed.invoke({})
     assert len(app.issued) == 1
