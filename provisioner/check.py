@@ -7,7 +7,7 @@ from pathlib import Path
 
 from provisioner.catalog.regions import nearest_region, partitions
 from provisioner.ci.checks import ci_problems
-from provisioner.cost.budget import over_budget
+from provisioner.cost.estimate import over_budget
 from provisioner.cost.prices import shipped
 from provisioner.permissions.checks import permission_problems
 from provisioner.spec.diagnostics import Diagnostic, Problem

@@ -34,9 +34,15 @@ def cost(
     live: Annotated[bool, typer.Option("--live", help="Ask AWS for the region's own prices.")] = False,
 ) -> None:
     """Show what a worker costs an hour, and the fleet a month from idle to its maximum."""
-    from provisioner.cost.alerts import alerts_cost
-    from provisioner.cost.budget import over_budget
-    from provisioner.cost.estimate import CONTROLLER, dollars, fleet_costs, total, usages
+    from provisioner.cost.estimate import (
+        CONTROLLER,
+        alerts_cost,
+        dollars,
+        fleet_costs,
+        over_budget,
+        total,
+        usages,
+    )
     from provisioner.cost.prices import shipped
     from provisioner.ops.specs import load_fleet
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from provisioner.contract.settings import ImageDriverSettings, PoolSettings, StepSettings, WorkerSettings
 from provisioner.render.bundle import Inputs, own_scripts
-from provisioner.render.job_access import has_permissions
 from provisioner.render.settings import with_bootstrap
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
@@ -99,7 +98,7 @@ def _skipped(worker: WorkerSettings, pool: ResolvedPool) -> Iterator[tuple[str, 
         yield "local-disk", "there is no instance store"
     if worker["cache"] and worker["cache"]["tool"] == "sccache":
         yield "shared cache", "sccache uses a folder in the container, and not S3"
-    if has_permissions(pool.spec.permissions):
+    if not pool.spec.permissions.is_empty:
         yield "permissions", "nothing here has the pool's role in AWS"
 
 

@@ -1,12 +1,13 @@
-"""Prices a pool. An unknown price is None, and so is every sum that holds one."""
+"""Prices a fleet, and holds it to its budget. An unknown price is None, and so is every sum that holds one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from provisioner.contract.rows import CONTROLLER as CONTROLLER
-from provisioner.cost.prices import HOURS_A_MONTH as HOURS_A_MONTH
-from provisioner.cost.prices import PUBLIC_ADDRESS_PER_HOUR, Prices, surplus_credits_per_hour
+from provisioner.cost.prices import HOURS_A_MONTH, PUBLIC_ADDRESS_PER_HOUR, Prices, surplus_credits_per_hour
+from provisioner.errors import FleetError
+from provisioner.spec.alerts import POOL_ALARM
 from provisioner.spec.machine import BASE_IOPS, BASE_THROUGHPUT
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
@@ -14,6 +15,13 @@ from provisioner.toolchain.picks import Fleet, ResolvedPool
 CONTROLLER_TYPE = "t3.medium"
 CONTROLLER_ROOT_GB = 16
 CONTROLLER_HOME_GB = 50
+
+# USD a month, in us-east-1. A metric is billed for the hours in which it gets a value.
+METRIC, ALARM, DASHBOARD = 0.30, 0.10, 3.00
+_REQUEST = 0.01 / 1000
+# How many metrics reconciler/metrics.py can send, by whether the reconciler reads a job queue.
+FLEET_METRICS = {False: 2, True: 5}
+POOL_METRICS = {False: 3, True: 5}
 
 
 @dataclass(frozen=True)
@@ -117,3 +125,43 @@ def usages(fleet: Fleet) -> dict[str, Usage]:
     if fleet.spec.ci_block.has_controller:
         found[CONTROLLER] = Usage.of_controller(not fleet.spec.network)
     return found
+
+
+def alerts_cost(fleet: Fleet) -> Monthly | None:
+    """What the metrics, alarms and dashboard cost, if any. CloudWatch's free tier is the account's, and is left out."""
+    if not (alerts := fleet.spec.alerts):
+        return None
+    has_job_queue = fleet.spec.ci_block.has_job_queue
+    pools = [Usage.of(fleet, pool) for pool in fleet.pools.values()]
+    return cost_of_alarms(alerts.alarms(has_job_queue=has_job_queue), pools, has_job_queue=has_job_queue)
+
+
+def cost_of_alarms(alarms: Collection[str], pools: Collection[Usage], *, has_job_queue: bool) -> Monthly:
+    """At rest, only a pool that keeps workers sends a metric. At most, every pool sends all of them all month."""
+    count = sum(len(pools) if name == POOL_ALARM else 1 for name in alarms)
+    fixed = DASHBOARD + count * ALARM + FLEET_METRICS[has_job_queue] * METRIC + HOURS_A_MONTH * 60 * _REQUEST
+    fewest, most = sum(pool.fewest > 0 for pool in pools), len(pools) * POOL_METRICS[has_job_queue]
+    return Monthly(round(fixed + fewest * METRIC, 2), round(fixed + most * METRIC, 2))
+
+
+def over_budget(fleet: Fleet, prices: Prices) -> FleetError | None:
+    """The error to raise if the fleet at its maximum could pass its budget, or else None."""
+    budget = fleet.spec.budget
+    if budget is None:
+        return None
+    costs = fleet_costs(fleet, prices)
+    if unpriced := [name for name, cost in costs.items() if cost.monthly_max is None]:
+        return FleetError(
+            f"A type in the pool {unpriced[0]} has no known price, so the fleet could pass {dollars(budget)} a month.",
+            "Use types that `fleet cost` can price, or remove the budget.",
+        )
+    maximum = total([*costs.values(), alerts_cost(fleet) or Monthly(0, 0)]).monthly_max or 0
+    if maximum <= budget:
+        return None
+    costliest = max(costs, key=lambda name: costs[name].monthly_max or 0, default=None)
+    if costliest is None:
+        return None  # no pool is valid, and their errors come first
+    return FleetError(
+        f"At its maximum the fleet costs ${maximum:,.2f} a month, over its budget of ${budget:,.2f} ({prices.source}).",
+        f"Lower a pool's max, or raise the budget. {costliest} costs most: {dollars(costs[costliest].monthly_max)}.",
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.account import Account
-from provisioner.cost.budget import over_budget
+from provisioner.cost.estimate import over_budget
 from provisioner.errors import FleetError
 from provisioner.images.pins import expiring_images
 from provisioner.ops.ci_operations import ci_operations

@@ -12,11 +12,6 @@ def system_of(pool: ResolvedPool) -> str:
     return f"{pool.spec.os}/{pool.toolchain.arch}"
 
 
-def recipe(fleet: Fleet, pool: ResolvedPool, base_image: str) -> str:
-    """Compute a digest of the base image and of all that baking installs on it."""
-    return Contents.of(fleet, pool).recipe(base_image)
-
-
 def pinned_base(fleet: Fleet, pool: ResolvedPool) -> BaseImage | None:
     base = fleet.lock.of(pool.name).base if fleet.lock and fleet.lock.region == fleet.spec.region else None
     is_for_pool = base and (base.system, base.source) == (system_of(pool), pool.spec.image_source)

@@ -1,11 +1,18 @@
-"""A pool's permissions, as Terraform's variable and as lines of its summary."""
+"""A pool's permissions, as Terraform's variable, as lines of its summary, and as Docker's logins to ECR."""
 
 import json
 
-from provisioner.permissions.policy import grant_statements
+from provisioner.permissions.policy import grant_statements, partition_of
 from provisioner.spec.permissions import Permissions
 
 PREFIX = "permissions."
+# The keys of a pool's summary that list its permissions.
+PERMISSION_KEYS = tuple(
+    PREFIX + field for field in (*Permissions.model_construct().grants(), "policies", "statements")
+)
+# Rendering needs no credentials, so the worker puts its own account here.
+_OWN_ACCOUNT = "@ACCOUNT@"
+_DOMAINS = {"aws-cn": "amazonaws.com.cn", "aws-eusc": "amazonaws.eu"}
 
 
 def permissions_variable(permissions: Permissions, region: str) -> dict[str, object]:
@@ -29,7 +36,19 @@ def _statements(permissions: Permissions) -> list[str]:
     return sorted({text.replace(", ", r",\u0020") for text in texts})
 
 
-# The keys of a pool's summary that list its permissions.
-PERMISSION_KEYS = tuple(
-    PREFIX + field for field in (*Permissions.model_construct().grants(), "policies", "statements")
-)
+def ecr_registries(permissions: Permissions, region: str) -> list[str]:
+    """List the hosts of the registries that jobs may be allowed to use. Docker takes no wildcard among them.
+
+    The fleet's own is always there, since a policy or a statement may open it.
+    """
+    if permissions.is_empty:
+        return []
+    places = {(_OWN_ACCOUNT, region)}
+    for repository in (*permissions.ecr.pull, *permissions.ecr.push):
+        if repository.startswith("arn:"):
+            its_region, account = repository.split(":")[3:5]
+            places.add(
+                (_OWN_ACCOUNT if account == "*" else account, region if "*" in its_region else its_region)
+            )
+    domain = _DOMAINS.get(partition_of(region), "amazonaws.com")
+    return sorted(f"{account}.dkr.ecr.{its_region}.{domain}" for account, its_region in places)

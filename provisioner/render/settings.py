@@ -1,24 +1,23 @@
 """Renders settings.json, which tells a pool's workers what to install and in which steps."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import cast
+from typing import TypeVar, cast
 
 from provisioner import catalog
-from provisioner.catalog import CudaRelease, Download, LibraryBuild, System, Toolset
+from provisioner.catalog import CudaRelease, Download
 from provisioner.ci.system import ci_system
 from provisioner.contract import settings as contract
-from provisioner.render.job_access import ecr_registries, has_permissions
+from provisioner.render.permissions import ecr_registries
 from provisioner.spec.models import Conda, Pool
 from provisioner.toolchain import build_tools
 from provisioner.toolchain.container_toolkit import wanted_toolkit
 from provisioner.toolchain.known_faults import mending_env
 from provisioner.toolchain.part_types import Part, Step, Strings
 from provisioner.toolchain.parts import parts_of
-from provisioner.toolchain.picks import LIBRARIES, DriverPick, Fleet, ResolvedPool
+from provisioner.toolchain.picks import LIBRARIES, Fleet, ResolvedPool
 from provisioner.toolchain.target import conda_platform, machine
 
-FORMAT = contract.FORMAT
+_Settings = TypeVar("_Settings")
 
 
 def worker_settings(fleet: Fleet, pool: ResolvedPool, setup: list[str]) -> contract.PoolSettings:
@@ -26,13 +25,13 @@ def worker_settings(fleet: Fleet, pool: ResolvedPool, setup: list[str]) -> contr
     spec, toolchain, facts = pool.spec, pool.toolchain, catalog.load()
     tools, cache = facts.tools[conda_platform(spec.os, toolchain.arch)], toolchain.cache
     settings: contract.PoolSettings = {
-        "format": FORMAT,
+        "format": contract.FORMAT,
         "fleet": fleet.spec.name,
         "pool": pool.name,
         "os": spec.os,
         "arch": toolchain.arch,
         "mirror": fleet.spec.mirror,
-        "driver": _driver(toolchain.driver) if toolchain.driver else None,
+        "driver": _copied(contract.DriverSettings, toolchain.driver) if toolchain.driver else None,
         "cuda": _cuda(spec, toolchain.cuda, toolchain.cuda_arch) if toolchain.cuda else None,
         "other_cudas": [
             {**_cuda(spec, other.release, other.archs), "name": _step_name(other.release)}
@@ -40,7 +39,7 @@ def worker_settings(fleet: Fleet, pool: ResolvedPool, setup: list[str]) -> contr
             if other.release
         ],
         "gcc": toolchain.gcc,
-        "msvc": _msvc(toolchain.msvc) if toolchain.msvc else None,
+        "msvc": _copied(contract.MsvcSettings, toolchain.msvc) if toolchain.msvc else None,
         "conda": _conda(spec.conda, fleet.spec.mirror) if spec.conda else None,
         "packages": sorted(spec.packages),
         "docker": bool(spec.docker),
@@ -55,19 +54,19 @@ def worker_settings(fleet: Fleet, pool: ResolvedPool, setup: list[str]) -> contr
         "setup": setup,
         **_machine(fleet, pool),
     }
-    picked = toolchain.libraries
-    libraries = {name: _library(picked[name]) if name in picked else None for name in LIBRARIES}
+    picked = {name: _copied(contract.LibrarySettings, build) for name, build in toolchain.libraries.items()}
+    libraries = {name: picked.get(name) for name in LIBRARIES}
     return cast(contract.PoolSettings, {**settings, **libraries})
 
 
 def _machine(fleet: Fleet, pool: ResolvedPool) -> contract.MachineSettings:
     spec, limits = pool.spec, pool.toolchain.image_driver
     return {
-        "image_driver": cast(contract.ImageDriverSettings, asdict(limits)) if limits else None,
+        "image_driver": _copied(contract.ImageDriverSettings, limits) if limits else None,
         "sudo": spec.sudo,
         "local_disk": spec.local_disk,
         "registry_mirror": spec.registry_mirror,
-        "aws_cli": _aws_cli(spec) if has_permissions(spec.permissions) else None,
+        "aws_cli": None if spec.permissions.is_empty else _aws_cli(spec),
         "job_tools": _job_tools() if spec.is_windows and fleet.spec.ci else {},
         "own_python": _download(catalog.load().tools["win-64-agent"]["python"]) if spec.is_windows else None,
         "ecr_registries": ecr_registries(spec.permissions, fleet.spec.region),
@@ -112,7 +111,7 @@ def with_bootstrap(settings: contract.PoolSettings, image: contract.ImageSetting
         **settings,
         "steps": [_step(part, step, settings) for part, step in steps],
         "libraries": [part.library for part, _ in steps if part.library],
-        "system": _system(system),
+        "system": _copied(contract.SystemSettings, system),
         "image": image,
     }
 
@@ -138,30 +137,17 @@ def _step(part: Part, step: Step, settings: contract.PoolSettings) -> contract.S
     }
 
 
-def _system(system: System) -> contract.SystemSettings:
-    return {
-        "os_release": system.os_release,
-        "package_manager": system.package_manager,
-        "nvidia_repository": system.nvidia_repository,
-        "has_ssm_agent": system.has_ssm_agent,
-        "runner_packages": system.runner_packages,
-    }
+def _copied(settings: type[_Settings], source: object) -> _Settings:
+    """The attributes of a pick, or of an entry of the catalog, that have keys in this part of the contract."""
+    values = {key: getattr(source, key) for key in settings.__annotations__}
+    return cast(
+        _Settings,
+        {key: _download(each) if isinstance(each, Download) else each for key, each in values.items()},
+    )
 
 
 def _download(download: Download) -> contract.DownloadSettings:
     return {"url": download.url, "sha256": download.sha256, "signer": download.signer}
-
-
-def _driver(driver: DriverPick) -> contract.DriverSettings:
-    return {
-        "branch": driver.branch,
-        "version": driver.version,
-        "flavour": driver.flavour,
-        "gsp_off": driver.gsp_off,
-        "fabric_manager": driver.fabric_manager,
-        "nvlsm": driver.nvlsm,
-        "installer": _download(driver.installer) if driver.installer else None,
-    }
 
 
 def _cuda(spec: Pool, release: CudaRelease, archs: Sequence[str]) -> contract.CudaSettings:
@@ -195,24 +181,4 @@ def _job_tools() -> dict[str, contract.DownloadSettings]:
 
 
 def _aws_cli(spec: Pool) -> contract.AwsCliSettings:
-    cli = catalog.load().aws_cli["windows" if spec.is_windows else "linux"]
-    return {"version": cli.version, "installer": _download(cli.installer) if cli.installer else None}
-
-
-def _msvc(toolset: Toolset) -> contract.MsvcSettings:
-    return {
-        "year": toolset.year,
-        "toolset": toolset.toolset,
-        "sdk": toolset.sdk,
-        "installer": _download(toolset.installer),
-        "components": toolset.components,
-    }
-
-
-def _library(build: LibraryBuild) -> contract.LibrarySettings:
-    return {
-        "version": build.version,
-        "archive": _download(build.archive) if build.archive else None,
-        "apt": build.apt,
-        "conda": build.conda,
-    }
+    return _copied(contract.AwsCliSettings, catalog.load().aws_cli["windows" if spec.is_windows else "linux"])

@@ -13,7 +13,7 @@ from provisioner.render.permissions import permissions_variable
 from provisioner.spec.capacity import seconds
 from provisioner.spec.machine import BASE_IOPS, BASE_THROUGHPUT, SSM_PREFIX, ImageQuery
 from provisioner.spec.models import Spec
-from provisioner.spec.tags import is_portable
+from provisioner.spec.tags import portable
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
 
@@ -26,7 +26,7 @@ def fleet_variables(fleet: Fleet) -> dict[str, Any]:
         "region": spec.region,
         "account": spec.account,
         "tags": spec.tags,
-        "portable_tags": {key: value for key, value in spec.tags.items() if is_portable(key, value)},
+        "portable_tags": portable(spec.tags),
         "network": network
         and {
             "vpc": network.vpc,
@@ -85,11 +85,7 @@ def pool_variables(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> dict[str
         "disk_throughput": volume.throughput if volume.throughput != BASE_THROUGHPUT else None,
         "subnets": sorted(spec.subnets),
         "tags": spec.tags,
-        "portable_tags": {
-            key: value for key, value in (fleet.spec.tags | spec.tags).items() if is_portable(key, value)
-        }
-        if spec.tags
-        else None,
+        "portable_tags": portable(fleet.spec.tags | spec.tags) if spec.tags else None,
         "instance_types": list(spec.instance),
         "disk_gb": toolchain.disk,
         "matching": _matching(fleet, pool),

@@ -7,8 +7,7 @@ from functools import cached_property
 from ipaddress import IPv4Network, collapse_addresses
 from typing import Literal
 
-from provisioner.cost.alerts import cost_of_alarms
-from provisioner.cost.estimate import CONTROLLER_TYPE, Monthly, Usage, pool_cost, total
+from provisioner.cost.estimate import CONTROLLER_TYPE, Monthly, Usage, cost_of_alarms, pool_cost, total
 from provisioner.cost.prices import Prices
 from provisioner.migrations import summary_v1
 from provisioner.render.summary import ALARMS, RENDERED, Summary

@@ -63,6 +63,10 @@ class Permissions(v.Model):
         b.widens("jobs are no longer denied", b.When.DENIAL_LIFTED),
     ] = Field((), description="IAM statements, as they are.")
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.policies or self.statements or any(self.grants().values()))
+
     def grants(self) -> dict[str, tuple[str, ...]]:
         """The resources that the short forms name, by the field's path."""
         return {

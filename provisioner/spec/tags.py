@@ -21,6 +21,10 @@ def is_portable(key: str, value: str) -> bool:
     return _PORTABLE.fullmatch(key + value) is not None
 
 
+def portable(tags: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in tags.items() if is_portable(key, value)}
+
+
 def _check_key(key: str) -> str:
     if key.lower().startswith(_RESERVED_PREFIXES):
         raise InvalidValueError(

@@ -15,7 +15,7 @@ from provisioner.aws.errors import error_code, ignoring
 from provisioner.contract import tags
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec
-from provisioner.spec.tags import is_portable
+from provisioner.spec.tags import portable
 from provisioner.terraform.plan import SUMMARY_TYPE, pool_of
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class StateStore:
             },
         )
         # The account's fleets in this region share the bucket, so it has no tag with a fleet's name.
-        kept = {key: value for key, value in self._spec.tags.items() if is_portable(key, value)}
+        kept = portable(self._spec.tags)
         kept[tags.PURPOSE] = "state"
         s3.put_bucket_tagging(Bucket=bucket, Tagging={"TagSet": tag_list(kept)})
         s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})

@@ -10,7 +10,7 @@ import pytest
 from provisioner.ci import registry
 from provisioner.ci.deployed import DeployedQueue, reply
 from provisioner.ci.system import CiSystem
-from provisioner.cost.alerts import alerts_cost
+from provisioner.cost.estimate import alerts_cost
 from provisioner.cost.prices import shipped
 from provisioner.ops import ci_operations
 from provisioner.ops.doctor import ci as doctor

@@ -7,7 +7,7 @@ import pytest
 from provisioner.aws.iam import RolePolicies
 from provisioner.cost.prices import shipped
 from provisioner.ops.sandbox_seed import stand_in
-from provisioner.render.images import recipe
+from provisioner.render.recipe import Contents
 from provisioner.render.summary import RENDERED
 from provisioner.review.by_hand import HandPolicy, hand_policies
 from provisioner.review.diff import snapshot
@@ -85,7 +85,9 @@ def test_baked_images_outlast_any_change_and_workers_all_but_the_first_grant():
     before, after = fleet(), fleet(EVERY_KIND, permissions_boundary=f"{POLICY}one")
     assert report(before, after).pools["a"].makes_stale, "they lack the AWS CLI"
     assert not report(fleet({"secrets": "one"}), fleet({"ecr": {"push": "two"}})).pools["a"].makes_stale
-    assert recipe(before, before.pools["a"], "ami-1") == recipe(after, after.pools["a"], "ami-1")
+    assert Contents.of(before, before.pools["a"]).recipe("ami-1") == Contents.of(
+        after, after.pools["a"]
+    ).recipe("ami-1")
 
 
 def test_grants_are_listed_against_a_summary_of_version_1():

@@ -7,7 +7,6 @@ from typing import Annotated
 import pytest
 
 from provisioner.cost.prices import shipped
-from provisioner.render.images import recipe
 from provisioner.render.recipe import Contents
 from provisioner.review import declared, triggers
 from provisioner.review.access import wider_by_plan
@@ -363,7 +362,8 @@ def locked(base, baked=None, **pool):
         and BaseImage(
             id=base, system="ubuntu-24.04/x86_64", name="a", created=day, source=own.spec.image_source
         ),
-        baked=baked and BakedImage(id=baked, recipe=recipe(plain, own, base), disk=1, created=day),
+        baked=baked
+        and BakedImage(id=baked, recipe=Contents.of(plain, own).recipe(base), disk=1, created=day),
     )
     return replace(plain, lock=empty_lock("us-east-1").with_pools({"a": pins}))
 

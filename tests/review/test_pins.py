@@ -13,7 +13,8 @@ from provisioner import assets
 from provisioner.images.pins import expiring_images
 from provisioner.render import recipe as recipes
 from provisioner.render.bundle import bundle_files
-from provisioner.render.images import image_id, recipe
+from provisioner.render.images import image_id
+from provisioner.render.recipe import Contents
 from provisioner.review.diff import diff_report
 from provisioner.review.formats import as_text
 from provisioner.review.lock_notes import lock_notes
@@ -30,7 +31,9 @@ BASE, BAKED = "ami-00000001", "ami-00000002"
 def locked(pool, *, baked=True):
     fleet = check_spec(spec_of({"a": pool})).fleet
     base = BaseImage(id=BASE, system=f"{pool['os']}/x86_64", name="base", created="2026-01-01")
-    image = BakedImage(id=BAKED, recipe=recipe(fleet, fleet.pools["a"], BASE), disk=1, created="2026-01-02")
+    image = BakedImage(
+        id=BAKED, recipe=Contents.of(fleet, fleet.pools["a"]).recipe(BASE), disk=1, created="2026-01-02"
+    )
     pins = {"a": PoolLock(base=base, baked=image if baked else None)}
     return replace(fleet, lock=empty_lock("us-east-1").with_pools(pins))
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from provisioner.ci.timeouts import boot_minutes
-from provisioner.render.images import recipe
+from provisioner.render.recipe import Contents
 from provisioner.toolchain.describe import picks
 from tests.support import check_spec, spec_of
 from tests.toolchain.test_parts import bundle
@@ -99,7 +99,7 @@ def test_a_list_of_one_is_that_version():
 def test_a_baked_image_outlasts_what_each_machine_sets_up_for_itself(fields, keeps_image):
     pool = LINUX | {"cuda": "12.8", "docker": True, "conda": {}}
     before, after = (
-        recipe(fleet, fleet.pools["p"], "ami-1") for fleet in map(fleet_of, (pool, pool | fields))
+        Contents.of(fleet, fleet.pools["p"]).recipe("ami-1") for fleet in map(fleet_of, (pool, pool | fields))
     )
     assert (before == after) == keeps_image
 
