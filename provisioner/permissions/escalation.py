@@ -1,6 +1,8 @@
 """Finds the permissions with which a job is the account's administrator, or can make itself that."""
 
-from provisioner.permissions.policy import OWN_ACCOUNT, Document, partition_of
+from collections.abc import Iterator
+
+from provisioner.permissions.policy import Document, full_arn
 from provisioner.permissions.reach import GuardedResource, statement_reaches
 from provisioner.spec.models import Spec
 
@@ -52,6 +54,18 @@ _IAM_CHANGES = {
     "group": ("AttachGroupPolicy", "PutGroupPolicy", "AddUserToGroup"),
     "policy": ("CreatePolicyVersion", "SetDefaultPolicyVersion"),
 }
+# By service, and by how the ARN of the resource that they act on starts.
+_RUNS_CODE: dict[tuple[str, str], tuple[str, ...]] = {
+    ("ec2", "instance/i-"): (
+        *("ssm:SendCommand", "ssm:StartSession"),
+        *("ec2:ModifyInstanceAttribute", "ec2-instance-connect:SendSSHPublicKey"),
+    ),
+    ("ec2", "launch-template/lt-"): ("ec2:CreateLaunchTemplateVersion",),
+    ("lambda", "function:"): ("lambda:UpdateFunctionCode",),
+    ("ecs", "task/"): ("ecs:ExecuteCommand",),
+    ("glue", "devEndpoint/"): ("glue:UpdateDevEndpoint",),
+    ("sagemaker", "notebook-instance/"): ("sagemaker:CreatePresignedNotebookInstanceUrl",),
+}
 # No resource has this name, so only a grant on all of its kind matches it.
 _ANY = "<any>"
 
@@ -67,35 +81,11 @@ def statement_escalation(statement: Document, spec: Spec) -> str | None:
     return next(found, None)
 
 
-def _ways_up(spec: Spec) -> list[GuardedResource]:
-    def arn(service: str, resource: str) -> str:
-        region = "" if service == "iam" else spec.region
-        return f"arn:{partition_of(spec.region)}:{service}:{region}:{OWN_ACCOUNT}:{resource}"
-
-    on_instance = (
-        "ssm:SendCommand",
-        "ssm:StartSession",
-        "ec2:ModifyInstanceAttribute",
-        "ec2-instance-connect:SendSSHPublicKey",
-    )
-    return [
-        *(
-            GuardedResource(
-                _CHANGE_IAM, tuple(f"iam:{action}" for action in actions), arn("iam", f"{kind}/*")
-            )
-            for kind, actions in _IAM_CHANGES.items()
-        ),
-        GuardedResource(_TAKE_ROLE, ("iam:PassRole", "sts:AssumeRole"), arn("iam", f"role/{_ANY}")),
-        GuardedResource(_TAKE_MACHINE, on_instance, arn("ec2", f"instance/i-{_ANY}")),
-        GuardedResource(
-            _TAKE_MACHINE, ("ec2:CreateLaunchTemplateVersion",), arn("ec2", f"launch-template/lt-{_ANY}")
-        ),
-        GuardedResource(_TAKE_MACHINE, ("lambda:UpdateFunctionCode",), arn("lambda", f"function:{_ANY}")),
-        GuardedResource(_TAKE_MACHINE, ("ecs:ExecuteCommand",), arn("ecs", f"task/{_ANY}")),
-        GuardedResource(_TAKE_MACHINE, ("glue:UpdateDevEndpoint",), arn("glue", f"devEndpoint/{_ANY}")),
-        GuardedResource(
-            _TAKE_MACHINE,
-            ("sagemaker:CreatePresignedNotebookInstanceUrl",),
-            arn("sagemaker", f"notebook-instance/{_ANY}"),
-        ),
-    ]
+def _ways_up(spec: Spec) -> Iterator[GuardedResource]:
+    for kind, names in _IAM_CHANGES.items():
+        actions = tuple(f"iam:{name}" for name in names)
+        yield GuardedResource(_CHANGE_IAM, actions, full_arn("*", "iam", f"{kind}/", spec.region))
+    any_role = full_arn(_ANY, "iam", "role/", spec.region)
+    yield GuardedResource(_TAKE_ROLE, ("iam:PassRole", "sts:AssumeRole"), any_role)
+    for (service, kind), actions in _RUNS_CODE.items():
+        yield GuardedResource(_TAKE_MACHINE, actions, full_arn(_ANY, service, kind, spec.region))

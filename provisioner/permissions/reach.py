@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from provisioner import names
-from provisioner.permissions.policy import OWN_ACCOUNT, Document, full_arn, partition_of
+from provisioner.permissions.policy import OWN_ACCOUNT, Document, full_arn, listed, partition_of
 from provisioner.spec.models import Spec
 
 _READS, _WRITES = ("s3:GetObject", "s3:GetObjectVersion"), ("s3:PutObject", "s3:DeleteObject")
@@ -46,8 +46,8 @@ def targets(spec: Spec) -> list[GuardedResource]:
     s3 = f"arn:{partition_of(spec.region)}:s3:::"
     state = f"{names.state_bucket(spec, OWN_ACCOUNT)}/{names.state_key(spec)}"
     bucket = f"{s3}{names.fleet_bucket(spec, OWN_ACCOUNT)}/*"
-    partition, reconciler = partition_of(spec.region), names.reconciler(spec)
-    function = f"arn:{partition}:lambda:{spec.region}:{OWN_ACCOUNT}:function:{reconciler}"
+    function = full_arn(names.reconciler(spec), "lambda", "function:", spec.region)
+    role = full_arn(names.reconciler(spec), "iam", "role/", spec.region)
     found = [
         # With a job queue, the inboxes hold the credentials of every pool's runners.
         GuardedResource("the fleet's bucket", _READS, bucket, is_leak=spec.ci_block.has_job_queue),
@@ -60,9 +60,7 @@ def targets(spec: Spec) -> list[GuardedResource]:
         GuardedResource(
             "the reconciler", ("lambda:UpdateFunctionCode", "lambda:UpdateFunctionConfiguration"), function
         ),
-        GuardedResource(
-            "the reconciler", ("iam:PassRole",), f"arn:{partition}:iam::{OWN_ACCOUNT}:role/{reconciler}"
-        ),
+        GuardedResource("the reconciler", ("iam:PassRole",), role),
     ]
     for secret in spec.ci_block.secrets(spec.name):
         what, path = secret.title, PurePosixPath("/", secret.parameter)
@@ -87,15 +85,11 @@ def policy_reaches(arn: str, target: GuardedResource) -> bool:
 def statement_reaches(statement: Document, target: GuardedResource, account: str | None) -> bool:
     """Whether a statement may reach the target, whatever its conditions. With no `account`, any may be the fleet's."""
 
-    def listed(key: str) -> list[str]:
-        value = statement.get(key, [])
-        return [value] if isinstance(value, str) else value
-
     def names_action(key: str, action: str) -> bool:
-        return any(fnmatchcase(action.lower(), pattern.lower()) for pattern in listed(key))
+        return any(fnmatchcase(action.lower(), pattern.lower()) for pattern in listed(statement, key))
 
     def patterns(key: str) -> list[str]:
-        return [re.sub(account or r"\d{12}", OWN_ACCOUNT, pattern) for pattern in listed(key)]
+        return [re.sub(account or r"\d{12}", OWN_ACCOUNT, pattern) for pattern in listed(statement, key)]
 
     has_action = any(
         names_action("Action", action) if "Action" in statement else not names_action("NotAction", action)
