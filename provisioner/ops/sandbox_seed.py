@@ -14,7 +14,7 @@ from provisioner.workspace import local_folder
 
 def stand_in(file: Path, fleet: Fleet, account: Account, operator: Operator) -> None:
     """Has the sandbox make what the spec names and it lacks, and says what that was. Outside it, does nothing."""
-    if not (account.sandbox_url and (sandbox := process.find(local_folder(file, "sandbox")))):
+    if not account.sandbox_url:
         return
     if policies := _policies(fleet):
         operator.note(
@@ -25,7 +25,8 @@ def stand_in(file: Path, fleet: Fleet, account: Account, operator: Operator) -> 
         for pool in fleet.pools.values()
         if (source := pool.spec.image_id or pool.spec.image_source)
     }
-    if not (images or fleet.spec.network):
+    sandbox = process.find(local_folder(file, "sandbox"))
+    if sandbox is None or not (images or fleet.spec.network):
         return
     made = sandbox.stand_in(
         {

@@ -35,5 +35,5 @@ def test_each_broad_policy_has_its_actions_on_everything(statements):
     for name, actions in reach._BROAD_POLICIES.items():
         for action in actions:
             arn = "arn:aws:s3:::a/b" if action.startswith("s3:") else "arn:aws:ssm:us-east-1:1:parameter/a"
-            target = reach.Target("anything", (action,), arn)
+            target = reach.GuardedResource("anything", (action,), arn)
             assert any(reach.statement_reaches(each, target, None) for each in statements[name]), name
