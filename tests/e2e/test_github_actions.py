@@ -16,7 +16,6 @@ from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.lambda_function import function_environment
 from provisioner.ci.deployed import deployed_queue
 from provisioner.ci.github.settings import Settings
-from provisioner.github_api import API_URL
 from provisioner.ops.roll import Roll
 from provisioner.spec.load import load
 from provisioner.workers.inventory import groups
