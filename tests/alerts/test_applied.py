@@ -20,7 +20,7 @@ from provisioner import names
 from provisioner.aws.account import Account
 from provisioner.cli.main import app
 from provisioner.contract import keys
-from provisioner.cost import alerts as prices
+from provisioner.cost import estimate as prices
 from provisioner.ops.doctor.alerts import email_checks, topic_check
 from provisioner.spec.load import load
 from provisioner.terraform.importable import import_ids
