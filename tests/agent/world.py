@@ -4,6 +4,8 @@ fake_world.py has them in memory, and another subclass can have real processes b
 returns when it has taken effect, so no scenario waits.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from pathlib import Path
 

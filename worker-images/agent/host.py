@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from agent.clock import Timer
@@ -78,16 +79,16 @@ class Hold:
         if self._context.is_ready() and not self.is_held() and not self._machine.paths.reserve.exists():
             self._machine.allocate(self._machine.paths.reserve, RESERVE_BYTES)
 
-    def update_access(self, has_job: bool) -> None:
+    def update_access(self, has_job: Callable[[], bool]) -> None:
         """The owner logs in as the job's user, who therefore gets sudo only when the job has ended."""
-        if not self._access_poll.take():
+        if not self.is_held() or not self._access_poll.take():
             return
         if not self._has_shut_ci_out:
             self._machine.authorize("")
             self._has_shut_ci_out = True
         if self._has_ssh_server():
             try:
-                if not has_job:
+                if not has_job():
                     self._machine.grant_sudo()
             finally:
                 self._host.update_access()

@@ -31,16 +31,9 @@ class Agent:
         self.round_seconds = self.ci.round_seconds if is_worker else CiSystem.round_seconds
         # The log goes first and the CI system's report last: a worker that has left, or is done, is terminated at once.
         reports = [self._publish_status, health.publish]
-        hold = [self._hold.update_deadline, self._hold.keep_reserve]
+        worker = [self._hold.update_deadline, self._hold.keep_reserve, health.watch, self.ci.update]
         self._duties: list[Callable[[], None]] = {
-            "worker": [
-                *hold,
-                health.watch,
-                self.ci.update,
-                *reports,
-                self.ci.publish,
-                self._update_held_access,
-            ],
+            "worker": [*worker, *reports, self.ci.publish, self._update_held_access],
             "host": [host.update_deadline, host.update_access, health.watch, *reports],
             "builder": [host.update_deadline, self._publish_status],
         }[machine.identity.purpose]
@@ -75,8 +68,7 @@ class Agent:
                 self._clock.sleep(5)
 
     def _update_held_access(self) -> None:
-        if self._hold.is_held():
-            self._hold.update_access(self.ci.has_job())
+        self._hold.update_access(self.ci.has_job)
 
     def _publish_status(self) -> None:
         """Sends the bootstrap's last status until it has arrived, and again so that an emptied bucket heals."""

@@ -46,10 +46,8 @@ class Log:
             self._machine.append(file, "".join(lines))
             del self._waiting[: len(lines)]
             lines = []
-        upload(
-            (file.read_bytes().decode(errors="replace") if file.exists() else "")
-            + "".join([*self._unsaved, *lines])
-        )
+        saved = file.read_bytes().decode(errors="replace") if file.exists() else ""
+        upload("".join([saved, *self._unsaved, *lines]))
         self._unsaved += lines
         del self._waiting[: len(lines)]
         self._unsent.unlink(missing_ok=True)
