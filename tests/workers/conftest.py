@@ -1,4 +1,4 @@
-"""The machines that the scenarios of contract/ share with each system's own tests."""
+"""The machines that several files share, and the groups that xdist runs side by side."""
 
 import re
 from collections.abc import Iterator
@@ -18,11 +18,11 @@ from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, Pool, render
 # Tests that share machines stay in one process and in their order. The first pattern that fits a test's id
 # names its group, and else its folder does. A process applies the fleet and bakes once, whatever groups it runs.
 GROUPS = {
-    r"linux/test_(conda|nvidia)_worker": "linux-cuda",
+    r"linux/test_conda_worker": "linux-conda",
+    r"linux/test_nvidia_worker": "linux-nvidia",
+    r"linux/test_bare_worker": "linux-bare",
     r"linux/test_(amazon_linux|package_verbs)": "linux-packages",
-    r"linux/test_(bare_worker|builders|grid_driver|recovery)|bench/.*::test_boots": "linux-boots",
-    r"contract/.*\[windows": "windows",
-    r"contract/": "linux",
+    r"linux/test_(builders|grid_driver|recovery)|bench/.*::test_boots": "linux-boots",
 }
 
 
