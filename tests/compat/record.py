@@ -3,7 +3,7 @@
 The recordings stand for what users hold, so they are never made again from a later commit. Add the commit to
 RELEASES, write its specs, copy tests/compat into a checkout of it, and there run:
 
-    python -m tests.compat.record_reports
+    PYTHONPATH=worker-images python -m tests.compat.record_reports
     python -m tests.compat.record
 
 The surface of the release before it can then go, since this one has been held to it.
