@@ -1,6 +1,5 @@
 """Reads and writes what a fleet keeps in S3 and Parameter Store."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,12 +27,6 @@ def read_object(clients: FleetClients, key: str) -> Any:
         return clients.s3.get_object(Bucket=clients.bucket, Key=key)
     except (clients.s3.exceptions.NoSuchKey, clients.s3.exceptions.NoSuchBucket):
         return None
-
-
-def read_json(clients: FleetClients, key: str) -> tuple[dict[str, Any], str | None]:
-    """An object's fields and its ETag."""
-    found = read_object(clients, key)
-    return (json.load(found["Body"]), found["ETag"]) if found else ({}, None)
 
 
 def put_unless_changed(clients: FleetClients, key: str, body: str, etag: str | None) -> bool:

@@ -59,7 +59,7 @@ def _reader(kind: Any) -> _Reader:
 
 def _compound_reader(kind: Any) -> _Reader | None:
     if isinstance(kind, type) and is_dataclass(kind):
-        return lambda value: value if isinstance(value, kind) else from_known_keys(kind, value)
+        return partial(from_known_keys, kind)
     if get_origin(kind) is list:
         item = _reader(get_args(kind)[0])
         return lambda value: [item(each) for each in _require(list, value)]

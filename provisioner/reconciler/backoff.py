@@ -67,7 +67,7 @@ def _unlaunched_since(pool: Pool, history: PoolHistory, now: float) -> float | N
 
 def _passing(pool: Pool, ledger: Ledger) -> tuple[list[Worker], list[Worker]]:
     """The workers that have passed their self-test since the last pass, and those that have taken a job."""
-    read = (w for w in (*pool.workers, *pool.warm) if w.bundle == pool.bundle and not w.is_remembered)
+    read = (w for w in pool.machines if w.bundle == pool.bundle and not w.is_remembered)
     current = [worker for worker in read if not (worker.job_error or worker.fault)]
     at_work = {w.id for w in current if (known := ledger.runner(w.id)) and known.state in ("busy", "done")}
     return (
@@ -119,7 +119,7 @@ def _judge(
 def _with_new_failures(
     pool: Pool, streak: FailureStreak | None, history: PoolHistory, failed: Mapping[str, str]
 ) -> FailureStreak | None:
-    for worker in (*pool.workers, *pool.warm):
+    for worker in pool.machines:
         counted, in_runner = streak.workers if streak else [], worker.boot == "ready"
         # A failure says nothing of the pool if a worker that was launched with it, or after it, has passed.
         is_chance = worker.launched <= (history.worked if in_runner else history.booted) + _BATCH_SECONDS

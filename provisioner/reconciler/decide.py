@@ -10,7 +10,6 @@ from provisioner.reconciler.model import Action, Pool, Verb, World
 from provisioner.reconciler.scaling import scale
 from provisioner.reconciler.staleness import why_stale
 from provisioner.reconciler.unhealthy import with_faults
-from provisioner.workers.lifecycle import Worker
 
 # Auto Scaling lets a hook wait two hours from its last heartbeat.
 _HEARTBEAT_AFTER_SECONDS = 3600
@@ -28,12 +27,7 @@ def decide(world: World) -> tuple[list[Action], Ledger]:
     scaling, runners, ledger = scale(replace(world, ledger=ledger), replaced)
     ledger = with_faults(ledger, world)
     releases = [action for pool in world.pools for action in _releases(pool)]
-    warm = [
-        action
-        for pool in world.pools
-        for worker in pool.warm
-        if (action := _warm_upkeep(worker, pool, ledger, failed[pool.name].get(worker.id), world.now))
-    ]
+    warm = [each for pool in world.pools for each in _warm_upkeep(pool, ledger, failed[pool.name], world.now)]
     upkeep = [action for pool in world.pools for action in _upkeep(pool, failed[pool.name])]
     ready = {worker.id for pool in world.pools for worker in pool.workers if worker.boot == "ready"}
     known = sorted({*ready, *silent_since, *runners})
@@ -66,24 +60,23 @@ def _upkeep(pool: Pool, failed: dict[str, str]) -> Iterator[Action]:
             yield Action("replace", pool.name, worker.id, why_it_left(worker), leaves_note=True)
 
 
-def _warm_upkeep(
-    worker: Worker, pool: Pool, ledger: Ledger, failure: str | None, now: float
-) -> Action | None:
-    verb: Verb = "abandon" if worker.held_by_hook else "discard"
-    if failure:
-        return Action(verb, pool.name, worker.id, failure, leaves_note=True)
-    if why := why_stale(worker, pool, ledger.history(pool.name)):
-        return Action(verb, pool.name, worker.id, why)
-    if worker.job == "done":
-        return Action(verb, pool.name, worker.id, "it gave up while the reconciler was down")
-    if worker.is_stopped and worker.boot != "ready":
-        # A warm pool that is added to a group starts to fill before its hook is there. Reports also expire.
-        return Action("discard", pool.name, worker.id, "it is stopped, and no report says that it was ready")
-    if worker.held_by_hook and worker.boot == "ready":
-        return Action("release", pool.name, worker.id, "it is ready to be stopped")
-    if worker.held_by_hook and now - worker.launched > _HEARTBEAT_AFTER_SECONDS:
-        return Action("extend", pool.name, worker.id, "it is still booting")
-    return None
+def _warm_upkeep(pool: Pool, ledger: Ledger, failed: dict[str, str], now: float) -> Iterator[Action]:
+    for worker in pool.warm:
+        id = worker.id
+        verb: Verb = "abandon" if worker.held_by_hook else "discard"
+        if id in failed:
+            yield Action(verb, pool.name, id, failed[id], leaves_note=True)
+        elif why := why_stale(worker, pool, ledger.history(pool.name)):
+            yield Action(verb, pool.name, id, why)
+        elif worker.job == "done":
+            yield Action(verb, pool.name, id, "it gave up while the reconciler was down")
+        elif worker.is_stopped and worker.boot != "ready":
+            # A warm pool that is added to a group starts to fill before its hook is there. Reports also expire.
+            yield Action("discard", pool.name, id, "it is stopped, and no report says that it was ready")
+        elif worker.held_by_hook and worker.boot == "ready":
+            yield Action("release", pool.name, id, "it is ready to be stopped")
+        elif worker.held_by_hook and now - worker.launched > _HEARTBEAT_AFTER_SECONDS:
+            yield Action("extend", pool.name, id, "it is still booting")
 
 
 def _reruns(world: World) -> Iterator[Action]:

@@ -18,19 +18,18 @@ _SLOW_BOOT_SECONDS = 3 * 60
 
 def silences(world: World) -> dict[str, float]:
     """Since when each worker has been seen without a report. Its age says nothing, since reports can be lost."""
-    workers = (worker for pool in world.pools for worker in (*pool.workers, *pool.warm))
+    before = ((w, world.ledger.worker(w.id).silent_since) for pool in world.pools for w in pool.machines)
     return {
         worker.id: since or world.now
-        for worker in workers
-        if ((since := world.ledger.worker(worker.id).silent_since) and worker.is_remembered)
-        or worker.boot in (SILENT, UNREADABLE, WAKING)
+        for worker, since in before
+        if worker.boot in (SILENT, UNREADABLE, WAKING) or (since and worker.is_remembered)
     }
 
 
 def failed_workers(pool: Pool, world: World, silent_since: Mapping[str, float]) -> dict[str, str]:
     """The workers that have to be replaced, each with the reason."""
     at_work = world.demand.running if world.demand else ()
-    judged = (w for w in (*pool.workers, *pool.warm) if not (w.is_remembered or w.is_held or w.id in at_work))
+    judged = (w for w in pool.machines if not (w.is_remembered or w.is_held or w.id in at_work))
     return {
         worker.id: why
         for worker in judged
@@ -43,9 +42,8 @@ def slow_boots(pool: Pool, history: PoolHistory, now: float) -> set[str]:
     if not history.longest_boot:
         return set()
     limit = 2 * history.longest_boot + _SLOW_BOOT_SECONDS
-    slow = [
-        w for w in pool.workers if w.boot != "ready" and w.bundle == pool.bundle and now - w.launched > limit
-    ]
+    booting = (worker for worker in pool.workers if worker.boot != "ready" and worker.bundle == pool.bundle)
+    slow = [worker for worker in booting if now - worker.launched > limit]
     # If the latest boots are all slow, so would more be.
     is_general = sum(worker.launched > history.booted for worker in slow) >= FAILED_BOOTS_TO_SUSPEND
     return set() if is_general else {worker.id for worker in slow}

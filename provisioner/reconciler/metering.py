@@ -77,7 +77,7 @@ class _Tally:
 
     def machines(self, done: Pass) -> None:
         world, machines, terminated = done.world, self._meter.machines, done.terminated
-        workers = {w.id: w for pool in world.pools for w in (*pool.workers, *pool.warm)}
+        workers = {w.id: w for pool in world.pools for w in pool.machines}
         taken = world.demand.taken if world.demand else {}
         for id, instance in world.instances.items():
             machine = machines[id] = self._as_listed(machines.get(id), instance, done.groups, id in workers)

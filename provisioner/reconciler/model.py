@@ -57,6 +57,11 @@ class Pool:
     warm: Sequence[Worker] = ()  # not among `workers`
     gone_in_hook: Sequence[str] = ()  # terminated instances, for which its boot hook still waits
 
+    @property
+    def machines(self) -> tuple[Worker, ...]:
+        """Its workers in service, and then its warm ones."""
+        return (*self.workers, *self.warm)
+
 
 @dataclass(frozen=True)
 class World:

@@ -16,7 +16,7 @@ _SECONDS_TO_NEXT_ROUND = (0, 15 * 60, 3600, 4 * 3600, 24 * 3600)
 
 def watch_changes(pool: Pool, history: PoolHistory, now: float) -> PoolHistory:
     version = " ".join([pool.bundle, pool.image, *sorted(pool.labels)])
-    stale = sorted(worker.id for worker in (*pool.workers, *pool.warm) if _differs(worker, pool))
+    stale = sorted(worker.id for worker in pool.machines if _differs(worker, pool))
     if version != history.version:
         return replace(history, version=version, stale=stale, stale_at=now, stale_rounds=0)
     wait = _SECONDS_TO_NEXT_ROUND[min(history.stale_rounds, len(_SECONDS_TO_NEXT_ROUND) - 1)]

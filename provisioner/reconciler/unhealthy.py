@@ -15,7 +15,7 @@ def with_faults(ledger: Ledger, world: World) -> Ledger:
     found = {
         worker.id: WorkerFault(pool.name, worker.fault or "", world.now)
         for pool in world.pools
-        for worker in (*pool.workers, *pool.warm)
+        for worker in pool.machines
         if worker.has_left and not worker.is_held
     }
     known = sorted((found | ledger.faults).items(), key=lambda each: each[1].at)

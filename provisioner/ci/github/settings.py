@@ -1,9 +1,10 @@
 """What the deployed reconciler is told about GitHub."""
 
+import json
 from dataclasses import dataclass, replace
 
 from provisioner.aws.connection import FleetClients
-from provisioner.aws.storage import read_json
+from provisioner.aws.storage import read_object
 from provisioner.contract import keys
 from provisioner.github_api import GitHubError
 
@@ -50,7 +51,7 @@ class Settings:
 
 def _stored_repositories(clients: FleetClients) -> list[str]:
     try:
-        names: object = read_json(clients, keys.REPOSITORIES)[0]
+        names = (found := read_object(clients, keys.REPOSITORIES)) and json.load(found["Body"])
     except ValueError:
         return []
     return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else []

@@ -9,7 +9,7 @@ import pytest
 from werkzeug import Response
 from werkzeug.utils import redirect
 
-from provisioner.aws.storage import list_keys, read_json, write_text
+from provisioner.aws.storage import list_keys, read_object, write_text
 from provisioner.bucket.ledger import read_ledger, write_ledger
 from provisioner.ci.github import actions as github
 from provisioner.ci.github.reader import ResponseCache
@@ -229,7 +229,7 @@ def test_the_log_of_a_failed_worker_ends_with_the_reason_and_its_console(bare, r
 def test_the_runners_release_is_published_and_copied_only_if_its_checksum_holds(bare, run, caplog):
     run()
     key, archive = keys.runner_release("windows", "x86_64"), b"the runner"
-    assert "-win-x64-" in read_json(bare.clients, key)[0]["url"]
+    assert "-win-x64-" in json.load(read_object(bare.clients, key)["Body"])["url"]
     digests = ["0" * 64, hashlib.sha256(archive).hexdigest()]
     with serving(Response(archive)) as url:
         for digest in digests:
