@@ -16,7 +16,6 @@ from provisioner.contract import keys
 from provisioner.contract.usage import DAY_SECONDS, date_of
 from provisioner.migrations.ledger_v1 import SUPPLEMENT
 from provisioner.ops.reconcile import withdraw_runner
-from provisioner.render.function import function_package
 from tests.compat.live_fleet import RUNNER, GitHub, LiveFleet
 from tests.compat.passes import deployed_function, group_of, invoke
 from tests.compat.release import LATEST, OLDEST, RELEASES
@@ -140,6 +139,8 @@ def test_an_apply_takes_the_fleet_over_and_loses_no_worker_and_no_image(fleet, p
     gone = [each["address"] for each in applied["resources"] if each["action"] in ("delete", "replace")]
     assert [address for address in gone if not address.endswith("aws_s3_object.bundle")] == []
     assert members(project) == before
+    (package,) = project.folder.glob(".fleet/sandbox/*/reconciler.zip")
+    fleet.new_package = package.read_bytes()
     fleet.look()
     assert fleet.workers == fleet.released
     assert {pool: project.template(pool)["ImageId"] for pool in before} == fleet.baked
@@ -155,7 +156,7 @@ def test_an_old_pass_that_is_still_in_flight_does_no_harm(release, fleet, projec
         in_flight = threads.submit(invoke, project, old, fleet.old_function)
         try:
             assert github.asked.wait(120), in_flight.result()
-            new = threads.submit(fleet.run_pass, function_package())
+            new = threads.submit(fleet.run_pass, fleet.new_package)
             # The new pass overtakes one that knows no lease, and waits its turn behind one that holds it.
             while wait([new], timeout=0.5).not_done and not project.objects(project.bucket(), keys.TURN):
                 pass
@@ -175,7 +176,7 @@ def test_an_old_pass_that_is_still_in_flight_does_no_harm(release, fleet, projec
 
 
 def test_no_job_is_lost_and_nothing_is_left_behind(release, fleet):
-    github, new, first = fleet.github, function_package(), fleet.first
+    github, new, first = fleet.github, fleet.new_package, fleet.first
     # The first job goes on while each of the others starts. Only the ledger tells of it, whatever it reports.
     first.report_job("idle")
     for _ in range(2):
