@@ -40,7 +40,7 @@ class Registration:
     """One of the fleet's runners, as the CI system lists it."""
 
     scope: str
-    id: int
+    id: int | str
     instance: str
 
 

@@ -50,7 +50,9 @@ def test_unknown_keys_are_ignored_in_what_the_reconciler_stores():
     assert from_known_keys(Ledger, stored) == ledger
 
     page = {"items": [], "etag": None, "next_query": None, "read": 1}
-    assert ResponseCache.load({"pages": {"/a": page | LATER}, **LATER}) == ResponseCache({"/a": Page(**page)})
+    assert from_known_keys(ResponseCache, {"pages": {"/a": page | LATER}, **LATER}) == ResponseCache(
+        {"/a": Page(**page)}
+    )
     settings = Settings([], "acme", "url", "/token", None)
     assert from_known_keys(Settings, vars(settings) | LATER) == settings
 

@@ -10,9 +10,10 @@ from provisioner.ci.github.polling import Poll
 from provisioner.ci.github.reader import SECONDS_OF_A_READ, ListReader, ResponseCache
 from provisioner.ci.github.reruns import start_reruns
 from provisioner.ci.github.runner_groups import runner_group_id
-from provisioner.ci.github.settings import Settings as Settings
+from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import Tracker, instance_of, runner_prefix
 from provisioner.ci.queue import Demand, Job, Registration
+from provisioner.contract.messages import RunnerOrder
 from provisioner.github_api import PAGE_SIZE, GitHub, GitHubError, Token
 
 # GitHub sends no jobs to a runner that is 30 days behind.
@@ -77,8 +78,8 @@ class Actions:
         self.problems += poll.problems
         return known_demand(self._tracker, self._settings, self._now, registrations)
 
-    def register(self, scope: str, instance: str, labels: Sequence[str]) -> dict[str, str]:
-        """Registers a runner for one job, and gives the fields of its worker's order."""
+    def register(self, scope: str, instance: str, labels: Sequence[str]) -> RunnerOrder:
+        """Registers a runner for one job, and gives its worker's order."""
         download = self.download(scope, labels)
         # A name that an earlier try has taken would be refused.
         name = f"{self._prefix}-{instance}-{secrets.token_hex(3)}"
@@ -86,7 +87,7 @@ class Actions:
         if scope not in self._tracker.used_scopes:
             self._tracker.used_scopes.append(scope)
         answer = self._write("POST", f"/{scope}/actions/runners/generate-jitconfig", request)
-        return download | {"jitconfig": answer["encoded_jit_config"]}
+        return RunnerOrder(download["url"], download["sha256"], {"jitconfig": answer["encoded_jit_config"]})
 
     @cached_property
     def _group(self) -> int:

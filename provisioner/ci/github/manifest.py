@@ -12,6 +12,7 @@ from provisioner.github_api import GitHubError
 from provisioner.http_client import NoResponseError, request
 
 _NAME_LIMIT = 34
+_NOT_APPLIED = "/fleet-is-not-applied-yet"
 _TIMEOUT_SECONDS = 30
 
 
@@ -32,6 +33,18 @@ def web_url(api_url: str) -> str:
 def apps_page(api_url: str, org: str | None) -> str:
     """Where an organization's Apps are managed, or the signed-in user's."""
     return f"{web_url(api_url)}{f'/organizations/{org}' if org else ''}/settings/apps"
+
+
+def placeholder(region: str) -> str:
+    """The webhook's address until the apply gives the fleet's. No API makes a webhook active later.
+
+    It is that of Lambda's own API, which refuses the events. No stranger can own that name.
+    """
+    return f"https://lambda.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}{_NOT_APPLIED}"
+
+
+def is_placeholder(url: str) -> bool:
+    return url.endswith(_NOT_APPLIED)
 
 
 def manifest(fleet: str, settings: Settings, redirect_url: str, webhook_url: str | None) -> dict[str, Any]:

@@ -6,9 +6,8 @@ import time
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
-from provisioner.contract.fields import from_known_keys
 from provisioner.github_api import GitHub, GitHubError
 
 # Of GitHub's 900 points a minute, reads get 300 and writes, at 5 points each, 500. Two passes can fall into one
@@ -39,10 +38,6 @@ class ResponseCache:
     pages: dict[str, Page] = field(default_factory=dict)
     credit: float = _CREDIT
     counted: float = 0  # when the credit was last topped up
-
-    @classmethod
-    def load(cls, stored: dict[str, Any]) -> Self:
-        return from_known_keys(cls, stored)
 
 
 class ListReader:

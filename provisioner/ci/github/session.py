@@ -98,20 +98,17 @@ class GitHubSession:
                 write_text(self._clients, key, json.dumps(release))
 
     def register(self, scope: str, instance: str, labels: Sequence[str]) -> RunnerOrder | None:
-        def register(actions: Actions) -> dict[str, str]:
+        def register(actions: Actions) -> RunnerOrder:
             try:
-                fields = actions.register(scope, instance, labels)
+                order = actions.register(scope, instance, labels)
             except GitHubError as error:
                 if error.status in (401, 403, 404) and not error.is_outage:
                     self._tracker.registration_refused = self._now
                 raise
             self._tracker.registration_refused = 0
-            return fields
+            return order
 
-        fields = self._try(f"Could not register {instance}", register)
-        if not fields:
-            return None
-        return RunnerOrder(fields["url"], fields["sha256"], {"jitconfig": fields["jitconfig"]})
+        return self._try(f"Could not register {instance}", register)
 
     def deregister(self, scope: str, runner: str) -> None:
         self._try(f"Could not remove the runner {runner}", lambda actions: actions.deregister(scope, runner))

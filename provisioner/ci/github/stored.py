@@ -45,7 +45,7 @@ class Memory:
 
 def _load_cache(stored: dict[str, Any]) -> ResponseCache:
     """A page whose items have another shape, as an earlier release's do, is just read again."""
-    cache = ResponseCache.load(stored)
+    cache = from_known_keys(ResponseCache, stored)
     cache.pages = {
         path: page for path, page in cache.pages.items() if all(_fits(path, item) for item in page.items)
     }

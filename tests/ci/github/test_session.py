@@ -116,7 +116,7 @@ def test_a_run_that_lost_a_job_is_started_again_as_github_describes_it(actions, 
     client = github.Actions(actions.settings, TOKEN, "bucket", ResponseCache(), 1, tracker)
     for instance in ("i-1", "i-2"):
         actions.take(
-            client.register("repos/acme/one", instance, ["self-hosted", "linux", "x64"])["jitconfig"]
+            client.register("repos/acme/one", instance, ["self-hosted", "linux", "x64"]).config["jitconfig"]
         )
     assert client.demand(with_registrations=False).running == {"i-1", "i-2"}
     tracker.lost["i-1"] = 1

@@ -18,9 +18,9 @@ from botocore.exceptions import ClientError
 
 from provisioner.aws.account import Account
 from provisioner.ci.github.manifest import web_url
+from provisioner.ci.github.operations import Operations
 from provisioner.ci.github.setup.run import set_up
 from provisioner.ci.github.setup.wanted import Choices
-from provisioner.ci.github.setup.webhook import point_at_fleet
 from provisioner.errors import FleetError
 from provisioner.ops.doctor.ci import ci_checks
 from provisioner.ops.operator import Operator
@@ -196,7 +196,7 @@ def test_a_team_goes_from_no_ci_to_a_working_app_in_a_real_browser(team, tmp_pat
     assert ("`fleet apply --sandbox`" in stdout, "again" in stdout) == (True, False)
     spec, account = check_text(project.file.read_text()).fleet.spec, Account("us-east-1", project.sandbox.url)
     url = deploy_function(project.client, spec)
-    point_at_fleet(account, spec, Plan(), Listener(False))
+    Operations(account, spec).after_apply(Plan(), Listener(False))
     assert app.hook["url"] == url
     again = project.run("github", "setup", "--sandbox", "--format", "json")
     told = json.loads(again.stdout)
@@ -290,15 +290,15 @@ def test_a_personal_repository_needs_one_run_and_an_apply(team, denied):
     first = Plan([ResourceChange("url", "aws_lambda_function_url", "create", {}, {})])
     denied["GetParameter"] = "no"
     for plan in (first, Plan()):
-        point_at_fleet(account, spec, plan, operator)
+        Operations(account, spec).after_apply(plan, operator)
     (warning,) = operator.said
     assert "Run `fleet github setup`" in warning
     denied.clear()
-    point_at_fleet(account, spec, Plan(), operator)
+    Operations(account, spec).after_apply(Plan(), operator)
     assert (team.app.hook["url"], team.app.hook["secret"]) == (url, team.stored()[team.secret])
     assert {check.status for check in ci_checks(account, spec, None)} == {"ok"}
     team.app.hook["url"] = "https://example.test/another-fleet"
-    point_at_fleet(account, spec, first, operator)
+    Operations(account, spec).after_apply(first, operator)
     assert ("another-fleet" in team.app.hook["url"], "another address" in operator.said[-1]) == (True, True)
 
 

@@ -12,14 +12,13 @@ from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import webhook_url
 from provisioner.ci.github import permissions
 from provisioner.ci.github.auth import App
-from provisioner.ci.github.manifest import NewApp, apps_page, convert, web_url
+from provisioner.ci.github.manifest import NewApp, apps_page, convert, is_placeholder, placeholder, web_url
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.setup.outcome import SetupState, SetupStep, spec_step
 from provisioner.ci.github.setup.page import RetryableError, SetupPage
 from provisioner.ci.github.setup.spec_edit import write_fields
 from provisioner.ci.github.setup.vault import AppSecrets
 from provisioner.ci.github.setup.wanted import Choices, Wanted, read_wanted
-from provisioner.ci.github.setup.webhook import is_placeholder, placeholder
 from provisioner.contract.fields import from_known_keys
 from provisioner.errors import FleetError, InterruptError
 from provisioner.github_api import GitHubError
