@@ -58,7 +58,7 @@ class Token:
     made: float = -math.inf  # by time.monotonic
 
 
-class GitHub:
+class GitHubClient:
     def __init__(
         self,
         url: str,

@@ -9,7 +9,7 @@ from typing import Any
 
 from provisioner import names
 from provisioner.errors import FleetError
-from provisioner.github_api import API_URL, GitHub, GitHubError
+from provisioner.github_api import API_URL, GitHubClient, GitHubError
 
 _MAX_BYTES = 65_536
 # At the start of a line, where no text of a user's ever stands.
@@ -18,7 +18,7 @@ _BUILDS = "\n\n<!-- fleet builds -->\n"
 
 @dataclass(frozen=True)
 class PullRequest:
-    github: GitHub
+    github: GitHubClient
     repository: str
     number: int
 
@@ -47,7 +47,7 @@ def find_pull_request(
     if api_url is None and change and not change[0].startswith("https://github.com/"):
         # The token is for that server, and must not go to github.com.
         raise FleetError("--comment cannot tell this server's API address.", "Add --api-url.")
-    return PullRequest(GitHub(api_url or API_URL, token), repository, number)
+    return PullRequest(GitHubClient(api_url or API_URL, token), repository, number)
 
 
 def _number(environment: Mapping[str, str]) -> int | None:
@@ -92,7 +92,7 @@ def _edit(pull: PullRequest, mark: str, new_body: Callable[[str], str], create: 
     return str(github.call("POST", f"{issues}/{pull.number}/comments", body)["html_url"]) if create else None
 
 
-def _own_login(github: GitHub) -> str | None:
+def _own_login(github: GitHubClient) -> str | None:
     try:
         return str(github.call("GET", "/user")["login"])
     except GitHubError as error:

@@ -5,7 +5,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from provisioner.github_api import GitHub, GitHubError
+from provisioner.github_api import GitHubClient, GitHubError
 from provisioner.sandbox import conda
 from tests.support import free_port
 
@@ -55,7 +55,7 @@ def gitea(folder):
     url = f"http://127.0.0.1:{port}/api/v1"
     with subprocess.Popen([*command, "web"], env=env, stdout=subprocess.DEVNULL) as server:
         try:
-            _open_pull_request(GitHub(url, tokens["bot"], patience=0))
+            _open_pull_request(GitHubClient(url, tokens["bot"], patience=0))
             yield url, tokens
         finally:
             server.kill()

@@ -4,7 +4,7 @@ import flask
 import pytest
 
 from provisioner.errors import FleetError
-from provisioner.github_api import GitHub
+from provisioner.github_api import GitHubClient
 from provisioner.pull_requests.comment import PullRequest, find_pull_request, publish
 from tests.pull_requests.gitea import gitea
 from tests.support import serving, spec_of
@@ -25,7 +25,7 @@ def test_gitea_keeps_one_updated_comment(project, tmp_path_factory):
             "GITHUB_REF": "refs/pull/1/merge",
             "GITHUB_STEP_SUMMARY": str(scratch / "summary.md"),
         }
-        other, route = GitHub(url, tokens["other"]), "/repos/bot/ci/issues/1/comments"
+        other, route = GitHubClient(url, tokens["other"]), "/repos/bot/ci/issues/1/comments"
 
         def post(pool, *flags, expect=0):
             project.write(spec_of({"gpu": pool}))
@@ -38,7 +38,7 @@ def test_gitea_keeps_one_updated_comment(project, tmp_path_factory):
         (ours,) = other.items(route)
 
         # Someone else's copy, marker and all, comes before ours.
-        GitHub(url, tokens["bot"]).call("DELETE", f"/repos/bot/ci/issues/comments/{ours['id']}")
+        GitHubClient(url, tokens["bot"]).call("DELETE", f"/repos/bot/ci/issues/comments/{ours['id']}")
         other.call("POST", route, {"body": first})
         post(GPU | {"cuda": "12.8"})
         copy, (author, second) = post(GPU | {"cuda": "12.9"})
@@ -97,7 +97,7 @@ def test_paging_rate_limits_and_faults(github):
         ({}, 502),
     ]
     waits = []
-    publish(PullRequest(GitHub(github.url, "t", sleep=waits.append), "o/r", 1), MARK, "new")
+    publish(PullRequest(GitHubClient(github.url, "t", sleep=waits.append), "o/r", 1), MARK, "new")
     assert (github.writes, waits) == ([("PATCH", "comments/777")], [7, 60, 4])
 
 

@@ -10,7 +10,7 @@ import flask
 import pytest
 import yaml
 
-from provisioner.github_api import GitHub
+from provisioner.github_api import GitHubClient
 from provisioner.pull_requests.comment import PullRequest, publish, publish_builds
 from provisioner.review import markdown, pr_builds, pr_builds_formats
 from provisioner.review.pr_builds import BuildResult, PoolBuild, plan_builds, with_results
@@ -111,7 +111,7 @@ def github():
 
 
 def test_the_builds_fit_under_the_longest_report_and_go_with_it(github):
-    pull, report = PullRequest(GitHub(github.url, "t"), "o/r", 1), "x" * markdown.LIMIT
+    pull, report = PullRequest(GitHubClient(github.url, "t"), "o/r", 1), "x" * markdown.LIMIT
     builds = [PoolBuild((f"pool-{n}",), BuildResult.FAILED, "at the step `setup`", "k") for n in range(256)]
     publish(pull, "<!-- m -->", report)
     for commit in ("first", "second"):

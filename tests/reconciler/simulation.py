@@ -117,7 +117,7 @@ class Simulation:
         for module in (connection, polling, status):
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
         monkeypatch.setattr(auth, "_tokens", {})
-        monkeypatch.setattr(github_api.GitHub, "_request", self._request())
+        monkeypatch.setattr(github_api.GitHubClient, "_request", self._request())
         clock.after(0, 0, self._go_on)
 
     def _request(self):

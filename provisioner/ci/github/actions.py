@@ -14,7 +14,7 @@ from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import Tracker, instance_of, runner_prefix
 from provisioner.ci.queue import Demand, Job, Registration
 from provisioner.contract.messages import RunnerOrder
-from provisioner.github_api import PAGE_SIZE, GitHub, GitHubError, Token
+from provisioner.github_api import PAGE_SIZE, GitHubClient, GitHubError, Token
 
 # GitHub sends no jobs to a runner that is 30 days behind.
 _DOWNLOADS_SECONDS = 3600
@@ -63,7 +63,7 @@ class Actions:
     ) -> None:
         self.problems: list[str] = []
         self._settings, self._cache, self._now = settings, cache, now
-        self._github = GitHub(settings.api_url, token, patience=1)
+        self._github = GitHubClient(settings.api_url, token, patience=1)
         self._prefix, self._tracker = runner_prefix(bucket), tracker or Tracker()
         self._runners: dict[str, dict[int, str | None]] = {}  # by scope and id: the instance of each
 

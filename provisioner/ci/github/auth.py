@@ -7,7 +7,7 @@ from typing import Any
 
 from provisioner.aws.storage import read_secret
 from provisioner.ci.github.settings import Settings
-from provisioner.github_api import GitHub, GitHubError, Token
+from provisioner.github_api import GitHubClient, GitHubError, Token
 
 _RENEW_BEFORE_SECONDS = 300
 # GitHub refuses a JWT from its future, or one that lasts over ten minutes by its clock. Ours may differ by this.
@@ -50,7 +50,7 @@ class App:
         except UnusableKeyError as error:
             message = f"The parameter {settings.app_key_parameter} holds {error}."
             raise GitHubError(401, f"{message} Store the .pem file of {self._name} there.") from None
-        self._github = GitHub(settings.api_url, token, patience=patience)
+        self._github = GitHubClient(settings.api_url, token, patience=patience)
 
     @classmethod
     def from_parameter(cls, ssm: Any, settings: Settings, now: float, *, patience: float = 1) -> "App":

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from provisioner.github_api import GitHub, GitHubError
+from provisioner.github_api import GitHubClient, GitHubError
 
 # Of GitHub's 900 points a minute, reads get 300 and writes, at 5 points each, 500. Two passes can fall into one
 # minute, so reads also give way while there are many writes.
@@ -43,7 +43,7 @@ class ResponseCache:
 class ListReader:
     """Several threads may read through one."""
 
-    def __init__(self, github: GitHub, cache: ResponseCache, now: float, *, written: float = 0) -> None:
+    def __init__(self, github: GitHubClient, cache: ResponseCache, now: float, *, written: float = 0) -> None:
         """`written` is the seconds that writes have taken since the last pass that read."""
         self._github, self._cache, self._now = github, cache, now
         self._deadline = time.monotonic() + _READING_SECONDS

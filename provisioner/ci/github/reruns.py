@@ -5,7 +5,7 @@ Either starts a new attempt, which it allows only once the last has ended, and c
 """
 
 from provisioner.ci.github.tracker import Rerun, TrackedJob, Tracker
-from provisioner.github_api import SMALL_PAGE_SIZE, GitHub, GitHubError
+from provisioner.github_api import SMALL_PAGE_SIZE, GitHubClient, GitHubError
 
 _DAY = 24 * 3600
 # A run can last 35 days.
@@ -16,7 +16,7 @@ _FAIL_FAST_SECONDS = 6 * 60
 _CREATED_WITHIN_SECONDS = 30
 
 
-def start_reruns(github: GitHub, tracker: Tracker, prefix: str, now: float) -> None:
+def start_reruns(github: GitHubClient, tracker: Tracker, prefix: str, now: float) -> None:
     """Raises GitHubError in an outage."""
     _note_lost_jobs(tracker, now)
     due = sorted((each.checked, run) for run, each in tracker.reruns.items() if not each.is_settled)
@@ -57,7 +57,7 @@ def _note_lost_jobs(tracker: Tracker, now: float) -> None:
     tracker.lost = {instance: at for instance, at in tracker.lost.items() if now - at < _DAY}
 
 
-def _start(github: GitHub, tracker: Tracker, run: int, prefix: str, now: float) -> bool:
+def _start(github: GitHubClient, tracker: Tracker, run: int, prefix: str, now: float) -> bool:
     """False while the run goes on, or has more lost jobs to repeat."""
     rerun = tracker.reruns[run]
     actions = f"/repos/{rerun.repository}/actions"

@@ -1,12 +1,12 @@
 """Finds the runner group that the fleet's workers join."""
 
 from provisioner.ci.github.settings import Settings
-from provisioner.github_api import GitHub, GitHubError
+from provisioner.github_api import GitHubClient, GitHubError
 
 DEFAULT_RUNNER_GROUP = 1
 
 
-def runner_group_id(github: GitHub, settings: Settings) -> int:
+def runner_group_id(github: GitHubClient, settings: Settings) -> int:
     """Looks the group up by its name, in any letter case. Raises GitHubError with 404 if there is none."""
     if not settings.runner_group:
         return DEFAULT_RUNNER_GROUP

@@ -28,7 +28,7 @@ _INSTANCE = re.compile(r"(?:.* )?(i-[0-9a-f]{8,17})(?: Builds left: \d+ )?")
 _EXPRESSION = re.compile(r"\u2018([^\u2019]*(?:&&|\|\|)[^\u2019]*)\u2019")
 
 
-class Jenkins:
+class JenkinsClient:
     """Implements Scheduler."""
 
     def __init__(self, url: str, user: str = "", token: str = "") -> None:
@@ -127,7 +127,7 @@ def _first_taker(expression: str, offered: Mapping[str, set[str]]) -> str | None
     return next((pool for pool, labels in offered.items() if named <= labels), None)
 
 
-def connect(spec: Spec) -> Jenkins | None:
+def connect(spec: Spec) -> JenkinsClient | None:
     """The spec's controller, or None if there is no address to ask."""
     url = block_of(spec).url
     if spec.ci_block.has_controller and (forwarded := os.environ.get("JENKINS_URL")):
@@ -139,4 +139,4 @@ def connect(spec: Spec) -> Jenkins | None:
     user, token = (os.environ.get(name, "").strip() for name in ("JENKINS_USER", "JENKINS_TOKEN"))
     if url and user and token:
         require_encrypted(url, "JENKINS_TOKEN", spec.allow)
-    return Jenkins(url, user, token) if url else None
+    return JenkinsClient(url, user, token) if url else None

@@ -17,7 +17,7 @@ from provisioner.ci.github import auth
 from provisioner.ci.github.app_key import UnusableKeyError, read_key, signed_token
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
-from provisioner.github_api import GitHub, GitHubError
+from provisioner.github_api import GitHubClient, GitHubError
 from tests.ci.github.app import APP_ID, App, pem_of, private_key
 from tests.reconciler.actions import TOKEN, Actions
 from tests.support import serving
@@ -138,9 +138,9 @@ class TestAgainstTheStandIn:
         app.now += 2
         second = token(app)
         app.now += 300
-        assert GitHub(app.settings.api_url, second).call("GET", "/repos/acme/torch")
+        assert GitHubClient(app.settings.api_url, second).call("GET", "/repos/acme/torch")
         with pytest.raises(GitHubError, match="401"):
-            GitHub(app.settings.api_url, first).call("GET", "/repos/acme/torch")
+            GitHubClient(app.settings.api_url, first).call("GET", "/repos/acme/torch")
 
     def test_renewing_reads_the_key_again_and_never_gives_the_refused_token(self, app):
         first, app.key = token(app), private_key("rotated")
@@ -154,12 +154,12 @@ class TestAgainstTheStandIn:
         app.lag, waits = 2, []
         new = auth.access_token(app.ssm, app.settings, app.now)
         url, new = app.settings.api_url, replace(new, made=math.inf)
-        assert GitHub(url, new, patience=0, sleep=waits.append).call("GET", "/repos/acme/torch")
+        assert GitHubClient(url, new, patience=0, sleep=waits.append).call("GET", "/repos/acme/torch")
         assert (waits, len(app.issued)) == ([1, 2], 1)
         old = auth.access_token(app.ssm, app.settings, app.now, renew=True)
         assert 0 < old.made <= time.monotonic()
         with pytest.raises(GitHubError, match="401"):
-            GitHub(url, replace(old, made=old.made - 5)).call("GET", "/repos/acme/torch")
+            GitHubClient(url, replace(old, made=old.made - 5)).call("GET", "/repos/acme/torch")
 
     def test_a_token_is_not_given_for_another_owner(self, app):
         token(app)
@@ -216,7 +216,7 @@ class TestAgainstTheStandIn:
     def test_a_runner_group_is_found_by_name(self, app):
         def id_of(name):
             return runner_group_id(
-                GitHub(app.settings.api_url, TOKEN), replace(app.settings, runner_group=name)
+                GitHubClient(app.settings.api_url, TOKEN), replace(app.settings, runner_group=name)
             )
 
         assert (id_of(None), app.actions.requests) == (1, [])

@@ -16,7 +16,7 @@ from provisioner.ci.github.reader import ResponseCache
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.tracker import Tracker
 from provisioner.contract import keys
-from provisioner.github_api import GitHub, GitHubError
+from provisioner.github_api import GitHubClient, GitHubError
 from provisioner.reconciler.run_pass import run_pass
 from provisioner.reconciler.runner_cache import copy_new_releases
 from provisioner.workers.inventory import BOOT_HOOK, warm_states
@@ -100,7 +100,7 @@ def test_a_renamed_repository_is_served_and_named(actions):
 def test_the_token_does_not_follow_a_redirect_to_another_host(actions):
     elsewhere = redirect(f"{actions.settings.api_url}/repos/acme/one/actions/runs", 301)
     with serving(elsewhere) as url, pytest.raises(GitHubError, match="401"):
-        GitHub(url, TOKEN).call("GET", "/anything")
+        GitHubClient(url, TOKEN).call("GET", "/anything")
 
 
 def test_many_repositories_are_read_with_one_list_each(actions):

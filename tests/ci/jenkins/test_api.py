@@ -2,7 +2,7 @@ import pytest
 from werkzeug.utils import redirect
 from werkzeug.wrappers import Response
 
-from provisioner.ci.jenkins.api import Jenkins, connect
+from provisioner.ci.jenkins.api import JenkinsClient, connect
 from provisioner.ci.scheduler import Node
 from provisioner.errors import FleetError
 from tests.ci.jenkins.controller import TOKEN, USER, Agent, Controller
@@ -21,7 +21,7 @@ def controller():
 
 @pytest.fixture
 def jenkins(controller):
-    return Jenkins(controller.url, USER, TOKEN)
+    return JenkinsClient(controller.url, USER, TOKEN)
 
 
 def test_nodes_are_known_by_instance(controller, jenkins):
@@ -56,14 +56,14 @@ def test_each_waiting_job_counts_for_one_pool(controller, jenkins):
 @pytest.mark.parametrize("token", ["", "wrong\nsecret"])
 def test_a_refused_login_names_the_variables_and_not_the_token(controller, token):
     with pytest.raises(FleetError, match=r"answered 40[13]") as raised:
-        Jenkins(controller.url, USER, token).nodes()
+        JenkinsClient(controller.url, USER, token).nodes()
     assert "JENKINS_TOKEN" in raised.value.hint
     assert "secret" not in raised.value.message + raised.value.hint
 
 
 def test_a_redirect_is_neither_followed_nor_taken_for_success(controller):
     with serving(redirect(f"{controller.url}/login")) as url, pytest.raises(FleetError, match="answered 302"):
-        Jenkins(url, USER, TOKEN).hold(A, "stale")
+        JenkinsClient(url, USER, TOKEN).hold(A, "stale")
     assert controller.requests == []
 
 
@@ -78,7 +78,7 @@ def test_a_redirect_is_neither_followed_nor_taken_for_success(controller):
 )
 def test_other_answers_are_explained(answer, message):
     with serving(answer) as url, pytest.raises(FleetError, match=message):
-        Jenkins(url).nodes()
+        JenkinsClient(url).nodes()
 
 
 def test_the_address_comes_from_the_spec_or_for_the_managed_controller_from_the_environment(

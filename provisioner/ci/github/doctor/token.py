@@ -9,7 +9,7 @@ from typing import Any
 from provisioner.ci.github import permissions
 from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
-from provisioner.github_api import GitHub, GitHubError, Token
+from provisioner.github_api import GitHubClient, GitHubError, Token
 from provisioner.ops.doctor.results import Check
 from provisioner.text import listed_briefly
 
@@ -22,12 +22,12 @@ _some = partial(listed_briefly, most=10)
 def token_checks(settings: Settings, token: Token) -> Iterator[Check]:
     # A proxy's error page can quote the request, and the quote can be cut short.
     quoted = re.compile(rf"{re.escape(token.value[:12])}\S*")
-    for check in _Trial(GitHub(settings.api_url, token, patience=0), settings).checks():
+    for check in _Trial(GitHubClient(settings.api_url, token, patience=0), settings).checks():
         yield replace(check, message=quoted.sub("***", check.message)) if token.value else check
 
 
 class _Trial:
-    def __init__(self, client: GitHub, settings: Settings) -> None:
+    def __init__(self, client: GitHubClient, settings: Settings) -> None:
         self._client, self._settings = client, settings
         self._name = "github app" if settings.app_id else "github token"
         self._holder = "the App" if settings.app_id else "the token"
