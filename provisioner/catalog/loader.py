@@ -52,7 +52,7 @@ def load() -> Catalog:
         instances=_Instances(DATA / "instances.csv"),
         gpus={name: Gpu(name, **_fields(table)) for name, table in files["gpus"]["gpu"].items()},
         families={name: Family(name, **_fields(table)) for name, table in files["gpus"]["family"].items()},
-        cuda={name: _series(name, table, releases) for name, table in files["cuda"]["series"].items()},
+        cuda={each.series: each for each in _series(files["cuda"]["series"], releases)},
         toolsets={
             name: _toolset(name, table, files["msvc"]["studio"])
             for name, table in files["msvc"]["toolset"].items()
@@ -167,13 +167,16 @@ def _release(row: dict[str, str]) -> CudaRelease:
     )
 
 
-def _series(name: str, table: Table, releases: list[CudaRelease]) -> CudaSeries:
-    words = {
-        "capabilities": table["capabilities"].split(),
-        "windows_packages": [f"{package}_{name}" for package in table["windows_packages"].split()],
-    }
-    own = tuple(release for release in releases if release.series == name)
-    return CudaSeries(name, own, **_fields(table | words))
+def _series(tables: Table, releases: list[CudaRelease]) -> Iterator[CudaSeries]:
+    table: Table = {}
+    for name, changes in tables.items():
+        table |= {"unsure": []} | changes
+        words = {
+            "capabilities": table["capabilities"].split(),
+            "windows_packages": [f"{package}_{name}" for package in table["windows_packages"].split()],
+        }
+        own = tuple(release for release in releases if release.series == name)
+        yield CudaSeries(name, own, **_fields(table | words))
 
 
 def _toolset(name: str, table: Table, studios: Table) -> Toolset:
