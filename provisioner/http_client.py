@@ -1,10 +1,12 @@
 """The one HTTP client. It runs in the Lambda too, where the urllib3 that comes with boto3 may be 1.26."""
 
+import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -81,12 +83,22 @@ def _pool(url: str, use_proxy: bool) -> urllib3.PoolManager:
     """urllib3 itself reads neither the proxy variables nor a login in a proxy's address."""
     address = urlsplit(url)
     proxy = getproxies().get(address.scheme) if use_proxy else None
+    context = _tls_context(ssl.get_default_verify_paths()) if address.scheme == "https" else None
     if not proxy or proxy_bypass(address.netloc):
-        return urllib3.PoolManager()
+        return urllib3.PoolManager(ssl_context=context)
     parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
     login, _, host = parts.netloc.rpartition("@")
-    headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
-    return urllib3.ProxyManager(f"{parts.scheme}://{host}", proxy_headers=headers)
+    # urllib3 encodes a login as Latin-1, so this sends its bytes as they are.
+    headers = urllib3.make_headers(proxy_basic_auth=unquote_to_bytes(login).decode("latin-1"))
+    return urllib3.ProxyManager(f"{parts.scheme}://{host}", proxy_headers=headers, ssl_context=context)
+
+
+@cache
+def _tls_context(store: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """One for each store of certificates, since reading that takes some 30 ms of CPU."""
+    context = urllib3.util.ssl_.create_urllib3_context()
+    context.load_default_certs()
+    return context
 
 
 def _cause(error: BaseException) -> str:

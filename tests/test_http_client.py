@@ -72,8 +72,8 @@ def test_another_host_gets_no_login_and_no_write(servers):
 @pytest.mark.parametrize("scheme", ["http://", ""])
 def test_the_proxy_variables_hold_with_a_login_and_exceptions(servers, monkeypatch, scheme):
     one, proxy = servers
-    monkeypatch.setenv("http_proxy", f"{scheme}me:p%40ss@{host(proxy)}")
-    assert fetch(one)[1] == f"GET {host(one)} Basic {base64.b64encode(b'me:p@ss').decode()}"
+    monkeypatch.setenv("http_proxy", f"{scheme}me:p%40s%E2%82%AC@{host(proxy)}")
+    assert fetch(one)[1] == f"GET {host(one)} Basic {base64.b64encode('me:p@s€'.encode()).decode()}"
     assert fetch(one, use_proxy=False)[1] == f"GET {host(one)} None"
     monkeypatch.setenv("no_proxy", "example.test,127.0.0.1")
     assert fetch(one)[1] == f"GET {host(one)} None"
@@ -118,5 +118,10 @@ def test_a_certificate_is_trusted_only_through_the_systems_store_or_ssl_cert_fil
             fetch(url := f"https://127.0.0.1:{server.port}")
         monkeypatch.setenv("SSL_CERT_FILE", str(file))
         assert fetch(url)[0] == 200
+        # The store is read once, and not for each request.
+        file.write_text("")
+        assert fetch(url)[0] == 200
+        with pytest.raises(NoResponseError, match="match"):
+            fetch(f"https://localhost:{server.port}")
     finally:
         server.shutdown()
