@@ -158,14 +158,15 @@ def open_deployment(session: Session, spec: Spec) -> Iterator[Deployment]:
         folder = local_folder(
             session.file, "sandbox" if session.sandbox else "aws", names.fleet_resource(spec)
         )
+        store = StateStore(spec, account)
         if account.sandbox_url:
             engine = sandbox_engine(local_folder(session.file, "sandbox"), account.sandbox_url, spec.region)
-            engine = stack.enter_context(with_one_provider(engine, folder))
+            engine = stack.enter_context(with_one_provider(engine, folder, store.types()))
         else:
             engine = users_engine(account)
         workdir = Workdir(engine, folder, session.operator.terraform_event)
         with workdir.held():
-            yield Deployment(spec, account, StateStore(spec, account), workdir)
+            yield Deployment(spec, account, store, workdir)
 
 
 def propose(

@@ -1,7 +1,8 @@
 """A process that keeps one AWS provider running, and relays Terraform's gRPC calls to it until its stdin closes.
 
 Left alone, each Terraform command starts the provider up to three times and loads the schemas of over 2,000 types,
-which is most of its work. The relay hides the types that no module names, and caches what the provider says of itself.
+which is most of its work. The relay hides the types that no module and no state names, and caches what the
+provider says of itself.
 """
 
 import hashlib
@@ -32,10 +33,11 @@ _ANY_SIZE = [("grpc.max_receive_message_length", -1)]
 
 
 class Relay(grpc.GenericRpcHandler):  # type: ignore[misc]
-    def __init__(self, provider: Any, cache: Path) -> None:
+    def __init__(self, provider: Any, cache: Path, in_state: str) -> None:
         self._provider, self._cache = provider, cache
-        # A comment counts, so that one can keep a type that only older states and saved plans have.
-        self._types = set(re.findall(rb"\baws_\w+", b"\n".join(assets.files("infra").values())))
+        # A comment counts, so that one can keep a type that only older saved plans have.
+        texts = [*assets.files("infra").values(), in_state.encode()]
+        self._types = set(re.findall(rb"\baws_\w+", b"\n".join(texts)))
 
     def service(self, call: Any) -> Any:
         # Terraform does without the other services, which carry a plugin's output and its end.
@@ -68,13 +70,13 @@ def only_types(types: set[bytes], message: bytes) -> bytes:
     return b"".join(kept)
 
 
-def serve(program: str, socket: Path, cache: Path) -> None:
+def serve(program: str, socket: Path, cache: Path, in_state: str) -> None:
     environment = os.environ | _HANDSHAKE | _QUIET | {"PLUGIN_UNIX_SOCKET_DIR": str(socket.parent)}
     with subprocess.Popen([program], env=environment, stdout=subprocess.PIPE, text=True) as provider:
         try:
             assert provider.stdout is not None
             _, _, _, address, *_ = provider.stdout.readline().split("|")
-            relay = Relay(grpc.insecure_channel(f"unix:{address}", _ANY_SIZE), cache)
+            relay = Relay(grpc.insecure_channel(f"unix:{address}", _ANY_SIZE), cache, in_state)
             # Terraform makes ten calls at once, and one more to interrupt them.
             server = grpc.server(ThreadPoolExecutor(32), [relay], options=_ANY_SIZE)
             server.add_insecure_port(f"unix:{socket}")
@@ -86,4 +88,4 @@ def serve(program: str, socket: Path, cache: Path) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    serve(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4])

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -103,7 +103,7 @@ def sandbox_engine(folder: Path, url: str, region: str) -> Engine:
 
 
 @contextmanager
-def with_one_provider(engine: Engine, workdir: Path) -> Iterator[Engine]:
+def with_one_provider(engine: Engine, workdir: Path, state_types: Iterable[str] = ()) -> Iterator[Engine]:
     """The sandbox's engine, with one provider for all its runs in `workdir` during the block. relay.py says why."""
     # Only a Unix socket keeps the machine's other users from the provider.
     if os.name != "posix":
@@ -116,7 +116,16 @@ def with_one_provider(engine: Engine, workdir: Path) -> Iterator[Engine]:
         program, socket = engine.environment["FLEET_SANDBOX_PROVIDER"], f"{private}/relay"
         # In a session of its own, since Terraform needs it after a Ctrl-C.
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "provisioner.sandbox.relay", program, socket, cache],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "provisioner.sandbox.relay",
+                program,
+                socket,
+                cache,
+                " ".join(state_types),
+            ],
             cwd=workdir,
             env={**GO_SETTINGS, **engine.environment},
             stdin=subprocess.PIPE,

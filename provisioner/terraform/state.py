@@ -193,6 +193,10 @@ class StateStore:
             },
         )
 
+    def types(self) -> set[str]:
+        """The types of the state's resources and data sources."""
+        return {resource["type"] for resource in (self._read(self.key) or {}).get("resources", [])}
+
     def without(self, addresses: Collection[str]) -> bytes:
         """A copy of the state that lacks these resources."""
         state = self._read(self.key) or {}

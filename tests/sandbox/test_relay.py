@@ -16,6 +16,7 @@ from provisioner import assets
 from provisioner.errors import FleetError
 from provisioner.sandbox import conda, tools
 from provisioner.terraform.engine import FLAG
+from tests.support import spec_of
 
 pytestmark = pytest.mark.slow
 
@@ -105,3 +106,29 @@ def test_a_provider_that_does_not_start_has_a_log(engine, workdir):
     log = workdir.parent / "provider.log"
     assert str(log) in raised.value.hint
     assert "no-such-program" in log.read_text()
+
+
+def test_a_state_with_types_that_no_module_names_still_plans(project):
+    state = {"bucket": "our-state", "key": "fleet.tfstate"}
+    project.write(spec_of({"cpu": {"os": "debian-12", "instance": "c5.large"}}, state=state))
+    added = {
+        "module": "module.storage",
+        "name": "added",
+        "provider": 'provider["registry.terraform.io/hashicorp/aws"]',
+        "instances": [{"schema_version": 0, "attributes": {"id": "added"}}],
+    }
+    resources = [
+        added | {"mode": "managed", "type": "aws_iam_group"},
+        added | {"mode": "data", "type": "aws_iam_user"},
+    ]
+    stored = {
+        "version": 4,
+        "terraform_version": "1.10.0",
+        "lineage": "a",
+        "serial": 1,
+        "resources": resources,
+    }
+    project.client("iam").create_group(GroupName="added")
+    (s3 := project.client("s3")).create_bucket(Bucket=state["bucket"])
+    s3.put_object(Bucket=state["bucket"], Key=state["key"], Body=json.dumps(stored))
+    assert "module.storage.aws_iam_group.added" in project.run("plan", "--sandbox", "--resources").stdout
