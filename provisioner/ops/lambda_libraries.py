@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,9 @@ def lambda_libraries(spec: Spec, note: Callable[[str], None]) -> dict[str, bytes
     folder = cache_folder() / "wheels" / hashlib.sha256(requirements).hexdigest()[:10]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
-        if not folder.exists():
+        # A cleaner of caches may have taken some.
+        if len([*folder.glob("*.whl")]) < requirements.count(b"--hash"):
+            shutil.rmtree(folder, ignore_errors=True)
             note("Fetching the reconciler's libraries with pip (first use only)")
             _download(requirements, folder)
     files: dict[str, bytes] = {}
@@ -42,18 +45,9 @@ def _download(requirements: bytes, folder: Path) -> None:
         listed.write_bytes(requirements)
         target = [f"--python-version={PYTHON_VERSION}", f"--platform={PLATFORM}", "--implementation=cp"]
         exactly = ["--require-hashes", "--only-binary=:all:", "--no-deps", f"--requirement={listed}"]
+        download = [sys.executable, "-P", "-m", "pip", "download", "--no-input", f"--dest={wheels}"]
         done = subprocess.run(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "pip",
-                "download",
-                "--no-input",
-                *target,
-                *exactly,
-                f"--dest={wheels}",
-            ],
+            [*download, *target, *exactly],
             # The user's constraints are for this machine's packages.
             env=os.environ | {"PIP_CONSTRAINT": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"},
             capture_output=True,

@@ -69,3 +69,5 @@ def test_wheels_are_verified_and_kept_and_give_the_same_package_from_any_index(p
     for path, data in wheels.items():
         path.write_bytes(data)
     assert package(offline) == first
+    next(tmp_path.glob("cache/*/*/*.whl")).unlink()
+    assert package(offline) == first
