@@ -8,6 +8,7 @@ from typing import Any
 from provisioner.aws.account import Account, paged
 from provisioner.aws.sns import email_topic, topic_arn
 from provisioner.ops.doctor.results import Check
+from provisioner.permissions.policy import listed
 from provisioner.spec.models import Spec
 
 _NAME = "alerts"
@@ -77,18 +78,13 @@ def topic_check(sns: Any, topic: str) -> Check:
 def _admits_cloudwatch(policy: dict[str, Any]) -> bool:
     """Whether a statement may do so. Its conditions are not judged."""
 
-    def listed(value: Any) -> list[Any]:
-        return value if isinstance(value, list) else [value]
-
     def principals(statement: dict[str, Any]) -> set[str]:
         named = statement.get("Principal", {})
-        return (
-            {named} if isinstance(named, str) else {name for each in named.values() for name in listed(each)}
-        )
+        return {named} if isinstance(named, str) else {name for key in named for name in listed(named, key)}
 
     return any(
         statement["Effect"] == "Allow"
         and principals(statement) & {"*", _CLOUDWATCH}
-        and any(fnmatchcase("sns:publish", action.lower()) for action in listed(statement.get("Action", [])))
-        for statement in listed(policy.get("Statement", []))
+        and any(fnmatchcase("sns:publish", action.lower()) for action in listed(statement, "Action"))
+        for statement in listed(policy, "Statement")
     )
