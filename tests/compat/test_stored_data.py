@@ -138,8 +138,9 @@ def test_what_a_busy_reconciler_stored_opens_whole(key, stored):
     if key.startswith(keys.EVENTS):
         written = json.dumps(vars(from_known_keys(TrackedJob, stored)))
     else:
-        record = Tracker if key == keys.response_cache("github-jobs") else ResponseCache
-        written = json.dumps({"format": 1, **vars(record.load(stored))}, default=vars)
+        is_tracker = key == keys.response_cache("github-jobs")
+        record = Tracker.load(stored) if is_tracker else from_known_keys(ResponseCache, stored)
+        written = json.dumps({"format": 1, **vars(record)}, default=vars)
     # A count of the last minute's requests, and a copy of the pause that github-jobs.json holds.
     passing = {
         "reconciler/github-jobs.json": ["/writes is gone"],
