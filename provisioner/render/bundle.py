@@ -76,7 +76,7 @@ def own_scripts(windows: bool) -> dict[str, bytes]:
     system = "windows" if windows else "linux"
     shared = {
         f"{folder}/{name}": data
-        for folder in ("agent", "cache_guard", "selftest")
+        for folder in ("agent", "cache_guard", "docker", "selftest")
         for name, data in assets.files(f"worker-images/{folder}").items()
     }
     files = assets.files(f"worker-images/{system}") | shared | _contract()

@@ -153,6 +153,8 @@ _CACHE_GUARD = tuple(f"cache_guard/{name}" for name in sorted(assets.files("work
 _SELFTEST_SOURCES = tuple(f"selftest/{name}" for name in sorted(assets.files("worker-images/selftest")))
 
 PARTS: tuple[Part, ...] = (
+    # First, since the agent runs on it. No early download, since the image may have it.
+    Part("python", "the agent's Python", windows=Step(reads=("own_python",)), baked=False),
     Part(
         "system",
         "system settings",
@@ -321,10 +323,11 @@ PARTS: tuple[Part, ...] = (
                 "lib/compiler-cache.ps1",
                 "job/docker-config.ps1",
                 "job/docker-credential-fleet-ecr.cmd",
-                "job/ecr-credentials.ps1",
+                "docker/docker_config.py",
+                "docker/ecr_credentials.py",
             ),
             after=lambda settings: [
-                *("git", "msvc", "conda", "java", "job-tools", "aws-cli"),
+                *("python", "git", "msvc", "conda", "java", "job-tools", "aws-cli"),
                 *_cuda_steps(settings),
             ],
         ),

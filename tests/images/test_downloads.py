@@ -93,7 +93,16 @@ def test_pools_that_share_an_installer_ask_once(site):
     asked = [path for path in site.asked if path != "signed"]
     assert (found.errors, found.unknown, found.passed) == ([], {}, len(set(asked)))
     assert len(asked) == len(set(asked))
-    for words in ("cuda_12.8.1", "cudnn-windows", "Miniforge3", "Git-", "7z", "tesla", "vs_buildtools"):
+    for words in (
+        "cuda_12.8.1",
+        "cudnn-windows",
+        "python-3.",
+        "Miniforge3",
+        "Git-",
+        "7z",
+        "tesla",
+        "vs_buildtools",
+    ):
         assert words.lower() in " ".join(asked).lower()
 
     site.files[next(path for path in asked if "cudnn" in path)] = ("", 404)

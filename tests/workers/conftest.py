@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
 
 import pytest
 
@@ -10,10 +9,6 @@ from tests.workers.linux.driver import LinuxDriver
 from tests.workers.linux.fleet import Fleet, applied_fleet
 from tests.workers.linux.owner import Owner
 from tests.workers.linux.worker import Worker
-from tests.workers.windows.driver import CI_SETTINGS, WindowsDriver
-from tests.workers.windows.live import with_purpose
-from tests.workers.windows.machine import Machine
-from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, Pool, render
 
 # Tests that share machines stay in one process and in their order. The first pattern that fits a test's id
 # names its group, and else its folder does. A process applies the fleet and bakes once, whatever groups it runs.
@@ -23,6 +18,7 @@ GROUPS = {
     r"linux/test_bare_worker": "linux-bare",
     r"linux/test_(amazon_linux|package_verbs)": "linux-packages",
     r"linux/test_(builders|grid_driver|recovery)|bench/.*::test_boots": "linux-boots",
+    r"windows/test_wine": "windows-wine",
 }
 
 
@@ -61,32 +57,3 @@ def linux_github_worker(linux_fleet: Fleet, baked: Worker) -> Iterator[LinuxDriv
 def linux_jenkins_worker(linux_fleet: Fleet, baked: Worker) -> Iterator[LinuxDriver]:
     with linux_fleet.worker("shared", image=baked, ci="jenkins") as worker:
         yield LinuxDriver(linux_fleet, worker)
-
-
-@pytest.fixture(scope="session")
-def jenkins_pool() -> Pool:
-    return render(SMALL_POOL, SMALL_SETUP, ci={"jenkins": CI_SETTINGS["jenkins"]})
-
-
-@pytest.fixture(scope="session")
-def builder(jenkins_pool: Pool, tmp_path_factory: pytest.TempPathFactory) -> Machine:
-    """A builder that has powered itself off. Tests only read it."""
-    machine = Machine.create(tmp_path_factory.mktemp("builder"))
-    machine.power_on(with_purpose(jenkins_pool.launch(machine), "builder"))
-    return machine
-
-
-@pytest.fixture(scope="session")
-def windows_github_worker(
-    builder: Machine, tmp_path_factory: pytest.TempPathFactory
-) -> Iterator[WindowsDriver]:
-    with closing(WindowsDriver(builder, tmp_path_factory.mktemp("github"), "github")) as worker:
-        yield worker
-
-
-@pytest.fixture(scope="session")
-def windows_jenkins_worker(
-    builder: Machine, tmp_path_factory: pytest.TempPathFactory
-) -> Iterator[WindowsDriver]:
-    with closing(WindowsDriver(builder, tmp_path_factory.mktemp("jenkins"), "jenkins")) as worker:
-        yield worker

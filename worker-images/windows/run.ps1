@@ -39,8 +39,11 @@ function Invoke-Plan {
         foreach ($step in $pending) { $step.Downloads | ForEach-Object { Start-Download $_ } }
         foreach ($step in $Run.Steps) {
             if ($step.State -eq 'pending') { Invoke-Step $step }
-            # The job's user and 7-Zip are there, so the agent can unpack GitHub's runner.
-            if ($step.Name -eq 'git') { Set-Mark (Get-BootMark 'can-unpack') }
+            if ($step.Name -eq 'python' -and $Unattended -and -not (Test-TaskActive 'fleet-agent')) {
+                Start-StartupTask 'fleet-agent' $Paths.Python '-B', $Paths.Agent -Minutes 0
+            }
+            # The job's user is there, so the agent can unpack the CI system's runner.
+            if ($step.Name -eq 'system') { Set-Mark (Get-BootMark 'can-unpack') }
         }
     } catch {
         if ($RebootSignal -ne $_.TargetObject) { throw }
@@ -54,6 +57,10 @@ function Invoke-Plan {
     # A virus scanner may still hold a file, which is no reason to fail.
     Remove-Item -LiteralPath $Paths.Downloads -Recurse -Force -ErrorAction SilentlyContinue
     Reset-Reboots
+    # The agent starts it. It comes after the steps, since each task of that user gives it a new password.
+    if ($Settings.ci -and (Get-Field $Run.Worker 'purpose') -eq 'worker') {
+        Register-JobUserTask 'fleet-runner' $Paths.Python (Join-Path $Paths.Bundle 'job\runner.py') -Minutes 0
+    }
     Write-Log 'The worker is ready.'
     # First, so that no job waits for S3.
     Set-Mark (Get-BootMark 'ready')
@@ -70,6 +77,10 @@ function Stop-Run($Failure) {
         Save-StepRecord $Run.Step
     }
     Publish-Status 'failed'
+    # A machine that got no Python has no agent to send it again.
+    if ($Unattended -and (Test-Mark (Get-BootMark 'unsent')) -and -not (Test-TaskActive 'fleet-agent')) {
+        Invoke-Retried 'the last report' 30 20 'Could not report the failure' { Write-ReportFiles $Paths.Log, $Paths.Status }
+    }
 }
 
 if (-not (Test-Administrator)) { throw 'Run this script as an administrator.' }
@@ -87,7 +98,6 @@ try {
     Remove-Item -Path (Get-MarkPath 'boot*')
     Open-Log
     $Settings = Read-Json (Join-Path $Paths.Bundle 'settings.json')
-    if ($Settings.format -ne 1) { throw "These scripts read settings of format 1, not $($Settings.format)." }
     if (-not (Test-WorkFolder)) {
         Write-Log 'The instance store that held the work folder is gone.'
         Reset-WorkFolder

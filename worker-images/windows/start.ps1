@@ -1,4 +1,4 @@
-# Called by the user data: records where this worker reports, and starts run.ps1 and agent.ps1 as start-up tasks.
+# Called by the user data: records where this worker reports, and starts run.ps1 as a start-up task.
 # A task outlives any number of reboots, and leaves EC2Launch free to start the SSM agent.
 param([string]$Region, [string]$Bucket, [string]$RoleId, [string]$CachePrefix, [string]$Sha256, [string]$Purpose)
 
@@ -18,5 +18,4 @@ Stop-Task 'fleet-agent'
 Remove-Task 'fleet-agent'
 New-Folder $Paths.State
 Write-Json $Paths.Worker $worker
-Start-StartupTask -Name 'fleet' -Arguments (Get-ScriptArguments (Join-Path $PSScriptRoot 'run.ps1') '-Unattended') -Minutes 480
-Start-StartupTask -Name 'fleet-agent' -Arguments (Get-ScriptArguments (Join-Path $PSScriptRoot 'agent.ps1')) -Minutes 0
+Start-StartupTask 'fleet' $Paths.PowerShell (Get-ScriptArguments (Join-Path $PSScriptRoot 'run.ps1') '-Unattended') -Minutes 480

@@ -3,7 +3,16 @@ from pathlib import Path
 import pytest
 
 from tests.workers.windows.machine import Machine
-from tests.workers.windows.pools import GPU_POOL, SETUP, SMALL_POOL, Pool, render
+from tests.workers.windows.pools import (
+    GPU_POOL,
+    JENKINS,
+    SETUP,
+    SMALL_POOL,
+    SMALL_SETUP,
+    Pool,
+    render,
+    with_purpose,
+)
 
 
 @pytest.fixture
@@ -37,6 +46,19 @@ def same_worker(worker: Machine, tmp_path: Path) -> Machine:
 @pytest.fixture
 def baked(worker: Machine, tmp_path: Path) -> Machine:
     return worker.new_instance(tmp_path / "instance")
+
+
+@pytest.fixture(scope="session")
+def jenkins_pool() -> Pool:
+    return render(SMALL_POOL, SMALL_SETUP, ci=JENKINS)
+
+
+@pytest.fixture(scope="session")
+def builder(jenkins_pool: Pool, tmp_path_factory: pytest.TempPathFactory) -> Machine:
+    """A builder that has powered itself off. Tests only read it."""
+    machine = Machine.create(tmp_path_factory.mktemp("builder"))
+    machine.power_on(with_purpose(jenkins_pool.launch(machine), "builder"))
+    return machine
 
 
 @pytest.fixture

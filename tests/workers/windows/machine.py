@@ -1,5 +1,6 @@
 """A stand-in Windows machine: pwsh in a throwaway root that has no network, with a scratch folder as its disk."""
 
+import atexit
 import compileall
 import hashlib
 import json
@@ -7,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -58,7 +60,6 @@ EMPTY_WORLD = {
 }
 
 
-@cache
 def throwaway_root() -> list[str]:
     """The host's system libraries are read-only; nothing else of it is there."""
     # A boot starts the stand-ins a hundred times, and they cannot write their own bytecode.
@@ -90,6 +91,40 @@ def throwaway_root() -> list[str]:
     ]
 
 
+class Root:
+    """One throwaway root for all machines, in which PowerShell stays loaded. A disk is moved in for its boot."""
+
+    def __init__(self) -> None:
+        self._folder = Path(tempfile.mkdtemp())
+        mounts = []
+        for name in ("c", "world"):
+            (self._folder / name).mkdir()
+            mounts += ["--bind", str(self._folder / name), f"/{name}"]
+        command = [*throwaway_root(), *mounts, "/python", "-S", "-X", "utf8", "/standins/programs/boot.py"]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        atexit.register(self._close)
+
+    def _close(self) -> None:
+        self._process.stdin.close()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def boot(self, folder: Path, *arguments: str) -> int:
+        self._move(folder, self._folder)
+        try:
+            print(json.dumps([PATIENCE, *arguments]), file=self._process.stdin, flush=True)
+            return int(self._process.stdout.readline())
+        finally:
+            self._move(self._folder, folder)
+
+    def _move(self, source: Path, target: Path) -> None:
+        for path in [*source.glob("c/*"), *source.glob("world/*")]:
+            shutil.move(path, target / path.relative_to(source))
+
+
+root = cache(Root)
+
+
 def as_windows(text: str) -> str:
     """/c/fleet/log.txt as C:\\fleet\\log.txt, without the digest in a download's name."""
     text = re.sub(r"(?<=downloads/)[0-9a-f]{16}-", "", text)
@@ -106,7 +141,6 @@ class Machine:
     def create(cls, folder: Path) -> "Machine":
         for name in ("c", "world/events", "world/faults", "world/web", "world/s3"):
             (folder / name).mkdir(parents=True)
-        (folder / "world/skipped").touch()
         for name, content in EMPTY_WORLD.items():
             (folder / "world" / f"{name}.json").write_text(json.dumps(content))
         return cls(folder)
@@ -139,10 +173,7 @@ class Machine:
         return json.loads((self.world / f"{name}.json").read_text())
 
     def update(self, name: str, **values: Any) -> None:
-        # In one step, since a test may read it while another thread powers the machine on.
-        part = self.world / f"{name}.test"
-        part.write_text(json.dumps(self.read(name) | values))
-        part.replace(self.world / f"{name}.json")
+        (self.world / f"{name}.json").write_text(json.dumps(self.read(name) | values))
 
     def line_up(self, name: str, *faults: Any) -> None:
         """Faults for a program's next calls: see standins/programs/main.py."""
@@ -152,8 +183,7 @@ class Machine:
     def put_object(self, bucket: str, key: str, data: bytes) -> Path:
         path = self.world / "s3" / bucket / key
         path.parent.mkdir(parents=True, exist_ok=True)
-        (self.world / "object.part").write_bytes(data)
-        (self.world / "object.part").replace(path)
+        path.write_bytes(data)
         return path
 
     def user_data(self, archive: bytes) -> str:
@@ -164,13 +194,11 @@ class Machine:
         return re.sub(r"@([A-Z0-9_]+)@", lambda match: tokens[match[1]], user_data_stub("windows").decode())
 
     def run(self, *script: str, user: str = "SYSTEM") -> subprocess.CompletedProcess[str]:
-        mounts = ["--bind", str(self.disk), "/c", "--bind", str(self.world), "/world"]
-        command = [*throwaway_root(), *mounts, "/python", "-S", "/standins/programs/boot.py", user, *script]
-        result = subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=PATIENCE
-        )
-        print(result.stdout)
-        return result
+        code = root().boot(self.folder, user, *script)
+        console = self.world / "console.txt"
+        print(output := console.read_text())
+        console.unlink()
+        return subprocess.CompletedProcess(script, code, output)
 
     def run_text(self, script: str) -> subprocess.CompletedProcess[str]:
         (self.world / "script.ps1").write_text(script)
@@ -181,6 +209,14 @@ class Machine:
         (self.world / "tasks.json").write_text("{}")
         (self.world / "job.ps1").write_text(script)
         return self.run("/world/job.ps1", user="fleet").stdout.splitlines()
+
+    def run_timer(self) -> None:
+        """Lets the user data's timer look at the deadline once."""
+        task = self.read("tasks")["fleet-timer"]
+        assert (task["user"], task["trigger"], task["endless"]) == ("SYSTEM", "startup", True)
+        tasks, script = self.read("tasks"), task["command"].split()[-1]
+        self.run_job(f"function Skip-Sleep {{ exit }}; & {script}")
+        self.update("tasks", **tasks)
 
     def install(self, path: str, program: str, **facts: Any) -> None:
         """Puts a stand-in program on the disk, as an image would bring it."""
@@ -210,13 +246,6 @@ class Machine:
     def calls(self, *programs: str) -> list[list[str]]:
         return [[event["program"], *map(as_windows, event["arguments"])] for event in self.events(*programs)]
 
-    @property
-    def prefix(self) -> str:
-        return f"{TOKENS['ROLE_ID']}:{self.read('machine')['instance_id']}"
-
-    def send(self, name: str, text: str) -> None:
-        self.put_object(TOKENS["BUCKET"], f"inbox/{self.prefix}/{name}", text.encode())
-
     def report(self, name: str) -> str | None:
         path = next(self.world.glob(f"s3/*/workers/*:{self.read('machine')['instance_id']}/{name}"), None)
         return path and path.read_text(encoding="utf-8")
@@ -224,6 +253,14 @@ class Machine:
     @property
     def status(self) -> dict[str, Any]:
         return json.loads(self.report("status.json"))
+
+    @property
+    def state(self) -> str:
+        return self.status["state"]
+
+    @property
+    def is_off(self) -> bool:
+        return self.read("machine")["off"]
 
     @property
     def steps_run(self) -> list[str]:

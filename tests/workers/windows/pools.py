@@ -1,9 +1,10 @@
-"""Pools' bundles, made from real specs by `fleet render`."""
+"""Pools' bundles, made from real specs."""
 
 import io
 import json
 import subprocess
 import sys
+import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import Any
 
 import yaml
 
+from provisioner.check import check
+from provisioner.render.bundle import build_bundle
 from tests.workers.windows import vendors
 from tests.workers.windows.machine import Machine
 
@@ -38,6 +41,16 @@ SETUP = {
 SMALL_POOL = {"instance": "c7i.xlarge"}
 SMALL_SETUP = {"only.cmd": "echo setup ran\n"}
 CONTROLLER_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"
+GITHUB = {"github": {"repos": ["acme/engine"], "token_parameter": "/ci/token"}}
+JENKINS = {"jenkins": {"ssh_public_key": CONTROLLER_KEY, "allow_from": "10.0.0.0/16"}}
+
+
+def with_purpose(user_data: str, purpose: str, seconds: int = 3600) -> str:
+    """As `fleet up` and `fleet bake` do."""
+    assert user_data.count("fleet-purpose:worker:0") == 1
+    return user_data.replace(
+        "fleet-purpose:worker:0", f"fleet-purpose:{purpose}:{int(time.time()) + seconds}"
+    )
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,5 @@ def fleet(spec: Path, *arguments: str) -> str:
 
 def render(fields: dict[str, Any], scripts: dict[str, str] | None = None, **top: Any) -> Pool:
     with TemporaryDirectory() as folder:
-        fleet(write_spec(Path(folder), fields, scripts or {}, **top), "render", "--out", f"{folder}/out")
-        (bundle,) = Path(folder).glob("out/bundles/*.zip")
-        return Pool.unzip(bundle.read_bytes())
+        checked = check(write_spec(Path(folder), fields, scripts or {}, **top)).fleet
+        return Pool.unzip(build_bundle(checked, checked.pools["win"]).archive)

@@ -82,9 +82,9 @@ def test_the_log_is_sent_while_a_program_runs(machine: Machine) -> None:
 def test_an_upload_that_hangs_is_left_behind(machine: Machine) -> None:
     (machine.world / "s3-hangs").touch()
     code = """
-    Get-Failure { Write-S3Text 'r' 'b' 'first' 'text' -Seconds 3 }
+    Get-Failure { Invoke-S3 'PUT' 'r' 'b/first' -Text 'text' -Seconds 3 }
     Remove-Item /world/s3-hangs
-    Write-S3Text 'r' 'b' 'second' 'text'
+    Invoke-S3 'PUT' 'r' 'b/second' -Text 'text'
     """
     assert evaluate(machine, code) == ["S3 did not answer within 3 s."]
     assert (machine.world / "s3/b/second").read_text() == "text"

@@ -4,10 +4,9 @@ import pytest
 
 from provisioner.check import check
 from provisioner.render.bundle import bundle_files
-from tests.compat.release import LATEST, RELEASES, Release
-from tests.workers.windows.live import is_off, running, state_of, wait_until, with_purpose
+from tests.compat.release import OLDEST, RELEASES, Release
 from tests.workers.windows.machine import INSTALLERS, Machine
-from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, Pool, render
+from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, Pool, render, with_purpose
 
 
 def test_a_builder_proves_itself_then_seals_and_powers_off(builder: Machine) -> None:
@@ -17,8 +16,9 @@ def test_a_builder_proves_itself_then_seals_and_powers_off(builder: Machine) -> 
         if event["program"] != "s3" or event["Key"].endswith("/sealed")
     ]
     assert order == ["shutdown", "hello", "ec2launch", "s3", "shutdown"]
+    assert "Java is 21." in builder.report("log.txt")
     assert builder.calls("ec2launch") == [["ec2launch", "reset"]]
-    assert (state_of(builder), builder.report("sealed"), is_off(builder)) == ("ready", "", True)
+    assert (builder.state, builder.report("sealed"), builder.is_off) == ("ready", "", True)
 
 
 def test_the_image_has_the_ssh_server_and_no_identity(builder: Machine) -> None:
@@ -43,6 +43,7 @@ def test_the_image_has_the_ssh_server_and_no_identity(builder: Machine) -> None:
         "guard",
         "java",
         "probe",
+        "python",
         "selftest",
         "state",
         "temp",
@@ -57,7 +58,7 @@ def test_the_image_has_the_ssh_server_and_no_identity(builder: Machine) -> None:
 def test_another_pool_with_that_toolchain_installs_nothing(from_image: Machine) -> None:
     pool = render(SMALL_POOL | {"env": {"OTHER": "1"}}, SMALL_SETUP).changed(pool="other")
     from_image.power_on(pool.launch(from_image).replace("cache/win", "cache/other"))
-    assert state_of(from_image) == "ready"
+    assert from_image.state == "ready"
     assert from_image.calls(*INSTALLERS, "curl") == []
     assert "setup ran" not in from_image.report("log.txt")
     assert "settings or fleet's scripts have changed" in from_image.report("log.txt")
@@ -68,8 +69,11 @@ def test_another_pool_with_that_toolchain_installs_nothing(from_image: Machine) 
 
 def test_a_worker_from_the_image_runs_only_the_probe(from_image: Machine, jenkins_pool: Pool) -> None:
     from_image.power_on(jenkins_pool.launch(from_image))
-    assert (state_of(from_image), from_image.steps_run) == ("ready", ["environment", "selftest"])
+    assert (from_image.state, from_image.steps_run) == ("ready", ["environment", "selftest"])
     assert from_image.calls("cl", "hello", "sccache", "shutdown") == []
+    assert from_image.calls(*INSTALLERS, "curl") == []
+    path = from_image.environment["Path"].split(";")
+    assert path.index(r"C:\fleet\envs\job\Library\bin") < path.index(r"C:\fleet\java\Library\bin")
 
 
 def reworded(pool: Pool) -> Pool:
@@ -83,13 +87,13 @@ def test_an_image_outlives_a_change_to_the_text_of_the_steps(from_image: Machine
     # Nothing is fetched ahead, so that a download shows an install.
     pool = pool.with_step("job-tools", downloads=[])
     from_image.power_on(pool.launch(from_image))
-    assert (state_of(from_image), from_image.calls(*INSTALLERS, "curl")) == ("ready", [])
+    assert (from_image.state, from_image.calls(*INSTALLERS, "curl")) == ("ready", [])
     assert "setup ran" not in from_image.report("log.txt")
 
 
 def test_an_image_of_other_contents_is_not_trusted(from_image: Machine, bare_pool: Pool) -> None:
     from_image.power_on(reworded(bare_pool).launch(from_image))
-    assert state_of(from_image) == "ready"
+    assert from_image.state == "ready"
     assert "== msvc" in from_image.report("log.txt")
 
 
@@ -101,27 +105,33 @@ def test_an_image_that_a_release_baked_takes_todays_bundle_and_keeps_its_toolcha
     assert machine.report("sealed") == ""
     fleet = check(release.folder / "fleet.yaml").fleet
     worker = machine.new_instance(machine.folder.with_name("worker"))
-    with running(worker, Pool(bundle_files(fleet, fleet.pools["lint"])).launch(worker)):
-        wait_until(lambda: state_of(worker) in ("ready", "failed"))
-    assert state_of(worker) == "ready"
-    # It gains only what that release did not give to jobs.
-    assert set(worker.steps_run) - {"tool-cache"} <= {"system", "job-tools", "environment", "selftest"}
+    worker.power_on(Pool(bundle_files(fleet, fleet.pools["lint"])).launch(worker))
+    assert worker.state == "ready"
+    # It gains only what that release did not give to jobs, and the agent's Python.
+    assert set(worker.steps_run) - {"tool-cache"} <= {
+        "python",
+        "system",
+        "job-tools",
+        "environment",
+        "selftest",
+    }
     assert {call[0] for call in worker.calls(*INSTALLERS)} <= {"sevenzip", "conda"}
-    assert len(worker.calls("curl")) == (0 if release == LATEST else 3)
+    assert len(worker.calls("curl")) == (4 if release == OLDEST else 1)
+    assert worker.read("tasks")["fleet-agent"]["command"].startswith("/c/fleet/python/fleet-python.exe ")
 
 
 def test_a_reset_that_does_nothing_fails_with_its_log(from_image: Machine, jenkins_pool: Pool) -> None:
     log = {"/c/ProgramData/Amazon/EC2Launch/log/agent.log": "Error: the state is locked\n"}
     from_image.line_up("ec2launch", {"code": 0, "writes": log})
-    with running(from_image, with_purpose(jenkins_pool.launch(from_image), "builder")):
-        wait_until(lambda: state_of(from_image) == "failed")
+    from_image.power_on(with_purpose(jenkins_pool.launch(from_image), "builder"))
     *_, logged, reason = from_image.status["error"]["lines"]
     assert (logged, "EC2Launch kept its state" in reason) == ("Error: the state is locked", True)
-    assert (from_image.report("sealed"), is_off(from_image)) == (None, False)
+    assert (from_image.report("sealed"), from_image.is_off) == (None, False)
 
 
 def test_a_builder_that_fails_its_self_test_is_not_sealed(from_image: Machine, jenkins_pool: Pool) -> None:
     from_image.line_up("hello", "do-nothing")
-    with running(from_image, with_purpose(jenkins_pool.launch(from_image), "builder")):
-        wait_until(lambda: from_image.read("tasks").get("fleet", {}).get("LastTaskResult") == 1)
-    assert (state_of(from_image), from_image.calls("ec2launch")) == ("failed", [])
+    from_image.power_on(with_purpose(jenkins_pool.launch(from_image), "builder"))
+    assert from_image.read("tasks")["fleet"]["LastTaskResult"] == 1
+    assert list(from_image.disk.glob("fleet/state/mark-*-ready")) == []
+    assert (from_image.state, from_image.calls("ec2launch")) == ("failed", [])

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from provisioner.contract.messages import BootStatus
+from tests.workers.shapes import checked_status
 from tests.workers.windows.machine import Machine
 from tests.workers.windows.pools import GPU_POOL, Pool, render
 from tests.workers.windows.vendors import archive
@@ -14,6 +15,7 @@ from tests.workers.windows.vendors import archive
 
 def failure(machine: Machine, step: str) -> str:
     status = machine.status
+    checked_status(machine.report("status.json"))
     assert (status["state"], status["step"], status["error"]["step"]) == ("failed", step, step)
     states = [entry["state"] for entry in status["steps"]]
     assert states.count("failed") == 1

@@ -3,11 +3,12 @@
 import json
 import re
 
-from provisioner.contract.messages import BootStatus
+from tests.workers.shapes import checked_status
 from tests.workers.windows.machine import BASE_PATH, INSTALLERS, Machine, as_windows
 from tests.workers.windows.pools import USER_ENV, Pool
 
 STEPS = [
+    "python",
     "system",
     "git",
     "driver",
@@ -57,9 +58,9 @@ def test_installers_run_in_order_with_exact_arguments(worker: Machine, gpu_pool:
     assert worker.events("conda")[0]["variables"]["CONDA_OVERRIDE_CUDA"] == "12.5"
 
 
-def test_every_download_starts_before_the_first_step(worker: Machine) -> None:
+def test_every_download_starts_before_the_first_install(worker: Machine) -> None:
     before_steps = worker.report("log.txt").partition("== system")[0]
-    assert before_steps.count("Fetching https://") == len(worker.calls("curl")) == 8
+    assert before_steps.count("Fetching https://") == len(worker.calls("curl")) == 9
 
 
 def test_the_user_data_leaves_the_work_to_a_startup_task(worker: Machine) -> None:
@@ -67,6 +68,18 @@ def test_the_user_data_leaves_the_work_to_a_startup_task(worker: Machine) -> Non
     task = worker.read("tasks")["fleet"]
     assert (task["user"], task["trigger"], task["LastTaskResult"]) == ("SYSTEM", "startup", 0)
     assert task["command"].endswith("/run.ps1 -Unattended")
+
+
+def test_the_agent_starts_on_its_own_python_before_anything_else_is_installed(worker: Machine) -> None:
+    task = worker.read("tasks")["fleet-agent"]
+    assert (task["user"], task["trigger"], task["endless"]) == ("SYSTEM", "startup", True)
+    assert re.fullmatch(
+        r"/c/fleet/python/fleet-python.exe -B /c/fleet/bundles/\w+/start-agent.py", task["command"]
+    )
+    calls = worker.calls("schtasks", "icacls", *INSTALLERS)
+    assert calls[:2] == [["schtasks", "fleet"], ["schtasks", "fleet-agent"]]
+    # The second boot finds it running.
+    assert calls.count(["schtasks", "fleet-agent"]) == 1
 
 
 def test_the_driver_and_the_environment_share_one_restart(worker: Machine) -> None:
@@ -226,12 +239,12 @@ def test_status_follows_every_step_to_ready(worker: Machine) -> None:
             "s3.eu-west-1.amazonaws.com",
         )
     }
-    reports = [BootStatus.parse(put["status"]) for put in puts]
+    reports = [checked_status(put["status"]) for put in puts]
     assert [report.step for report in reports if report.step] == STEPS
     assert [report.state for report in reports] == ["booting"] * (len(reports) - 1) + ["ready"]
     during_msvc = next(report for report in reports if report.step == "msvc")
     states = [step.state for step in during_msvc.steps if step.name in STEPS]
-    assert states == ["done"] * 3 + ["running"] + ["pending"] * 8
+    assert states == ["done"] * 4 + ["running"] + ["pending"] * 8
 
     status = worker.status
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", status.pop("updated"))

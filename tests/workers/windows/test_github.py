@@ -1,48 +1,44 @@
-"""What only Windows shows of a GitHub worker: the runner's logon, and how its task is stopped."""
-
-from collections.abc import Iterator
+"""What the bootstrap gives a GitHub worker: the runner's task, the tools of actions, and the hook that ends a job."""
 
 import pytest
 
-from provisioner.contract import keys
-from tests.workers.windows.driver import WindowsDriver
+from tests.workers.windows.machine import Machine
+from tests.workers.windows.pools import GITHUB, SMALL_POOL, SMALL_SETUP, render
 
 
-@pytest.fixture
-def idle(windows_github_worker: WindowsDriver) -> Iterator[WindowsDriver]:
-    worker = windows_github_worker
-    worker.finish_boot()
-    worker.clear_downloads()
-    worker.send_order()
-    worker.start_agent()
-    worker.reach("idle")
-    yield worker
-    worker.reset()
+@pytest.fixture(scope="module")
+def github(builder: Machine, tmp_path_factory: pytest.TempPathFactory) -> Machine:
+    machine = builder.new_instance(tmp_path_factory.mktemp("github") / "instance")
+    machine.power_on(render(SMALL_POOL, SMALL_SETUP, ci=GITHUB).launch(machine))
+    return machine
 
 
-def test_runner_has_the_logon_of_the_jobs_user_and_is_killed_by_a_drain(idle: WindowsDriver) -> None:
-    (listener,) = idle.machine.events("listener")
-    assert listener["arguments"] == ["/c/w/runner"]
-    variables = listener["variables"]
-    assert (variables["USERNAME"], variables["TEMP"]) == ("fleet", "/c/Users/fleet/Temp")
-    assert variables["CONDA_PREFIX"] == "/c/fleet/envs/job"
+@pytest.fixture(scope="module")
+def variables(github: Machine) -> dict[str, str]:
+    """Those of a task of the job's user, as the runner's is."""
+    return github.events("hello")[0]["variables"]
+
+
+def test_the_runners_task_waits_for_the_agent_and_has_the_logon_of_the_jobs_user(
+    github: Machine, variables: dict[str, str]
+) -> None:
+    task = github.read("tasks")["fleet-runner"]
+    assert (task["user"], task["level"], task["endless"]) == ("fleet", "Limited", True)
+    assert (task["trigger"], task["State"]) == (None, "Ready")
+    # Windows could not log the user on with an earlier one.
+    assert task["password"] == len(github.read("users")["fleet"]["passwords"])
+    (script,) = github.disk.glob("fleet/bundles/*/job/runner.py")
+    assert task["command"] == f"/c/fleet/python/fleet-python.exe /c/{script.relative_to(github.disk)}"
+    assert (variables["USERNAME"], variables["CONDA_PREFIX"]) == ("fleet", "/c/fleet/envs/job")
     assert "/c/Program Files/Git/bin" in variables["PATH"].split(":")
 
-    idle.send(keys.DRAIN, "")
-    idle.skip(15)
-    idle.reach("done")
-    assert idle.machine.read("tasks")["fleet-runner"]["LastTaskResult"] == -9
-    assert idle.machine.calls("shutdown") == []
 
-
-def test_a_job_finds_what_common_actions_assume(idle: WindowsDriver) -> None:
-    machine = idle.machine
-    variables = machine.events("listener")[0]["variables"]
-    folders = [machine.disk / folder.removeprefix("/c/") for folder in variables["PATH"].split(":")]
+def test_a_job_finds_what_common_actions_assume(github: Machine, variables: dict[str, str]) -> None:
+    folders = [github.disk / folder.removeprefix("/c/") for folder in variables["PATH"].split(":")]
 
     def which(name: str) -> str:
         found = next(folder for folder in folders if (folder / f"{name}.exe").exists())
-        return str(found.relative_to(machine.disk))
+        return str(found.relative_to(github.disk))
 
     assert {name: which(name) for name in ("pwsh", "jq", "zstd", "bash", "gzip", "unzip", "curl")} == {
         "pwsh": "fleet/tools/pwsh",
@@ -54,8 +50,21 @@ def test_a_job_finds_what_common_actions_assume(idle: WindowsDriver) -> None:
         "curl": "Windows/System32",
     }
     # What actions/setup-python looks for before it installs anything.
-    pythons = machine.disk / variables["RUNNER_TOOL_CACHE"].removeprefix("/c/") / "Python"
+    pythons = github.disk / variables["RUNNER_TOOL_CACHE"].removeprefix("/c/") / "Python"
     complete = sorted(path.parent.name for path in pythons.glob("*/x64.complete"))
     assert complete == [f"3.{minor}.9" for minor in range(10, 15)]
-    prefix = machine.disk / (pythons / "3.12.9/x64").readlink().relative_to("/c")
+    prefix = github.disk / (pythons / "3.12.9/x64").readlink().relative_to("/c")
     assert sorted(path.name for path in prefix.glob("*.exe")) == ["python.exe", "python3.exe"]
+
+
+def test_the_hook_fails_a_job_that_was_ended_says_why_and_runs_the_pools_own(machine: Machine) -> None:
+    (machine.disk / "own hook.ps1").write_text("'the hook of the pool ran'\n")
+    output = machine.run_job("""
+        function Invoke-Hook { & /scripts/job/job-completed.ps1; $LASTEXITCODE }
+        $env:FLEET_END_REASON_FILE = '/c/reason'
+        Invoke-Hook
+        $env:FLEET_REPLACED_ACTIONS_RUNNER_HOOK_JOB_COMPLETED = '/c/own hook.ps1'
+        [IO.File]::WriteAllText('/c/reason', 'It took too long.')
+        Invoke-Hook
+    """)
+    assert output == ["0", "::error::It took too long.", "the hook of the pool ran", "1"]

@@ -1,52 +1,78 @@
-"""What only Windows shows of a throwaway host: its SSH server, its user data's timer and its image."""
+"""What the user data and the bootstrap give a throwaway host: its timer, its SSH server and its agent."""
 
-from tests.workers.windows.live import is_off, running, state_of, wait_for_polls, wait_until, with_purpose
+import time
+
+from tests.workers.shapes import checked_status, step_states
 from tests.workers.windows.machine import INSTALLERS, Machine
-from tests.workers.windows.pools import Pool
+from tests.workers.windows.pools import SMALL_POOL, Pool, render, with_purpose
 
 SHELL = r"SOFTWARE\OpenSSH\DefaultShell"
 
 
-def test_a_host_uses_the_images_sshd_keeps_its_keys_private_and_forces_its_shutdown(
+def test_a_host_whose_boot_fails_has_the_images_sshd_and_an_agent_and_ends_at_its_deadline(
     machine: Machine, bare_pool: Pool
 ) -> None:
     # As on Server 2025.
     machine.update("services", sshd="stopped")
     machine.update("registry", **{SHELL: "powershell.exe"})
     machine.line_up("msiexec", {"code": 1603})
-    with running(machine, with_purpose(bare_pool.launch(machine), "host")):
-        wait_until(lambda: state_of(machine) == "failed")
-        machine.send("authorized_keys", "ssh-ed25519 AAAA\n")
-        wait_until(lambda: machine.report("authorized_keys"))
-        wait_for_polls(machine, "authorized_keys")
-        assert machine.calls("dism", "shutdown") == []
-        machine.send("expires", "1")
-        wait_until(lambda: is_off(machine))
+    machine.power_on(with_purpose(bare_pool.launch(machine), "host"))
+    assert (machine.state, machine.read("tasks")["fleet-agent"]["State"]) == ("failed", "Running")
+    assert (machine.disk / "fleet/state/ssh-installed").exists()
     assert SHELL not in machine.read("registry")
-    private = ["/inheritance:r", "/grant:r", "*S-1-5-18:F", "*S-1-5-32-544:F", "/Q"]
-    assert (
-        machine.calls("icacls").count(["icacls", r"C:\ProgramData\ssh\fleet_authorized_keys.part", *private])
-        == 1
-    )
-    assert machine.calls("shutdown")[0] == ["shutdown", "/s", "/f", "/t", "0"]
+    machine.run_timer()
+    assert machine.calls("dism", "shutdown") == []
+    # As the agent writes it.
+    (machine.disk / "fleet/timer/deadline").write_text(f"{int(time.time())}\n")
+    machine.run_timer()
+    assert machine.calls("shutdown") == [["shutdown", "/s", "/f", "/t", "0"]]
 
 
 def test_a_host_that_never_gets_its_bundle_still_ends(machine: Machine, bare_pool: Pool) -> None:
     (machine.world / "s3-denied").touch()
     machine.power_on(with_purpose(bare_pool.launch(machine), "host", seconds=-1))
-    assert is_off(machine)
+    assert machine.read("tasks")["fleet-timer"]["State"] == "Running"
+    machine.run_timer()
+    assert machine.is_off
 
 
-def test_a_baked_host_installs_nothing_has_its_own_keys_and_its_pools_sudo_and_never_joins_ci(
+def test_a_host_that_gets_no_good_python_says_so_until_s3_takes_it_and_still_ends(machine: Machine) -> None:
+    pool = render(SMALL_POOL, mirror="https://mirror.example")
+    url = pool.settings["own_python"]["url"]
+    machine.line_up(f"cut-{url.rpartition('/')[2]}", *[True] * 4)
+    machine.line_up("s3-refuses-failure", True, True)
+    machine.power_on(with_purpose(pool.launch(machine), "host", seconds=-1))
+    status = checked_status(machine.report("status.json"))
+    assert (status.state, status.error.step, step_states(status)["python"]) == ("failed", "python", "failed")
+    assert status.error.lines[-1] == f"Failed: Could not get a good copy of {url}."
+    assert not list(machine.world.glob("faults/*"))
+    assert machine.calls("curl")[-1][-1] == url.replace("https://", "https://mirror.example/")
+    assert ("fleet-agent" in machine.read("tasks"), (machine.disk / "fleet/python").exists()) == (
+        False,
+        False,
+    )
+    machine.run_timer()
+    assert machine.is_off
+
+
+def test_a_baked_host_installs_nothing_has_its_pools_sudo_and_never_joins_ci(
     from_image: Machine, jenkins_pool: Pool
 ) -> None:
-    folder = from_image.disk / "ProgramData/ssh"
-    for name in ("ssh_host_ed25519_key", "ssh_host_ed25519_key.pub", "fleet_authorized_keys"):
-        (folder / name).write_text("from the image")
-    with running(from_image, with_purpose(jenkins_pool.changed(sudo=True).launch(from_image), "host")):
-        wait_until(lambda: state_of(from_image) == "ready")
-        wait_for_polls(from_image, "authorized_keys")
-    assert from_image.report("host_key.pub").startswith("ssh-ed25519 ")
-    assert not (folder / "fleet_authorized_keys").exists()
+    from_image.power_on(with_purpose(jenkins_pool.changed(sudo=True).launch(from_image), "host"))
+    assert from_image.state == "ready"
     assert "Jobs run as an administrator." in from_image.report("log.txt")
     assert from_image.calls(*INSTALLERS, "curl", "shutdown") == []
+    assert "fleet-runner" not in from_image.read("tasks")
+
+
+def test_a_held_worker_gets_its_ssh_server_at_the_second_attempt(same_worker: Machine) -> None:
+    same_worker.line_up("dism", {"code": 1})
+    (script,) = same_worker.disk.glob("fleet/bundles/*/install-ssh.ps1")
+    install = f"& /c/{script.relative_to(same_worker.disk)} 6>$null"
+    look = "Test-Path /c/fleet/state/ssh-installed"
+    assert same_worker.run_job(f"{install}; $LASTEXITCODE; {look}; {install}; {look}") == [
+        "1",
+        "False",
+        "True",
+    ]
+    assert "dism.exe ended with exit code 1." in (same_worker.disk / "fleet/agent.txt").read_text()

@@ -2,16 +2,12 @@
 
 import json
 from pathlib import Path
-from urllib.parse import quote
 
 import pytest
 
-from provisioner.contract import keys
 from tests.workers.windows import disks
-from tests.workers.windows.driver import CI_SETTINGS, RUNNER, WindowsDriver
-from tests.workers.windows.live import running, state_of, wait_until, with_purpose
-from tests.workers.windows.machine import BASE_PATH, INSTALLERS, TOKENS, Machine
-from tests.workers.windows.pools import Pool, render
+from tests.workers.windows.machine import BASE_PATH, INSTALLERS, Machine
+from tests.workers.windows.pools import GITHUB, Pool, render, with_purpose
 
 PLAIN = {"instance": "c6id.xlarge", "msvc": False}
 POOL = PLAIN | {
@@ -29,7 +25,7 @@ IMAGES_CONFIG = {"auths": {"ghcr.io": {"auth": "c2VjcmV0"}}, "credHelpers": {"gc
 
 @pytest.fixture(scope="module")
 def pool() -> Pool:
-    return render(POOL, SETUP, ci={"github": CI_SETTINGS["github"]})
+    return render(POOL, SETUP, ci=GITHUB)
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +38,7 @@ def trusted(pool: Pool, tmp_path_factory: pytest.TempPathFactory) -> Machine:
     machine.update("environment", Path=f"{BASE_PATH};/c/Program Files/Amazon/AWSCLI/bin")
     (machine.disk / CONFIG).parent.mkdir(parents=True)
     (machine.disk / CONFIG).write_text(json.dumps(IMAGES_CONFIG))
-    with running(machine, pool.launch(machine)):
-        wait_until(lambda: state_of(machine) in ("ready", "failed"))
-        wait_until(lambda: machine.report(keys.JOB) or state_of(machine) == "failed")
+    machine.power_on(pool.launch(machine))
     return machine
 
 
@@ -65,7 +59,7 @@ def groups(machine: Machine) -> list[str]:
 
 
 def test_jobs_are_elevated_administrators(trusted: Machine) -> None:
-    assert (state_of(trusted), groups(trusted)) == ("ready", [USERS, ADMINISTRATORS])
+    assert (trusted.state, groups(trusted)) == ("ready", [USERS, ADMINISTRATORS])
     assert "Jobs run as an administrator." in trusted.report("log.txt")
 
 
@@ -78,37 +72,24 @@ def test_the_work_folder_and_its_contents_move_to_the_instance_store(trusted: Ma
 
 def test_a_restart_keeps_the_work_folder(copy: Machine) -> None:
     (copy.world / "drives/D/w/build.obj").touch()
-    copy.update("tasks", **{"fleet-agent": copy.read("tasks")["fleet-agent"] | {"trigger": None}})
     copy.power_on()
     assert copy.steps_run[-3:] == ["local-disk", "selftest", "selftest"]
     assert (copy.disk / "w").readlink() == Path("/world/drives/D/w")
     assert (copy.world / "drives/D/w/build.obj").exists()
 
 
-def test_after_a_stop_the_runner_waits_for_the_store_and_then_runs_on_it_elevated(copy: Machine) -> None:
+def test_after_a_stop_the_store_is_back_before_the_worker_is_ready_for_an_elevated_runner(
+    copy: Machine,
+) -> None:
     disks.attach(copy, disks.blank())
-    (copy.world / "ci").mkdir()
-    (copy.world / "web" / quote(WindowsDriver.order.url, safe="")).write_bytes(RUNNER)
-    copy.send(keys.ORDER, WindowsDriver.order.as_json())
-    bootstrap = copy.read("tasks")["fleet"]
-    # The agent gets ahead of the bootstrap, and shows that it is at work by sending a status that it finds unsent.
-    for mark in ("ended", "unsent"):
-        (copy.disk / f"fleet/state/mark-i-0first-boot{copy.boots + 1}-{mark}").touch()
-    copy.update("tasks", fleet=bootstrap | {"trigger": None})
-    with running(copy):
-        wait_until(lambda: [event for event in copy.events("s3") if event["Key"].endswith(keys.STATUS)])
-    assert not [event for event in copy.events("s3") if event["Key"].endswith((keys.ORDER, keys.JOB))]
-
-    copy.update("tasks", fleet=bootstrap)
     earlier = len(copy.steps_run)
-    with running(copy):
-        wait_until(lambda: copy.events("listener") or state_of(copy) == "failed")
+    copy.power_on()
     assert copy.steps_run[earlier:] == ["local-disk", "selftest"]
     assert (copy.world / "drives/D/w/seed.txt").read_text() == "from the image\n"
-    (start,) = copy.events("run_cmd")
-    assert start["variables"]["STANDIN_ELEVATED"] == "1"
-    assert copy.calls("cmd")[-1][-1] == "/world/drives/D/w/runner/run.cmd"
-    assert (copy.world / "drives/D/w/runner/externals").readlink() == Path("/c/fleet/runner/externals")
+    assert [path.name for path in copy.disk.glob("fleet/state/mark-*-ready")] == [
+        f"mark-i-0first-boot{copy.boots}-ready"
+    ]
+    assert copy.read("tasks")["fleet-runner"]["level"] == "Highest"
 
 
 def test_the_aws_cli_is_installed_beside_version_1(trusted: Machine, pool: Pool) -> None:
@@ -164,14 +145,16 @@ def test_the_images_own_docker_settings_are_kept(trusted: Machine) -> None:
 
 def test_a_broken_docker_config_is_refused_and_not_quoted(copy: Machine) -> None:
     (copy.disk / CONFIG).write_text('{"auths": {"c2VjcmV0": x}}')
-    message, code = copy.run_job(f"& /scripts/job/docker-config.ps1 -Folder /tmp/x {OWN}; $LASTEXITCODE")
-    assert (message.partition("Z ")[2], code) == (f"Could not update /c/{CONFIG}: It is not JSON.", "1")
+    output = copy.run_job(f"& /c/fleet/docker-config/job/docker-config.ps1 -Folder /tmp/x {OWN}")
+    assert f"/c/{CONFIG} is not JSON" in output[1]
+    assert "ended with exit code 1" in " ".join(output)
+    assert "c2VjcmV0" not in " ".join(output)
 
 
 def test_a_pool_without_them_takes_all_three_away_from_the_image(from_its_image: Machine) -> None:
     machine = from_its_image
     machine.power_on(render(PLAIN, SETUP).launch(machine))
-    assert (state_of(machine), groups(machine)) == ("ready", [USERS])
+    assert (machine.state, groups(machine)) == ("ready", [USERS])
     assert [path.name for path in (machine.disk / "w").iterdir()] == ["seed.txt"]
     assert json.loads((machine.disk / CONFIG).read_text()) == IMAGES_CONFIG
     assert not list((machine.disk / "fleet/bin").iterdir())
@@ -184,15 +167,13 @@ def test_a_builder_bakes_the_runner_but_no_administrator_and_no_link_and_keeps_t
 ) -> None:
     machine = from_its_image
     (machine.disk / "fleet/state/step-aws-cli.json").unlink()
-    order = WindowsDriver.order
-    release = json.dumps({"url": order.url, "sha256": order.sha256})
-    machine.put_object(TOKENS["BUCKET"], WindowsDriver.release_key, release.encode())
-    machine.put_object(TOKENS["BUCKET"], keys.runner_archive(order.sha256), RUNNER)
     machine.power_on(with_purpose(pool.launch(machine), "builder"))
     assert (machine.report("sealed"), groups(machine)) == ("", [USERS])
     assert not (machine.disk / "w").is_symlink()
     assert machine.read("storage")["2"] == disks.blank() | {"Number": 2}
     assert "aws-cli" in machine.steps_run
-    assert [call[0] for call in machine.calls(*INSTALLERS, "curl")] == ["dism", "sevenzip", "conda"]
-    assert (machine.disk / "fleet/state/runner.sha256").read_text() == order.sha256
-    assert (machine.disk / "fleet/runner/run.cmd").exists()
+    assert [call[0] for call in machine.calls(*INSTALLERS, "curl")] == ["dism", "conda"]
+    # wine/bundle_tests.py has what that does.
+    *_, script, action = machine.calls("own_python")[-1]
+    assert (script.endswith("start-agent.py"), action) == (True, "prepare-image")
+    assert machine.read("tasks") == {}

@@ -22,6 +22,7 @@ def test_a_second_boot_installs_nothing_and_runs_only_the_probe(same_worker: Mac
         "s3",
     }
     assert same_worker.status["state"] == "ready"
+    assert same_worker.read("tasks")["fleet-agent"]["State"] == "Running"
 
 
 def test_a_gpu_that_fails_the_probe_fails_the_boot(same_worker: Machine) -> None:
@@ -126,6 +127,7 @@ def test_a_power_cut_repeats_only_the_step_that_it_hit(machine: Machine, bare_po
     machine.line_up("conda", "power-cut")
     machine.power_on(bare_pool.launch(machine))
     assert machine.steps_run == [
+        "python",
         "system",
         "git",
         "msvc",
@@ -135,7 +137,7 @@ def test_a_power_cut_repeats_only_the_step_that_it_hit(machine: Machine, bare_po
         "environment",
         "selftest",
     ]
-    assert len(machine.calls("curl")) == 4
+    assert len(machine.calls("curl")) == 5
     states = {step["name"]: step["state"] for step in machine.status["steps"]}
     assert (machine.status["state"], states["conda"], states["cuda"]) == ("ready", "done", "skipped")
 

@@ -14,15 +14,16 @@ KEY = "workers/AROA:i-0first/a b+c.txt"
 TEXT = "gr\u00fc\u00df\n"
 CALLS = """
 $key, $text = $inputs
-function Write-Test([string]$Name) { Write-S3Text 'eusc-de-east-1' 'b' $Name $text }
+function Write-Test([string]$Name) { Invoke-S3 'PUT' 'eusc-de-east-1' "b/$Name" -Text $text }
 $env:AWS_ACCESS_KEY_ID = 'a key from the env of the pool'
 Write-Test 'after-two-refusals'
 $Aws.Skew = [timespan]::FromHours(-8)
 Write-Test 'with-a-wrong-clock'
-Get-Failure { Read-S3Text 'eusc-de-east-1' 'b' 'missing' /c/file }
+Get-Failure { Invoke-S3 'GET' 'eusc-de-east-1' 'b/missing' -File /c/file }
 $env:AWS_ENDPOINT_URL = $env:AWS_EC2_METADATA_SERVICE_ENDPOINT
 Write-Test $key
-Read-S3Text 'eusc-de-east-1' 'b' $key /c/file
+Invoke-S3 'GET' 'eusc-de-east-1' "b/$key" -File /c/file
+[IO.File]::ReadAllText('/c/file')
 """
 
 

@@ -16,7 +16,9 @@ def archive(files: dict[str, str | bytes]) -> bytes:
     with zipfile.ZipFile(buffer, "w") as target:
         for name, content in files.items():
             # With no date, so that the same files give the same bundle.
-            target.writestr(zipfile.ZipInfo(name), content)
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100755 << 16
+            target.writestr(entry, content)
     return buffer.getvalue()
 
 
@@ -25,11 +27,13 @@ def _files(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str | byt
     yield tools["7zip"], "the MSI package of 7-Zip\n"
     yield tools["git"], program_text("git_installer")
     yield tools["miniforge"], program_text("miniforge_installer")
+    if python := settings.get("own_python"):
+        yield python, archive({"python.exe": program_text("own_python")})
     if driver := settings["driver"]:
         yield driver["installer"], program_text("driver_installer", version=driver["version"])
     if msvc := settings["msvc"]:
         yield msvc["installer"], program_text("vs_installer", year=msvc["year"])
-    # The first release's settings have neither `other_cudas` nor `aws_cli`.
+    # The settings of older bundles lack some keys.
     for cuda in (settings["cuda"], *settings.get("other_cudas", ())):
         if cuda and cuda["installer"]:
             yield cuda["installer"], program_text("cuda_installer", series=cuda["series"])

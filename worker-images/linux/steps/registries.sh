@@ -9,7 +9,7 @@ configure_mirror() {
   before=$(cat "$ADDED_MIRROR" 2>/dev/null || true)
   after=$(setting registry_mirror)
   [[ $before != "$after" ]] || return 0
-  python3 lib/docker_config.py mirror "$before" "$after"
+  python3 docker/docker_config.py mirror "$before" "$after"
   restart_units docker
   echo "$after" >"$ADDED_MIRROR"
 }
@@ -33,10 +33,10 @@ apply() {
   local registries user
   configure_mirror
   registries=$(ecr_registries)
-  install files/ecr_credentials.py /usr/local/bin/docker-credential-fleet-ecr
+  install docker/ecr_credentials.py /usr/local/bin/docker-credential-fleet-ecr
   for user in root "$JOB_USER"; do
     # Through stdin, since the job's user may be unable to read the bundle.
     # shellcheck disable=SC2086
-    runuser --user "$user" -- /usr/bin/python3 -I - helpers $registries <lib/docker_config.py
+    runuser --user "$user" -- /usr/bin/python3 -I - helpers $registries <docker/docker_config.py
   done
 }

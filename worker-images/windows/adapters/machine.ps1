@@ -49,11 +49,6 @@ function Get-BootId {
     [string][Microsoft.Win32.Registry]::GetValue($key, 'BootId', $null)
 }
 
-# Seconds on a clock that nothing sets, for intervals.
-function Get-Clock {
-    [Diagnostics.Stopwatch]::GetTimestamp() / [Diagnostics.Stopwatch]::Frequency
-}
-
 function Restart-Machine {
     $result = Wait-Program (Start-Program (Join-Path $Paths.System 'shutdown.exe') '/r', '/f', '/t', '5', '/d', 'p:4:2') -Minutes 2
     # After exit code 1641 a restart is already under way (1115) or scheduled (1190).

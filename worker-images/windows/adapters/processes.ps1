@@ -33,24 +33,11 @@ function Start-Program([string]$File, [string[]]$Arguments = @(), [hashtable]$Va
     @{ Name = Split-Path $File -Leaf; Process = $process; Silent = [bool]$Silent }
 }
 
-function Stop-ProcessTree([int]$Id) {
-    # .NET Framework cannot end a process's children.
-    $killer = Start-Program (Join-Path $Paths.System 'taskkill.exe') '/T', '/F', '/PID', $Id -Silent
-    $null = $killer.Process.WaitForExit(30000)
-}
-
 function Stop-Program($Program) {
-    if (-not $Program.Process.HasExited) { Stop-ProcessTree $Program.Process.Id }
-}
-
-# By the program's name without .exe. It costs far less than Get-Processes, which asks WMI.
-function Test-ProcessRuns([string]$Name) {
-    [bool](Get-Process -Name $Name -ErrorAction SilentlyContinue)
-}
-
-# Every user's processes, with Name, ProcessId, ParentProcessId, CreationDate and CommandLine.
-function Get-Processes {
-    Get-CimInstance -ClassName 'Win32_Process'
+    if ($Program.Process.HasExited) { return }
+    # .NET Framework cannot end a process's children.
+    $killer = Start-Program (Join-Path $Paths.System 'taskkill.exe') '/T', '/F', '/PID', $Program.Process.Id -Silent
+    $null = $killer.Process.WaitForExit(30000)
 }
 
 # Returns Name, ExitCode and Lines (both streams). Silent programs' output is logged only if they fail.
@@ -105,7 +92,7 @@ function Invoke-Program {
 function Start-Transfer([string]$Url, [string]$File) {
     if ($Url -match '^s3://([^/]+)/(.+)') {
         $arguments = '-Bucket', $Matches[1], '-Key', $Matches[2], '-File', $File
-        return Start-Program $Paths.PowerShell (Get-ScriptArguments (Join-Path $PSScriptRoot 'get-driver.ps1') $arguments) -Silent
+        return Start-Program $Paths.PowerShell (Get-ScriptArguments (Join-Path $Paths.Bundle 'get-driver.ps1') $arguments) -Silent
     }
     Start-Program (Join-Path $Paths.System 'curl.exe') -Silent @(
         '--fail', '--location', '--silent', '--show-error', '--globoff', '--tlsv1.2'

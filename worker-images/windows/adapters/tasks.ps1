@@ -1,9 +1,9 @@
 # The Task Scheduler: it starts the bootstrap and the agent at each boot, and lets SYSTEM run a program as another user.
 
 # 0 minutes is no limit.
-function New-TaskParts([string[]]$Arguments, [int]$Minutes) {
+function New-TaskParts([string]$Program, [string[]]$Arguments, [int]$Minutes) {
     @{
-        Action = New-ScheduledTaskAction -Execute $Paths.PowerShell -Argument (ConvertTo-CommandLine $Arguments)
+        Action = New-ScheduledTaskAction -Execute $Program -Argument (ConvertTo-CommandLine $Arguments)
         # The default priority, 7, slows the CPU, the disk and memory for everything that the task starts.
         Settings = New-ScheduledTaskSettingsSet -Priority 4 -ExecutionTimeLimit (New-TimeSpan -Minutes $Minutes)
         Force = $true
@@ -28,20 +28,20 @@ function Remove-Task([string]$Name) {
     if (Get-ScheduledTask -TaskName $Name -ErrorAction SilentlyContinue) { Unregister-ScheduledTask -TaskName $Name -Confirm:$false }
 }
 
-function Start-StartupTask([string]$Name, [string[]]$Arguments, [int]$Minutes) {
+function Start-StartupTask([string]$Name, [string]$Program, [string[]]$Arguments, [int]$Minutes) {
     # A task that is running, as one from a baked image may be, ignores a request to start.
     Stop-Task $Name
-    $parts = New-TaskParts $Arguments $Minutes
+    $parts = New-TaskParts $Program $Arguments $Minutes
     $principal = New-ScheduledTaskPrincipal -UserId 'SYSTEM' -LogonType ServiceAccount -RunLevel Highest
     $null = Register-ScheduledTask -TaskName $Name @parts -Principal $principal -Trigger (New-ScheduledTaskTrigger -AtStartup)
     Start-ScheduledTask -TaskName $Name
 }
 
-function Register-JobUserTask([string]$Name, [string[]]$Arguments, [int]$Minutes) {
-    # Made for this one logon, and passed only in memory.
+function Register-JobUserTask([string]$Name, [string]$Program, [string[]]$Arguments, [int]$Minutes) {
+    # Made for this one task, and passed only in memory.
     $password = New-Password
     Set-LocalUser -Name $JobUser -Password $password
-    $parts = New-TaskParts $Arguments $Minutes
+    $parts = New-TaskParts $Program $Arguments $Minutes
     $logon = @{ User = "$([Environment]::MachineName)\$JobUser"; Password = [Net.NetworkCredential]::new('', $password).Password }
     # At the default level, even an administrator's task is not elevated.
     $level = if (Test-Sudo) { 'Highest' } else { 'Limited' }
@@ -50,7 +50,7 @@ function Register-JobUserTask([string]$Name, [string[]]$Arguments, [int]$Minutes
 
 # Runs powershell.exe as the job's user, and returns its exit code.
 function Invoke-AsJobUser([string]$Name, [string[]]$Arguments, [int]$Minutes) {
-    Register-JobUserTask $Name $Arguments $Minutes
+    Register-JobUserTask $Name $Paths.PowerShell $Arguments $Minutes
     try {
         Start-ScheduledTask -TaskName $Name
         foreach ($poll in 1..($Minutes * 30)) {

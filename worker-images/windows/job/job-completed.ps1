@@ -4,8 +4,8 @@
 $wasEnded = Test-Path -LiteralPath $env:FLEET_END_REASON_FILE
 if ($wasEnded) { "::error::$([IO.File]::ReadAllText($env:FLEET_END_REASON_FILE))" }
 
-# The hook that the pool's `env` names, started as the runner would start it.
-$hook = "$env:FLEET_POOL_HOOK"
+# The hook that the pool's `env` or its image names, started as the runner would start it.
+$hook = "$env:FLEET_REPLACED_ACTIONS_RUNNER_HOOK_JOB_COMPLETED"
 $succeeded = $true
 if ($hook -like '*.ps1') {
     & $hook

@@ -21,5 +21,5 @@ function Install-CacheGuard([string]$SearchPath) {
         '--'
         $SearchPath -split ';' | Where-Object { $_ }
     )
-    @(Invoke-Program (Join-Path $Paths.Conda 'python.exe') $arguments -Silent) -match '^\w+='
+    @(Invoke-Program $Paths.Python $arguments -Silent) -match '^\w+='
 }

@@ -1,5 +1,10 @@
 # Which machine this is, and what has happened on it. Nothing that an image brings counts as its own.
 
+function Get-InstanceId {
+    # A start-up task can run before the network is up.
+    Invoke-Retried 'the instance id' 30 5 'The instance metadata service does not answer' { [string](Get-Metadata 'instance-id') }
+}
+
 # False for a task that an image of a worker still holds. The user data is about to replace that task.
 function Import-Worker {
     $worker = Read-Json $Paths.Worker
@@ -18,18 +23,9 @@ function Get-BootMark([string]$Name) {
     "boot$(Get-BootId)-$Name"
 }
 
-# Whether jobs may start. The bootstrap says so after the self-test, at every boot.
-function Test-Ready {
-    Test-Mark (Get-BootMark 'ready')
-}
-
 # The bootstrap and the agent talk through empty files: on Windows, reading a file keeps its writer from replacing it.
 function Set-Mark([string]$Name) {
     [IO.File]::WriteAllText((Get-MarkPath $Name), '')
-}
-
-function Remove-Mark([string]$Name) {
-    [IO.File]::Delete((Get-MarkPath $Name))
 }
 
 function Test-Mark([string]$Name) {

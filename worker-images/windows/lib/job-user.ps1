@@ -12,7 +12,7 @@ function Invoke-JobScript([string]$Name, [string[]]$Arguments = @(), [int]$Minut
     $copy = Join-Path $Paths.Root $Name
     Remove-Folder $copy
     New-Folder $copy
-    foreach ($part in 'adapters', 'lib', 'job', 'selftest', 'settings.json') {
+    foreach ($part in 'adapters', 'docker', 'lib', 'job', 'selftest', 'settings.json') {
         Copy-Item -LiteralPath (Join-Path $Paths.Bundle $part) -Destination $copy -Recurse
     }
 

@@ -15,7 +15,6 @@ $Paths = & {
         Log = Join-Path $root 'log.txt'
         AgentLog = Join-Path $root 'agent.txt'
         Deadline = Join-Path $root 'timer\deadline'
-        Inbox = Join-Path $root 'inbox'
         Status = Join-Path $root 'status.json'
         Downloads = Join-Path $root 'downloads'
         Temp = Join-Path $root 'temp'
@@ -28,14 +27,12 @@ $Paths = & {
         JavaEnv = Join-Path $root 'java'
         Java = Join-Path $root 'java\Library\bin\java.exe'
         Probe = Join-Path $root 'probe'
-        EndReason = Join-Path $root 'state\job-ended-because.txt'
-        Hook = Join-Path (Split-Path $PSScriptRoot) 'job\job-completed.ps1'
+        Python = Join-Path $root 'python\fleet-python.exe'
+        Agent = Join-Path (Split-Path $PSScriptRoot) 'start-agent.py'
         Cache = Join-Path $root 'cache'
         TensorRT = Join-Path $root 'tensorrt'
         Work = Join-Path $env:SystemDrive 'w'
         ParkedWork = Join-Path $root 'parked-work'
-        Runner = Join-Path $env:SystemDrive 'w\runner'
-        RunnerLog = Join-Path $env:SystemDrive 'w\runner\output.txt'
         Ssh = Join-Path $env:ProgramData 'ssh'
         Git = Join-Path $env:ProgramFiles 'Git'
         SevenZip = Join-Path $env:ProgramFiles '7-Zip'
@@ -48,9 +45,6 @@ $Paths = & {
 }
 $Run = @{ Worker = $null; Machine = $null; Steps = @(); Step = $null }
 
-foreach ($part in 'adapters\processes', 'adapters\machine', 'adapters\tasks', 'adapters\s3', 'adapters\aws',
-    'adapters\ssh', 'adapters\disks', 'lib\files', 'lib\identity', 'lib\report', 'lib\reboots',
-    'lib\downloads', 'lib\installers', 'lib\toolchain', 'lib\job-user', 'lib\work-folder', 'lib\ecr', 'lib\plan',
-    'lib\compiler-cache', 'lib\runner-files', 'lib\image') {
-    . (Join-Path $Paths.Bundle "$part.ps1")
+foreach ($part in Get-ChildItem -LiteralPath (Join-Path $Paths.Bundle 'adapters'), $PSScriptRoot -Filter '*.ps1' -File) {
+    if ($part.Name -ne 'load.ps1') { . $part.FullName }
 }

@@ -11,36 +11,40 @@ function Open-Log {
     Reset-Reboots
 }
 
-function Format-LogLine([string]$Line) {
-    "$([datetime]::UtcNow.ToString('s'))Z $Line"
-}
-
-# Returns whether it could: a full disk must not keep a machine from reporting.
-function Add-ToFile([string]$Path, [string]$Text) {
-    try {
-        # Shared, so that someone can follow the file.
-        $file = [IO.File]::Open($Path, 'Append', 'Write', 'ReadWrite')
-        $bytes = [Text.Encoding]::UTF8.GetBytes($Text)
-        try { $file.Write($bytes, 0, $bytes.Length) } finally { $file.Dispose() }
-        $true
-    } catch [IO.IOException] {
-        $false
-    }
-}
-
 function Write-Log([string]$Text) {
     foreach ($line in $Text -split '\r?\n') {
-        $stamped = Format-LogLine $line
+        $stamped = "$([datetime]::UtcNow.ToString('s'))Z $line"
         Write-Host $stamped
-        $null = Add-ToFile $Paths.Log "$stamped`n"
+        try {
+            # Shared, so that someone can follow the file.
+            $file = [IO.File]::Open($Paths.Log, 'Append', 'Write', 'ReadWrite')
+            $bytes = [Text.Encoding]::UTF8.GetBytes("$stamped`n")
+            try { $file.Write($bytes, 0, $bytes.Length) } finally { $file.Dispose() }
+        } catch [IO.IOException] {
+            # A full disk must not keep a machine from reporting.
+        }
         $Report.Tail.Enqueue($line)
         if ($Report.Tail.Count -gt 20) { $null = $Report.Tail.Dequeue() }
     }
 }
 
+# Returns what the action does. -Failure starts the error after the last attempt.
+function Invoke-Retried([string]$Subject, [int]$Attempts, [int]$Seconds, [string]$Failure, [scriptblock]$Action) {
+    foreach ($attempt in 1..$Attempts) {
+        try { return & $Action } catch { $reason = "$_" }
+        if ($attempt -eq $Attempts) { throw "${Failure}: $reason" }
+        Write-Log "Attempt $attempt at ${Subject}: $reason"
+        Start-Sleep -Seconds $Seconds
+    }
+}
+
 function Write-Report([string]$Name, [string]$Text) {
     $worker = $Run.Worker
-    Write-S3Text $worker.region $worker.bucket "workers/$($worker.role_id):$($worker.instance_id)/$Name" $Text
+    Invoke-S3 'PUT' $worker.region "$($worker.bucket)/workers/$($worker.role_id):$($worker.instance_id)/$Name" -Text $Text
+}
+
+function Write-ReportFiles([string[]]$Files) {
+    foreach ($file in $Files) { Write-Report (Split-Path $file -Leaf) ([IO.File]::ReadAllText($file)) }
 }
 
 # Returns whether the files have arrived.
@@ -48,7 +52,7 @@ function Send-Report([string[]]$Files) {
     if (-not $Run.Worker -or [datetime]::UtcNow -lt $Report.PausedUntil) { return $false }
     $started, $arrived = [datetime]::UtcNow, $false
     try {
-        foreach ($file in $Files) { Write-Report (Split-Path $file -Leaf) ([IO.File]::ReadAllText($file)) }
+        Write-ReportFiles $Files
         $arrived = $true
     } catch {
         Write-Log "Could not report to S3: $_"

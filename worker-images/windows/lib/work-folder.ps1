@@ -31,7 +31,7 @@ function Move-WorkFolder([string]$Target) {
 # Puts the work folder back on the root volume, and makes the step `local-disk` due.
 function Reset-WorkFolder {
     if (-not (Test-Path -LiteralPath $Paths.ParkedWork)) { return }
-    Remove-Mark 'local-disk'
+    [IO.File]::Delete((Get-MarkPath 'local-disk'))
     [IO.File]::Delete((Get-StepRecordPath @{ Name = 'local-disk' }))
     # 5.1's Remove-Item fails on a link to a folder.
     Get-Item -LiteralPath $Paths.Work -Force -ErrorAction SilentlyContinue | ForEach-Object { $_.Delete() }

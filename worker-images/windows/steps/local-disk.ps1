@@ -7,17 +7,8 @@ if (-not $Run.Worker -or $Run.Worker.purpose -eq 'builder') { return Write-Log "
 Reset-WorkFolder
 if (-not (Get-StoreDevices)) { return Write-Log "This type has no NVMe instance store, so $stays." }
 
-foreach ($attempt in 1..4) {
-    try {
-        $volume = Mount-Store
-        break
-    } catch {
-        # An image's own start-up task, or EC2Launch's initializeVolume, may be at the same disks.
-        if ($attempt -eq 4) { throw "Could not prepare the instance store: $_" }
-        Write-Log "Attempt $attempt at the instance store: $_"
-        Start-Sleep -Seconds 15
-    }
-}
+# An image's own start-up task, or EC2Launch's initializeVolume, may be at the same disks.
+$volume = Invoke-Retried 'the instance store' 4 15 'Could not prepare the instance store' { Mount-Store }
 if (-not $volume) { return Write-Log "The image uses the instance store for something other than an NTFS or ReFS volume, so $stays." }
 
 # Cmdlets can miss a new drive until the list of drives is read again.

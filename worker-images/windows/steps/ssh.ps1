@@ -1,4 +1,4 @@
-# Installs the OpenSSH server, which Server 2025 already has. The agent starts it.
+# Installs the OpenSSH server, which Server 2025 already has. Only the agent starts it, so it never runs with an image's keys.
 
 if (-not (Get-Service -Name 'sshd' -ErrorAction SilentlyContinue)) {
     $arguments = '/Online', '/Add-Capability', '/CapabilityName:OpenSSH.Server~~~~0.0.1.0', '/Quiet', '/NoRestart'
@@ -17,4 +17,4 @@ Copy-Item -LiteralPath (Join-Path $PSScriptRoot 'sshd_config') -Destination $Pat
 if (-not (Get-NetFirewallRule -Name 'fleet-sshd' -ErrorAction SilentlyContinue)) {
     New-NetFirewallRule -Name 'fleet-sshd' -DisplayName 'fleet: SSH' -Profile Any -Direction Inbound -Protocol TCP -LocalPort 22 -Action Allow
 }
-[IO.File]::WriteAllText($SshInstalled, '')
+[IO.File]::WriteAllText((Join-Path $Paths.State 'ssh-installed'), '')

@@ -22,15 +22,6 @@ function Get-Service { [CmdletBinding()] param([string]$Name) (Read-World 'servi
 function Assert-Service([string]$Name) { if (-not (Get-Service $Name)) { throw "Cannot find any service with service name '$Name'." } }
 function Set-Service([string]$Name, [ValidateSet('Automatic', 'Manual', 'Disabled')][string]$StartupType) { Assert-Service $Name }
 
-# sshd makes the host keys that are missing.
-function Start-Service([ValidateSet('sshd')][string]$Name) {
-    Assert-Service $Name
-    if ((Get-Service $Name) -eq 'running') { return }
-    $key = '/c/ProgramData/ssh/ssh_host_ed25519_key'
-    if (-not (Test-Path $key)) { $key, "$key.pub" | ForEach-Object { [IO.File]::WriteAllText($_, "ssh-ed25519 $(New-Guid)`n") } }
-    Set-World 'services' $Name 'running'
-}
-
 function Remove-ItemProperty { [CmdletBinding()] param([string]$Path, [string]$Name) Set-World 'registry' "$($Path -replace '^HKLM:\\')\$Name" $null }
 
 function Add-MpPreference {
@@ -39,22 +30,13 @@ function Add-MpPreference {
     Set-World 'machine' 'not_scanned' @((Read-World 'machine').not_scanned + $ExclusionPath | Select-Object -Unique)
 }
 
-function Get-NetTCPConnection {
-    [CmdletBinding()] param([uint16]$LocalPort, [ValidateSet('Listen')][string]$State)
-    if ($LocalPort -eq 22 -and (Get-Service 'sshd') -eq 'running') { @{ LocalPort = 22 } }
-}
-
 function Get-NetFirewallRule { [CmdletBinding()] param([string]$Name) (Read-World 'firewall')[$Name] }
 function New-NetFirewallRule {
     param([string]$Name, [Parameter(Mandatory)][string]$DisplayName, [string]$Profile, [string]$Direction, [string]$Protocol, [string]$LocalPort, [string]$Action)
     Set-World 'firewall' $Name "$Action $Direction $Protocol $LocalPort on $Profile"
 }
 
-function Get-CimInstance([ValidateSet('Win32_Process', 'Win32_UserProfile')][string]$ClassName, [string]$Filter) {
-    if ($ClassName -eq 'Win32_UserProfile') { return $Filter }
-    /python -IS -c 'import sys; sys.path.append("/standins/programs"); import system; system.wmi_processes()' | ConvertFrom-Json
-}
-function Get-Process { [CmdletBinding()] param([string]$Name) Get-CimInstance 'Win32_Process' | Where-Object { $_.Name -eq "$Name.exe" } }
+function Get-CimInstance([ValidateSet('Win32_UserProfile')][string]$ClassName, [string]$Filter) { $Filter }
 filter Remove-CimInstance { Set-World 'machine' 'removed_profile' $_ }
 
 function Get-AuthenticodeSignature([Parameter(Mandatory)][string]$LiteralPath) {
@@ -110,15 +92,16 @@ function Register-ScheduledTask {
     if ((Read-World 'tasks')[$TaskName] -and -not $Force) { throw 'Cannot create a file when that file already exists.' }
     $account = if ($User) { $User.Split('\')[-1] } else { $Principal }
     if ($User -and $Password -cne (Get-LocalUser $account).passwords[-1]) { throw 'The user name or password is incorrect.' }
-    Set-World 'tasks' $TaskName @{ command = $Action; user = $account; level = $RunLevel; trigger = $Trigger; endless = $Settings.endless; State = 'Ready'; LastTaskResult = 0x41303 }
+    Set-World 'tasks' $TaskName @{ command = $Action; user = $account; password = $(if ($User) { (Get-LocalUser $account).passwords.Count }); level = $RunLevel; trigger = $Trigger; endless = $Settings.endless; State = 'Ready'; LastTaskResult = 0x41303 }
 }
 
 function Get-ScheduledTask { [CmdletBinding()] param([string]$TaskName) (Read-World 'tasks')[$TaskName] }
 function Get-ScheduledTaskInfo([Parameter(Mandatory)][string]$TaskName) { Get-ScheduledTask $TaskName }
 function Unregister-ScheduledTask { [CmdletBinding(SupportsShouldProcess)] param([string]$TaskName) Set-World 'tasks' $TaskName $null }
 function Stop-ScheduledTask([Parameter(Mandatory)][string]$TaskName) {
-    Stop-Process -Id (Get-ScheduledTask $TaskName)['process'] -Force -ErrorAction Ignore
-    while ((Get-ScheduledTask $TaskName).State -eq 'Running') { [Threading.Thread]::Sleep(200) }
+    $task = Get-ScheduledTask $TaskName
+    $task.State = 'Ready'
+    Set-World 'tasks' $TaskName $task
 }
 function Start-ScheduledTask([Parameter(Mandatory)][string]$TaskName) { & '/c/Windows/System32/schtasks.exe' $TaskName | Out-Host }
 
@@ -148,16 +131,7 @@ function Invoke-StandInS3 {
     $at = $args.IndexOf('-File')
     if ($at -ge 0) { [IO.File]::SetUnixFileMode($args[$at + 1], [IO.UnixFileMode]0b111101101) }
 }
-# An endless task still has to leave the CPU to the others.
-function Skip-Sleep([int]$Seconds, [int]$Milliseconds) { if ($env:STANDIN_POLLS) { [Threading.Thread]::Sleep($(if ($Seconds) { 500 } else { $Milliseconds })) } }
-# Three times as fast, and further on by a second for each byte that a test adds to the file.
-function Get-StandInClock { (& ${function:Get-Clock}) * 3 + [IO.FileInfo]::new('/world/skipped').Length }
-
-function Get-StandInDiskSpace([string]$Folder) {
-    $space = & ${function:Get-DiskSpace} $Folder
-    if (Test-Path '/world/disk-full') { $space.Free = 0 }
-    $space
-}
+function Skip-Sleep([int]$Seconds, [int]$Milliseconds) { }
 
 # Linux keeps an exit code's low byte only.
 function Wait-StandInProgram($Program, [double]$Minutes) {
@@ -182,7 +156,5 @@ Set-Alias Get-ImageState Get-StandInImageState
 Set-Alias Get-S3Endpoint Get-StandInEndpoint
 Set-Alias Invoke-S3 Invoke-StandInS3
 Set-Alias Start-Sleep Skip-Sleep
-Set-Alias Get-Clock Get-StandInClock
-Set-Alias Get-DiskSpace Get-StandInDiskSpace
 Set-Alias Wait-Program Wait-StandInProgram
 Set-Alias Get-FileHash Get-StandInHash

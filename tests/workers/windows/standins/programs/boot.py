@@ -1,13 +1,18 @@
-"""One boot inside the throwaway root: the start-up tasks, then the script given, then the tasks that it started."""
+"""The throwaway root's first process. For each line of stdin it boots the machine, and prints an exit code.
+
+A boot runs the start-up tasks, then the script given, then the tasks that it started.
+"""
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
-import time
+import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import main
 import s3
 import system
 import world
@@ -22,7 +27,6 @@ PROGRAMS = (
     "schtasks",
     "secedit",
     "shutdown",
-    "svchost",
     "taskkill",
 )
 
@@ -55,8 +59,6 @@ class Metadata(BaseHTTPRequestHandler):
         elif self.path == "/latest/meta-data/iam/info":
             profile = "arn:aws:iam::012345678901:instance-profile/win"
             self.answer(json.dumps({"Code": "Success", "InstanceProfileArn": profile}, indent=2))
-        elif self.path == "/latest/meta-data/spot/instance-action" and (world.WORLD / "spot").exists():
-            self.answer(json.dumps({"action": "terminate", "time": (world.WORLD / "spot").read_text()}))
         else:
             world.record("metadata", [self.path])
             self.send_error(404)
@@ -78,20 +80,6 @@ def run_tasks(due):
             system.run_task(name)
 
 
-def watch_power():
-    while not (world.read("machine")["off"] or (world.WORLD / "unplugged").exists()):
-        time.sleep(0.1)
-    os._exit(0)
-
-
-def stay_on():
-    """For as long as an endless task runs, unless the machine restarts."""
-    while not world.read("machine")["restarting"] and any(
-        task["State"] == "Running" for task in world.read("tasks").values()
-    ):
-        time.sleep(0.1)
-
-
 def boot(user, script=None):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Metadata)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -108,7 +96,6 @@ def boot(user, script=None):
         system.update_task(name, State="Ready")
     if "sshd" in world.read("services"):
         world.update("services", sshd="stopped")
-    threading.Thread(target=watch_power, daemon=True).start()
 
     run_tasks(lambda task: task["trigger"] == "startup" and task["endless"])
     run_tasks(lambda task: task["trigger"] == "startup" and not task["endless"])
@@ -116,8 +103,20 @@ def boot(user, script=None):
     if script:
         code = subprocess.call([world.POWERSHELL, "-File", script], env=world.logon_variables(user))
         run_tasks(lambda task: task["State"] == "Queued")
-    stay_on()
     return code
 
 
-sys.exit(boot(*sys.argv[1:]))
+main.serve()
+for request in sys.stdin:
+    if not (child := os.fork()):
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(os.open(world.WORLD / "console.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND), 1)
+        os.dup2(1, 2)
+        seconds, *arguments = json.loads(request)
+        signal.alarm(seconds)
+        try:
+            os._exit(boot(*arguments))
+        except Exception:
+            traceback.print_exc()
+            os._exit(99)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

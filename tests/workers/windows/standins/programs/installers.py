@@ -49,6 +49,10 @@ def utility(arguments):
     assert arguments == ["--version"]
 
 
+def java(arguments, version):
+    world.fail(f'openjdk version "{version}.0.10"', 0)
+
+
 def driver_installer(arguments, version):
     world.install(world.SYSTEM / "nvidia-smi.exe", "nvidia_smi", version=version)
     world.update("machine", driver_boot=world.read("machine")["boot"])

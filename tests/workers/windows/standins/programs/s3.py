@@ -46,6 +46,8 @@ def refuse(headers, body):
         return 403, "RequestTimeTooSkewed", "The request's time is too far from the current time."
     if headers["x-amz-content-sha256"] != hashlib.sha256(body).hexdigest():
         return 400, "XAmzContentSHA256Mismatch", "The body has another hash."
+    if b'"state": "failed"' in body and world.next_fault("s3-refuses-failure"):
+        return 403, "AccessDenied", "Access Denied"
     if world.next_fault("s3-busy"):
         return 503, "SlowDown", "Please reduce your request rate."
     return None

@@ -1,11 +1,12 @@
 """The programs that come with Windows."""
 
-import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -13,27 +14,6 @@ from urllib.parse import quote
 import world
 
 LAUNCH_STATE = Path("/c/ProgramData/Amazon/EC2Launch/state/.run-once")
-
-
-def powershell(arguments):
-    script, *rest = arguments[arguments.index("-File") + 1 :]
-    words = " ".join(word if word.startswith("-") else f"'{word}'" for word in rest)
-    command = f". /standins/windows.ps1; & '{script}' {words}; exit $LASTEXITCODE"
-    variables = {
-        "HOME": "/tmp",
-        "PSModulePath": "/standins/modules",
-        "POWERSHELL_TELEMETRY_OPTOUT": "1",
-        "POWERSHELL_UPDATECHECK": "Off",
-        "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
-        # These processes are short-lived, so .NET's optimizing of hot code costs more than it gains.
-        "DOTNET_TC_CallCounting": "0",
-        "DOTNET_TieredPGO": "0",
-        "DOTNET_EnableDiagnostics": "0",
-        "DOTNET_EnableWriteXorExecute": "0",
-        "NO_COLOR": "1",
-    }
-    pwsh = ["/pwsh/powershell/pwsh", "-NoProfile", "-NonInteractive", "-Command", command]
-    os.execve(pwsh[0], pwsh, os.environ | variables)
 
 
 def curl(arguments):
@@ -53,31 +33,18 @@ def update_task(name, **values):
 
 
 def run_task(name):
-    """A task with no time limit runs beside the others."""
+    """A task with no time limit only counts as running. wine/ has the agent's and the runner's."""
     task = world.read("tasks")[name]
+    if task["endless"]:
+        update_task(name, State="Running")
+        return
     variables = world.logon_variables(task["user"])
     # User Account Control filters the token of an administrator's task, unless it asks for the highest level.
     if task.get("level") == "Highest" and "S-1-5-32-544" in world.read("users")[task["user"]]["groups"]:
         variables["STANDIN_ELEVATED"] = "1"
-    if not task["endless"]:
-        code = subprocess.call(shlex.split(task["command"]), env=variables)
-        update_task(name, State="Ready", LastTaskResult=code)
-        return
-    # A worker's agent never ends, so it starts only where a test is there to pull the plug: see live.py.
-    is_for_worker = name == "fleet-agent" and not Path("/c/fleet/timer").exists()
-    if is_for_worker and not (world.WORLD / "attended").exists():
-        return
-    update_task(name, State="Running")
-    with (world.WORLD / "console.txt").open("a") as console:
-        watcher = [world.SYSTEM / "svchost.exe", name]
-        subprocess.Popen(watcher, env=variables | {"STANDIN_POLLS": "1"}, stdout=console, stderr=console)
-
-
-def svchost(arguments):
-    (name,) = arguments
-    process = subprocess.Popen(shlex.split(world.read("tasks")[name]["command"]))
-    update_task(name, process=process.pid)
-    update_task(name, State="Ready", LastTaskResult=process.wait())
+    update_task(
+        name, State="Ready", LastTaskResult=subprocess.call(shlex.split(task["command"]), env=variables)
+    )
 
 
 def schtasks(arguments):
@@ -93,6 +60,16 @@ def schtasks(arguments):
         run_task(name)
     else:
         update_task(name, LastTaskResult=0x80070569)
+
+
+def own_python(arguments):
+    """It runs any script but the agent, with Windows's ways to find the home folder and a program."""
+    if any(word.endswith("start-agent.py") for word in arguments):
+        return
+    with suppress(FileExistsError, TypeError):
+        Path("/tmp/aws").symlink_to(shutil.which("aws.exe"))
+    variables = {"HOME": os.environ["USERPROFILE"], "PATH": f"{os.environ['PATH']}:/tmp"}
+    sys.exit(subprocess.call(["/python", *arguments], env=os.environ | variables))
 
 
 def secedit(arguments):
@@ -114,30 +91,11 @@ def shutdown(arguments):
     world.update("machine", **{"off" if "/s" in arguments else "restarting": True})
 
 
-def processes():
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            words = (folder / "cmdline").read_text().split("\0")
-            status = (folder / "stat").read_text().rpartition(")")[2].split()
-            yield {
-                "Name": next((Path(word).name for word in words if word.endswith(".exe")), ""),
-                "ProcessId": int(folder.name),
-                "ParentProcessId": int(status[1]),
-                "CreationDate": int(status[19]),
-                "CommandLine": " ".join(words),
-            }
-
-
-def wmi_processes():
-    print(json.dumps(list(processes())))
-
-
 def kill_tree(root):
-    children = [process["ProcessId"] for process in processes() if process["ParentProcessId"] == root]
-    with suppress(ProcessLookupError):
-        os.kill(root, signal.SIGKILL)
+    children = Path(f"/proc/{root}/task/{root}/children").read_text().split()
+    os.kill(root, signal.SIGKILL)
     for child in children:
-        kill_tree(child)
+        kill_tree(int(child))
 
 
 def taskkill(arguments):
@@ -154,7 +112,7 @@ def ec2launch(arguments):
     LAUNCH_STATE.unlink()
     if arguments == ["reset"]:
         return
-    # The first release's builders.
+    # The builders of a995634.
     assert arguments[0] == "sysprep"
     off = "--shutdown=false" not in arguments
     world.update("machine", image_state="IMAGE_STATE_GENERALIZE_RESEAL_TO_OOBE", off=off)

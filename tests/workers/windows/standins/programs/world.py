@@ -14,7 +14,6 @@ SYSTEM = Path("/c/Windows/System32")
 POWERSHELL = SYSTEM / "WindowsPowerShell/v1.0/powershell.exe"
 PROGRAMS = Path("/c/Program Files")
 PROGRAMS_X86 = Path("/c/Program Files (x86)")
-JITCONFIG = "ACTIONS_RUNNER_INPUT_JITCONFIG"
 
 
 def read(name):
@@ -48,8 +47,7 @@ def record(program, arguments):
         "program": program,
         "arguments": arguments,
         "boot": read("machine")["boot"],
-        # Only the product may be found to have put the runner's secret on a disk.
-        "variables": {name: value for name, value in os.environ.items() if name != JITCONFIG},
+        "variables": dict(os.environ),
     }
     record_event(event)
 
@@ -77,7 +75,7 @@ def write(path, text=""):
 def program_text(name, **facts):
     return (
         "#!/python -IS\nimport sys\nsys.path.insert(0, '/standins/programs')\n"
-        f"import main\nmain.run({name!r}, {facts!r})\n"
+        f"import client\nclient.run({name!r}, {facts!r})\n"
     )
 
 

@@ -1,5 +1,5 @@
 # S3 as a folder, behind the parameters that AWS's cmdlets have. PowerShell finds this module by itself.
-# Only the first release's bundle may load it: on a new machine the real one takes minutes.
+# Only a995634's bundle may load it: on a new machine the real one takes minutes.
 [IO.File]::WriteAllText('/world/aws-module-loaded', '')
 
 # The test reads while this writes.

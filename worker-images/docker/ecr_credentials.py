@@ -6,20 +6,28 @@ another role, is served with that login until ECR lets it expire.
 """
 
 import json
+import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
-from urllib.parse import urlsplit
 
+# Not encrypted, like Docker's own logins: Windows keeps a user's keys from a session that an SSH key opened.
 LOGINS = Path.home() / ".docker/fleet-ecr"
 LOGIN_SECONDS = 12 * 3600
 # Docker knows these words, and then goes on without a login. It fails on any others, even in a build.
 NOT_FOUND = "credentials not found in native keychain"
+REGISTRY = re.compile(
+    r"(?:https?://)?(\d{12}\.dkr\.ecr(?:-fips)?\.[\w-]+\.amazonaws\.(?:com|com\.cn|eu))(?::443)?(?:/.*)?"
+)
 
 
 def login_file(address: str) -> Path:
-    return LOGINS / urlsplit(address if "://" in address else f"//{address}").netloc
+    if not (registry := REGISTRY.fullmatch(address)):
+        print(NOT_FOUND)
+        sys.exit(1)
+    return LOGINS / registry[1]
 
 
 def get(address: str) -> int:
@@ -43,7 +51,10 @@ def main(action: str = "") -> int:
     if action == "store":
         login = sys.stdin.read()
         LOGINS.mkdir(mode=0o700, parents=True, exist_ok=True)
-        login_file(json.loads(login)["ServerURL"]).write_text(login)
+        file, part = login_file(json.loads(login)["ServerURL"]), LOGINS / f"{os.getpid()}.part"
+        # A pull beside this login must not read half a file.
+        part.write_text(login)
+        part.replace(file)
     elif action == "erase":
         login_file(sys.stdin.read().strip()).unlink(missing_ok=True)
     elif action == "list":

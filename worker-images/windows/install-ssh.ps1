@@ -1,6 +1,6 @@
-# Runs the step `ssh` on a held worker, as a task that the agent starts.
+# Runs the step `ssh` on a held worker, for the agent.
 
-. (Join-Path (Split-Path $PSScriptRoot) 'lib\load.ps1')
+. (Join-Path $PSScriptRoot 'lib\load.ps1')
 $Paths.Log = $Paths.AgentLog
 $Settings = Read-Json (Join-Path $Paths.Bundle 'settings.json')
 # With no key, so that the bootstrap never takes the step's record for its own.
@@ -10,7 +10,6 @@ try {
     $null = & (Join-Path $Paths.Bundle 'steps\ssh.ps1')
 } catch {
     # A restart would end the job, so a request for one is not followed. The agent tries again.
-    Write-Log "The SSH server is not installed yet: $_"
-} finally {
-    Remove-Task 'fleet-ssh'
+    Write-Log "$_"
+    exit 1
 }

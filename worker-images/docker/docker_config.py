@@ -5,19 +5,19 @@ docker_config.py helpers HOST...  makes fleet's credential helper serve just the
 """
 
 import json
-import os
-import pwd
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 HELPER = "fleet-ecr"
 
 
 @contextmanager
-def edited(file: Path, key: str, empty: object) -> Iterator[dict]:
-    text = file.read_text() if file.exists() else ""
+def edited(file: Path, key: str, empty: object) -> Iterator[dict[str, Any]]:
+    text = file.read_text("utf-8-sig") if file.exists() else ""
     try:
         before = json.loads(text.strip() or "{}")
     except ValueError as error:
@@ -40,7 +40,9 @@ def replace_mirror(old: str, new: str) -> None:
 
 def set_helpers(*hosts: str) -> None:
     key = "credHelpers"
-    with edited(Path(pwd.getpwuid(os.getuid()).pw_dir, ".docker/config.json"), key, {}) as config:
+    # The logins of jobs on the machine that the image was made from.
+    shutil.rmtree(Path.home() / ".docker" / HELPER, ignore_errors=True)
+    with edited(Path.home() / ".docker/config.json", key, {}) as config:
         others = {host: helper for host, helper in config[key].items() if helper != HELPER}
         config[key] = dict.fromkeys(hosts, HELPER) | others
 
