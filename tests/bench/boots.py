@@ -21,8 +21,9 @@ def measure_on(fleet, image, scale):
 
     def time_builds(worker, *labels):
         """Each label's builds are of the same few edits: new to a cache at first, and known to it after."""
-        configure, build = scale.pick((sample.configure, sample.build), (lambda _: None, _compile_one_file))
-        configure(worker)
+        build = scale.pick(sample.build, _compile_one_file)
+        if not scale.is_smallest:
+            sample.configure(worker, options="")
         for label in labels:
             _show(label, [_time_build(worker, build, edit) for edit in range(rounds)])
 

@@ -28,7 +28,7 @@ MACHINE = {"__unix": "0", "__linux": "6.1", "__glibc": "2.36", "__cuda": "12.8"}
 # These keep their versions and dependencies, and lose their files: 4 GB that no test opens.
 EMPTIED = (
     r"(libcufft|libcurand|libcusolver|libcusparse|libnpp|libnvjitlink|libnvjpeg|cuda-nvrtc)(-dev)?"
-    r"|libsanitizer|(sysroot|kernel-headers|libgcc-devel|libstdcxx-devel)_linux-64"
+    r"|libsanitizer|ncurses|tk|tzdata|(sysroot|kernel-headers|libgcc-devel|libstdcxx-devel)_linux-64"
 )
 
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from tests.workers.linux.worker import Worker
 
 PROJECT = Path(__file__).parent / "project"
+CONFIGURE = "cmake -G Ninja -S /opt/project -B build"
+QUICK = "-DCMAKE_CXX_FLAGS=-DQUICK -DCMAKE_CUDA_FLAGS=-DQUICK"
 
 
-def configure(worker: Worker) -> None:
+def configure(worker: Worker, options: str = QUICK) -> None:
     shutil.copytree(PROJECT, worker.path("/opt/project"), dirs_exist_ok=True)
-    worker.job("rm -rf build; cmake -G Ninja -S /opt/project -B build")
+    worker.job(f"rm -rf build; {CONFIGURE} {options}")
 
 
 def build(worker: Worker) -> None:

@@ -70,7 +70,7 @@ def test_job_builds_with_no_preamble_from_the_first_workers_cache(
             return second.run(f"{SSH} -o UserKnownHostsFile=/dev/null {shlex.quote(line)}")
 
         # In the first worker's folder, since sccache's keys hold paths.
-        over_ssh("cmake -G Ninja -S /opt/project -B build && sccache --zero-stats")
+        over_ssh(f"{sample.CONFIGURE} {sample.QUICK} && sccache --zero-stats")
         second.instance.s3_requests.clear()
         assert over_ssh("cmake --build build && build/sample").endswith("cublas 12\n")
         hits, misses = sample.hits_and_misses(second, "sccache")

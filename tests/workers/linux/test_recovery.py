@@ -179,7 +179,7 @@ def test_bundle_with_another_checksum_is_reported_by_the_stub(linux_fleet: Fleet
 def test_repository_key_with_another_fingerprint_is_refused(
     linux_fleet: Fleet, baked: Worker, tmp_path
 ) -> None:
-    with linux_fleet.worker("nvidia", image=baked) as worker:
+    with linux_fleet.worker("nvidia", image=baked) as worker, worker.short_pauses():
         (tmp_path / DEBIAN).symlink_to(worker.mirror.files / DEBIAN)
         worker.mirror.files = tmp_path
         folder = tmp_path / PINS["NVIDIA_REPOSITORIES"].removeprefix("https://") / "debian12/x86_64"

@@ -86,6 +86,11 @@ class Worker:
             f"Environment=AWS_EC2_METADATA_SERVICE_ENDPOINT=http://127.0.0.1:{METADATA_PORT}\n"
             f"Environment=AWS_ENDPOINT_URL=http://127.0.0.1:{S3_PORT}\n",
         )
+        # For short_pauses. Bash passes over a file that is missing.
+        self.write(
+            "/usr/lib/systemd/system/fleet-worker.service.d/clock.conf",
+            "[Service]\nEnvironment=BASH_ENV=/opt/clock.sh\n",
+        )
         self.write(
             "/etc/cloud/cloud.cfg.d/99-tests.cfg",
             "datasource_list: [NoCloud]\nnetwork: {config: disabled}\nlocale: false\n"
@@ -129,13 +134,10 @@ class Worker:
     def short_pauses(self) -> Iterator[None]:
         """In a bootstrap that starts meanwhile, Bash's clock moves on by each `sleep` within a tenth of a second."""
         self.write("/opt/clock.sh", "sleep() { command sleep 0.1; ((SECONDS += ${1%.*} + 1)); }\n")
-        file = self.path("/etc/fleet/worker.conf")
-        original = file.read_text()
-        file.write_text(f"{original}BASH_ENV=/opt/clock.sh\n")
         try:
             yield
         finally:
-            file.write_text(original)
+            self.path("/opt/clock.sh").unlink()
 
     def change_step(self, name: str, **fields: object) -> None:
         with self.changed_settings() as settings:
