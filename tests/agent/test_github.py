@@ -244,6 +244,18 @@ def test_job_past_its_timeout_fails_and_its_own_log_says_why(rig, world):
     assert reason in rig.report(keys.LOG)
 
 
+def test_job_that_locks_the_runners_output_is_ended_all_the_same(github, world):
+    def locked():
+        raise PermissionError(13, "Another process has locked a portion of the file")
+
+    github.start_job(job_seconds=90)
+    github.machine.runner_output = locked
+    github.skip(91)
+    github.rounds(2)
+    assert "fleet ended this job after 90 seconds" in github.report(keys.LOG)
+    assert (world.report_job(), github.reach("done").error) == ("failed", None)
+
+
 def test_job_past_its_timeout_fails_on_a_full_disk_too(github, world):
     github.start_job(job_seconds=90)
     with github.full_disk():

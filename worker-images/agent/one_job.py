@@ -207,7 +207,8 @@ class OneJobSystem(CiSystem, ABC):
         is_draining = self._is_draining(ask_inbox=not was_busy and self._drain_poll.take())
         is_active, processes = self.machine.runner_is_active(), self.machine.processes()
         job = next((each for each in processes if each.is_job_users and each.name == self.job_process), None)
-        output = self.machine.runner_output()
+        # Only until there is a job, which may lock the file or make it huge.
+        output = "" if job or was_busy else self.machine.runner_output()
         # A runner owns a job from before it starts the job's process until it has reported the result.
         took_job = job or was_busy or self.has_taken_job(output)
         if not is_active and not job:

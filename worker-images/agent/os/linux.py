@@ -244,7 +244,9 @@ class LinuxMachine(Machine):
 
     def stop_runner(self, secret_files: Sequence[str]) -> None:
         run("systemctl", "stop", RUNNER_UNIT)
-        run("runuser", "--user", JOB_USER, "--", "/bin/rm", "-f", *(RUNNER / name for name in secret_files))
+        files = [RUNNER / name for name in secret_files]
+        with suppress(OSError):
+            run("runuser", "--user", JOB_USER, "--", "/bin/rm", "-f", *files)
 
 
 def environment_file(variables: Mapping[str, str]) -> bytes:
