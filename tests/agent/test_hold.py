@@ -1,5 +1,10 @@
 """A worker that is sent a deadline finishes its job, takes no other, lets its owner in, and ends on time."""
 
+import sys
+
+import pytest
+
+from agent.main import keep_running
 from provisioner.contract import keys
 from tests.agent.rig import HOUR, OWNER_KEY
 
@@ -80,3 +85,15 @@ def test_deadline_holds_after_a_restart_with_s3_down(github, world):
         assert not world.is_off()
         github.skip(HOUR)
     assert world.is_off()
+
+
+def test_deadline_holds_after_the_agent_has_run_out_of_memory(github):
+    def make_agent():
+        if "MemoryError" not in github.agent_log:
+            raise MemoryError
+        return github.agent
+
+    github.send_deadline(5)
+    github.machine.power_off = sys.exit
+    with pytest.raises(SystemExit):
+        keep_running(make_agent, github.machine, github.clock)

@@ -194,4 +194,4 @@ class Machine(ABC):
 
     @abstractmethod
     def stop_runner(self, secret_files: Sequence[str]) -> None:
-        """Ends what is left of its processes, and then deletes these files of its folder."""
+        """Ends what is left of its processes, and then deletes these files of its folder, if a job lets it."""

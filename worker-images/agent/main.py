@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 
 from agent.aws import Metadata, S3Bucket
@@ -86,10 +88,22 @@ class Agent:
             self._resend.restart()
 
 
+def keep_running(make_agent: Callable[[], Agent], machine: Machine, clock: Clock) -> None:
+    """Windows neither restarts a task that has failed nor keeps its output, and a job can use up the memory."""
+    while True:
+        try:
+            return make_agent().run()
+        except Exception:
+            with suppress(OSError, MemoryError):
+                machine.log(machine.log_line(traceback.format_exc()))
+        clock.sleep(5)
+
+
 def main(machine: Machine) -> None:
-    bucket = S3Bucket(Metadata(), machine.identity.region, machine.identity.bucket)
-    agent = Agent(machine, bucket, Clock())
+    def make_agent() -> Agent:
+        return Agent(machine, S3Bucket(Metadata(), machine.identity.region, machine.identity.bucket), Clock())
+
     if sys.argv[1:] == ["prepare-image"]:
-        agent.ci.prepare_image()
+        make_agent().ci.prepare_image()
     else:
-        agent.run()
+        keep_running(make_agent, machine, Clock())

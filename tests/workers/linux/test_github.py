@@ -137,6 +137,8 @@ def test_stuck_job_past_its_timeout_fails_and_its_own_log_says_why(driver: Linux
     driver.let("stuck")
     with driver.pools_own_hook():
         driver.start_job(job_seconds=7200)
+    # It cannot be deleted as a file, which must not keep the worker busy.
+    driver.worker.job("mkdir runner/.runner")
     driver.overwrite_job_record("busy", since=int(time.time()) - 7201)
     driver.wait_for(lambda: "pool ran" in (driver.ci_folder / "job-log").read_text())
     driver.skip(30)

@@ -244,7 +244,8 @@ class WindowsMachine(Machine):
         for process in self._runner_tasks():
             self.kill_tree(process)
         for name in secret_files:
-            (self._runner / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                windows_api.delete_unless_redirected(self._runner / name)
 
 
 def _remove_folder(folder: Path) -> None:

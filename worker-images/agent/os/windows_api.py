@@ -1,4 +1,4 @@
-"""The calls into 64-bit Windows that Python has no function for: processes, listening ports and named pipes."""
+"""The calls into 64-bit Windows that Python has no function for: processes, ports, named pipes and files."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ PROCESS_TERMINATE, PROCESS_VM_READ, PROCESS_QUERY_LIMITED_INFORMATION = 0x1, 0x1
 TOKEN_QUERY, TOKEN_USER = 0x8, 1
 PIPE_ACCESS_OUTBOUND, PIPE_REJECT_REMOTE_CLIENTS = 0x2, 0x8
 TCP_LISTENERS = 0
+DELETE, FILE_SHARE_ALL, FILE_DISPOSITION_INFO = 0x10000, 0x7, 4
 # From winternl.h: PEB.ProcessParameters, and RTL_USER_PROCESS_PARAMETERS.CommandLine.
 PARAMETERS_OFFSET, COMMAND_LINE_OFFSET = 0x20, 0x70
 
@@ -89,6 +90,18 @@ def send_through_pipe(name: str, data: bytes, start_reader: Callable[[], object]
         finish(_winapi.WriteFile(pipe, data, overlapped=True)[0])
     finally:
         _winapi.CloseHandle(pipe)
+
+
+def delete_unless_redirected(file: Path) -> None:
+    """For a job's folder: any user can turn that into a junction whose names lead to the system's files."""
+    handle = _winapi.CreateFile(str(file), DELETE, FILE_SHARE_ALL, 0, _winapi.OPEN_EXISTING, 0, _winapi.NULL)
+    try:
+        opened = create_unicode_buffer(2**15)
+        _check(_kernel.GetFinalPathNameByHandleW(c_void_p(handle), opened, len(opened), 0))
+        if Path(opened.value).name == file.name:
+            _check(_kernel.SetFileInformationByHandle(c_void_p(handle), FILE_DISPOSITION_INFO, b"\1", 1))
+    finally:
+        _winapi.CloseHandle(handle)
 
 
 def _check(has_succeeded: int) -> None:
