@@ -11,31 +11,28 @@ demo: .venv/.product
 LONG := \
 	tests/e2e/test_manual.py \
 	tests/compat/test_upgrade.py \
-	tests/reconciler/test_simulation.py \
-	tests/e2e/test_live_upgrade.py \
+	tests/e2e/test_installed.py \
+	tests/e2e/test_review.py \
 	tests/permissions/test_applied.py \
+	tests/e2e/test_hosts_and_images.py \
+	tests/reconciler/test_simulation.py \
+	tests/bench/test_parts.py \
 	tests/e2e/test_faults.py \
+	tests/e2e/test_users_engine.py \
+	tests/ci/jenkins/test_controller.py \
 	tests/e2e/test_examples.py \
 	tests/cache_guard/test_real_compilers.py \
-	tests/e2e/test_hosts_and_images.py \
-	tests/ci/jenkins/test_controller.py \
-	tests/e2e/test_review.py \
-	tests/e2e/test_users_engine.py \
-	tests/e2e/test_installed.py \
 	tests/alerts/test_applied.py \
 	tests/reconciler/test_usage_month.py \
-	tests/infra/test_roles.py \
 	tests/e2e/test_github_actions.py \
-	tests/e2e/test_rehearsal.py \
-	tests/ci/github/test_setup.py \
-	tests/bench/test_parts.py
+	tests/ci/github/test_setup.py
 
-# Much of an apply is waiting, so three files at once suit two cores.
+# Much of an apply is waiting, so more files run at once than there are cores.
 test: .venv/.dev
 	"$(BIN)/pytest" -n 3 --dist loadfile $(addprefix --ignore=,$(LONG)) $(ARGS)
 
 test-long: .venv/.dev
-	"$(BIN)/pytest" -n 3 --dist loadfile --no-loadscope-reorder $(LONG) $(ARGS)
+	"$(BIN)/pytest" -n 4 --dist loadfile --no-loadscope-reorder $(LONG) $(ARGS)
 
 # The inner loop: all that needs no Terraform, emulator, download or root, with a sample of each long sweep.
 test-unit: .venv/.dev
@@ -49,10 +46,14 @@ test-workers: .venv/.dev
 bench: .venv/.dev
 	"$(BIN)/python" -m tests.bench $(if $(SPEC),--spec "$(SPEC)") $(ONLY)
 
+# On another platform, mypy skips what only Windows runs.
+ON_WINDOWS := worker-images/agent/os/windows*.py worker-images/docker/*.py worker-images/windows/*.py worker-images/windows/job/*.py
+
 lint: .venv/.dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	MYPYPATH=worker-images "$(BIN)/mypy" --platform win32 --cache-dir .mypy_cache/win32 $(ON_WINDOWS)
 	"$(BIN)/lint-imports" --no-cache --no-logo
 	"$(BIN)/python" scripts/tool.py shellcheck -x -P SCRIPTDIR .ci/run $$(find infra scripts tests worker-images -name '*.sh')
 	"$(BIN)/python" scripts/tool.py terraform fmt -check -diff -recursive infra
@@ -66,8 +67,8 @@ format: .venv/.dev
 # Pins the newest releases that pyproject.toml allows.
 constraints:
 	rm -rf .venv && $(PYTHON) -m venv .venv
-	"$(BIN)/pip" install -q -e '.[dev]'
-	"$(BIN)/pip" freeze --exclude-editable > constraints.txt
+	"$(BIN)/pip" install -q --upgrade pip -e '.[dev]'
+	"$(BIN)/pip" freeze --all --exclude setuptools --exclude-editable > constraints.txt
 
 clean:
 	rm -rf .venv dist .mypy_cache .pytest_cache .ruff_cache .hypothesis
