@@ -105,7 +105,7 @@ class Root:
         atexit.register(self._close)
 
     def _close(self) -> None:
-        self._process.stdin.close()
+        self._process.kill()
         self._process.wait()
         shutil.rmtree(self._folder)
 

@@ -43,6 +43,8 @@ def _run(script, *mounts):
             *("--unshare-all", "--die-with-parent", "--clearenv", "--proc", "/proc", "--dev", "/dev"),
             *("--tmpfs", "/tmp", "--bind", folder, "/out", *system, *mounts, "--chdir", "/"),
             *(word for pair in VARIABLES.items() for word in ("--setenv", *pair)),
+            # A random heap can lie where Windows's fixed pages belong, and that process then never starts.
+            *("/usr/bin/setarch", "--addr-no-randomize"),
             *("/bin/sh", "-c", f"({script}) </dev/null >/out/wine.txt 2>&1"),
         ]
         code = subprocess.run(command, timeout=1200).returncode

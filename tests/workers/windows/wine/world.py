@@ -140,8 +140,7 @@ class WineWorld(World):
         return process
 
     def launch(self, command):
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        process = subprocess.Popen(command, env=self.variables, **quiet)
+        process = subprocess.Popen(command, env=self.variables, stdin=subprocess.DEVNULL)
         return self.watch(Running(process.pid))
 
     def next_puppet(self):
