@@ -65,7 +65,7 @@ function Test-Versions {
     if (Get-Field $Settings.conda 'python') {
         Assert-Version 'Python' $Settings.conda.python (Invoke-Program (Find-Tool 'python.exe') '--version')
     }
-    if (Test-Ci 'jenkins') { Assert-Version 'Java' '21' (Invoke-Program $Paths.Java '-version') }
+    if (Test-CiStep 'java') { Assert-Version 'Java' '21' (Invoke-Program $Paths.Java '-version') }
     Test-Driver
     if ($Settings.ci) {
         foreach ($name in 'pwsh', 'jq', 'zstd', 'bash', 'gzip') { Invoke-Program (Find-Tool "$name.exe") '--version' -Silent }

@@ -16,8 +16,8 @@ function Get-Setting([string]$Path, $Section = $Settings) {
     Get-Setting $rest $inner
 }
 
-function Test-Ci([string]$System) {
-    (Get-Field $Settings.ci 'system') -eq $System
+function Test-CiStep([string]$Name) {
+    @(Get-Field $Settings.ci 'steps') -contains $Name
 }
 
 function Get-CondaChannel {

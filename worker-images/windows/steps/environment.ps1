@@ -154,7 +154,7 @@ $regions = (Get-Field $Settings.env 'AWS_REGION'), (Get-Field $Settings.env 'AWS
 if ($region = $regions | Where-Object { $_ } | Select-Object -First 1) { $job['AWS_REGION'] = $job['AWS_DEFAULT_REGION'] = $region }
 if ($Settings.ecr_registries) { Add-ToList 'Path' $Paths.Bin }
 # After the job's conda environment, whose own Java wins.
-if (Test-Ci 'jenkins') { Add-ToList 'Path' (Split-Path $Paths.Java) }
+if (Test-CiStep 'java') { Add-ToList 'Path' (Split-Path $Paths.Java) }
 $lastPath = @()
 if ($Settings.ci) {
     # Git's bin holds only bash, sh and git.
@@ -162,7 +162,7 @@ if ($Settings.ci) {
     # For gzip and unzip. It comes last, since its link, find, sort and tar are not those of MSVC and Windows.
     $lastPath = @(Join-Path $Paths.Git 'usr\bin')
 }
-if ((Test-Ci 'github') -and -not $Settings.sudo) { $job['RUNNER_TOOL_CACHE'] = $Paths.ToolCache }
+if ((Test-CiStep 'tool-cache') -and -not $Settings.sudo) { $job['RUNNER_TOOL_CACHE'] = $Paths.ToolCache }
 
 # What an earlier run set and this one does not, as on a baked image, is taken away.
 $recordPath = Join-Path $Paths.State 'environment.json'
