@@ -30,7 +30,6 @@ $Paths = & {
         Python = Join-Path $root 'python\fleet-python.exe'
         Agent = Join-Path (Split-Path $PSScriptRoot) 'start-agent.py'
         Cache = Join-Path $root 'cache'
-        TensorRT = Join-Path $root 'tensorrt'
         Work = Join-Path $env:SystemDrive 'w'
         ParkedWork = Join-Path $root 'parked-work'
         Ssh = Join-Path $env:ProgramData 'ssh'
