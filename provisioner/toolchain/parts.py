@@ -299,7 +299,7 @@ PARTS: tuple[Part, ...] = (
             reads=(
                 "aws_cli",
                 "cache",
-                "ci.system",
+                "ci.steps",
                 "conda",
                 "cuda",
                 "cuda_builds",
@@ -361,7 +361,7 @@ PARTS: tuple[Part, ...] = (
         "selftest",
         "self-test",
         linux=Step(
-            reads=(*_JOB_TOOLS, "ci.system", "cuda_builds", "gpu_counts", "image_driver", "sudo"),
+            reads=(*_JOB_TOOLS, "ci.steps", "cuda_builds", "gpu_counts", "image_driver", "sudo"),
             files=_SELFTEST_SOURCES,
             # It vouches for the machine as it is, so it follows any other work.
             after=lambda settings: [part.name for part in parts_of(settings) if part.name != "selftest"],

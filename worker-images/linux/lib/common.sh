@@ -49,8 +49,6 @@ has() { [[ ${SETTINGS[$1]:-} ]]; }
 
 has_gpu() { has driver || has image_driver; }
 
-serves() { [[ $(setting ci.system) == "$1" ]]; }
-
 # os_release FIELD prints a field of /etc/os-release.
 os_release() (
   # shellcheck source=/dev/null

@@ -36,7 +36,7 @@ TOOL_CACHE = "/opt/hostedtoolcache"
 
 user, miniforge, prefix, folder, guard = sys.argv[1:]
 settings = json.loads((Path(__file__).parents[1] / "settings.json").read_text())
-ci_system = (settings["ci"] or {}).get("system")
+ci_steps = settings["ci"]["steps"] if settings["ci"] else []
 
 
 def assignments(variables: dict[str, str]) -> str:
@@ -139,11 +139,11 @@ def job_variables() -> dict[str, str]:
         variables |= cuda_variables(settings["cuda"])
         first.append(f"{variables['CUDA_HOME']}/bin")
     # Last, so that a Java of the job's own wins.
-    last = [JAVA] if ci_system == "jenkins" else []
+    last = [JAVA] if "java" in ci_steps else []
     variables["PATH"] = ":".join([*first, variables["PATH"], *last])
     if cache := settings["cache"]:
         variables |= cache_variables(cache["tool"])
-    if ci_system == "github":
+    if "github" in ci_steps:
         variables |= github_variables()
     # TensorRT opens its builder's library by a file name that ldconfig does not list.
     if (settings["tensorrt"] or {}).get("archive"):

@@ -39,7 +39,7 @@ check_versions() {
   ! has conda || conda --version
   ! has conda.python || expect python "$(first_version python --version)" "$(setting conda.python)"
   ! has cache || expect "$tool" "$(first_version "$tool" --version)" "$(setting cache.version)"
-  ! serves jenkins || expect java "$(first_version "$JAVA_PREFIX/bin/java" --version)" "$JAVA_VERSION"
+  ! setting ci.steps | grep -qx java || expect java "$(first_version "$JAVA_PREFIX/bin/java" --version)" "$JAVA_VERSION"
   ! has aws_cli || command aws --version
   ! has sudo || sudo --non-interactive echo "sudo: ok"
 }
