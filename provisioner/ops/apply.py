@@ -15,6 +15,7 @@ from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.pins import checked_images
 from provisioner.images.store import LockStore
+from provisioner.migrations.function_variables import ledger_format
 from provisioner.ops.alerts import start_silence_clock
 from provisioner.ops.ci_operations import ci_operations
 from provisioner.ops.kept_usage import keep_usage
@@ -27,6 +28,7 @@ from provisioner.review.report import Report
 from provisioner.sandbox.tools import sandbox_engine, with_one_provider
 from provisioner.spec.models import Spec
 from provisioner.terraform.engine import users_engine
+from provisioner.terraform.plan import Plan
 from provisioner.terraform.state import StateStore
 from provisioner.terraform.workdir import Workdir
 from provisioner.text import counted, listed_briefly
@@ -64,6 +66,7 @@ def apply(
             report = deployment.report(proposal)
         operator.show_report(report)
         deployment.require_own_state(proposal)
+        require_readable_ledger(proposal.plan)
         if adopt:
             _require_same_subnets(proposal)
         if proposal.plan.is_empty:
@@ -83,6 +86,18 @@ def apply(
         ci_operations(deployment.account, deployment.spec).after_apply(proposal.plan, operator)
     operator.note(f"Applied. `fleet status{' --sandbox' if session.sandbox else ''}` shows the workers.")
     return report
+
+
+def require_readable_ledger(plan: Plan) -> None:
+    """Refuses a reconciler that would stop at the deployed one's ledger, and so start no worker."""
+    for change in plan.changes:
+        if change.type == "aws_lambda_function" and change.before.get("environment") and change.after:
+            before, after = (each["environment"][0]["variables"] for each in (change.before, change.after))
+            if ledger_format(after) < ledger_format(before):
+                raise FleetError(
+                    "The plan deploys an older release's reconciler, which could not read the fleet's ledger.",
+                    "Plan and apply with the release that applied last, or with a newer one.",
+                )
 
 
 def _require_same_subnets(proposal: Proposal) -> None:

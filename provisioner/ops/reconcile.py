@@ -13,6 +13,7 @@ from provisioner.bucket.lease import Lease
 from provisioner.bucket.ledger import read_ledger, write_ledger
 from provisioner.contract.ledger import FORMAT
 from provisioner.errors import FleetError
+from provisioner.migrations.function_variables import ledger_format
 from provisioner.ops.session import Session
 from provisioner.reconciler.handler import job_queue
 from provisioner.reconciler.monitor import Monitor
@@ -34,7 +35,7 @@ def reconcile_once(session: Session, *, dry_run: bool, retry: str | None = None)
         environment, clients = function_environment(account, spec), cloud_of(account, spec)
         if environment is None:
             raise FleetError(f"{spec.name} has no reconciler in {account}.", "`fleet apply` creates it.")
-        if not dry_run and int(environment.get("FLEET_LEDGER_FORMAT", 1)) < FORMAT:
+        if not dry_run and ledger_format(environment) < FORMAT:
             raise FleetError(
                 f"An older release deployed the reconciler of {spec.name}, which could not read what this pass writes.",
                 "Run `fleet apply` first. Until then it goes on by itself, and --dry-run shows a pass.",

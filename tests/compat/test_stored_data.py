@@ -18,12 +18,15 @@ from provisioner.ci.github.tracker import TrackedJob, Tracker
 from provisioner.contract import keys
 from provisioner.contract.fields import from_known_keys
 from provisioner.cost.prices import shipped
+from provisioner.errors import FleetError
 from provisioner.migrations.ledger_v1 import SUPPLEMENT
+from provisioner.ops.apply import require_readable_ledger
 from provisioner.ops.usage import last_days, usage
 from provisioner.render.root import render
 from provisioner.review.diff import snapshot
 from provisioner.review.report import build_report
 from provisioner.review.saved import open_plan
+from provisioner.terraform.plan import Plan, ResourceChange
 from provisioner.terraform.state import StateStore
 from provisioner.toolchain.describe import picks
 from provisioner.workers.reports import read_health, read_job, read_report
@@ -158,12 +161,30 @@ def test_the_usage_records_give_the_figures_that_they_gave():
     assert lost(kept["figures"], json.loads(json.dumps(asdict(figures)))) == []
 
 
-def test_the_deployed_functions_settings_open(release):
+def function_of(release):
     (function,) = (
         r for r in release.recorded("fleet.tfstate")["resources"] if r["type"] == "aws_lambda_function"
     )
-    text = function["instances"][0]["attributes"]["environment"][0]["variables"]["FLEET_GITHUB"]
+    return function["instances"][0]["attributes"]
+
+
+def test_the_deployed_functions_settings_open(release):
+    text = function_of(release)["environment"][0]["variables"]["FLEET_GITHUB"]
     assert lost(json.loads(text), vars(from_known_keys(Settings, json.loads(text)))) == []
+
+
+def test_no_apply_puts_a_reconciler_over_a_ledger_that_it_cannot_read(release):
+    def check_change(action, before, after):
+        require_readable_ledger(Plan([ResourceChange("this", "aws_lambda_function", action, before, after)]))
+
+    old = function_of(release)
+    new = old | {"environment": [{"variables": {"FLEET_LEDGER_FORMAT": "2"}}]}
+    for allowed in (("create", {}, old), ("update", old, new), ("update", new, new), ("delete", new, {})):
+        check_change(*allowed)
+    # A function whose variables were removed by hand.
+    check_change("update", old | {"environment": []}, new)
+    with pytest.raises(FleetError, match="older release's reconciler"):
+        check_change("update", new, old)
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
