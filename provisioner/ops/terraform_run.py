@@ -21,12 +21,17 @@ from provisioner.review.effects import FALLBACK_ADDRESS, Live, Situation
 from provisioner.review.report import Report, build_report, situation_of
 from provisioner.review.saved import Manifest, open_plan, save_plan
 from provisioner.spec.models import Spec
-from provisioner.terraform.evacuation import all_groups, evacuate, resume_launches
-from provisioner.terraform.headroom import make_room_for_min
+from provisioner.terraform.before_apply import (
+    all_groups,
+    delete_warm_pool,
+    evacuate,
+    make_room_for_min,
+    release_held_workers,
+    resume_launches,
+)
 from provisioner.terraform.importable import import_ids
 from provisioner.terraform.plan import Plan, pool_of
 from provisioner.terraform.state import Applied, StateStore, locked_error
-from provisioner.terraform.warm_removal import delete_warm_pool, release_held_workers
 from provisioner.terraform.workdir import Workdir
 from provisioner.toolchain.picks import Fleet
 from provisioner.workers.inventory import groups

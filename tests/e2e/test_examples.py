@@ -8,9 +8,8 @@ import yaml
 
 from provisioner.aws.account import Account
 from provisioner.contract import tags
-from provisioner.terraform.evacuation import all_groups, evacuate, resume_launches
+from provisioner.terraform.before_apply import all_groups, evacuate, release_held_workers, resume_launches
 from provisioner.terraform.importable import import_ids
-from provisioner.terraform.warm_removal import release_held_workers
 from provisioner.workers.inventory import groups as groups_of
 from provisioner.workers.inventory import instances
 from tests.support import REPOSITORY, check_text, tags_of

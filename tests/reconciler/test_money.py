@@ -5,7 +5,7 @@ import math
 import pytest
 
 from provisioner.reconciler import markets, parallel
-from provisioner.terraform.headroom import make_room_for_min
+from provisioner.terraform.before_apply import make_room_for_min
 from provisioner.workers.inventory import groups
 from tests.reconciler import simulated_aws
 from tests.reconciler.scenarios import HOUR, MINUTE, cpu, queue, shown, sizes

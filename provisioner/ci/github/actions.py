@@ -9,7 +9,6 @@ from typing import Any
 from provisioner.ci.github.polling import Poll
 from provisioner.ci.github.reader import SECONDS_OF_A_READ, ListReader, ResponseCache
 from provisioner.ci.github.reruns import start_reruns
-from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import Tracker, instance_of, runner_prefix
 from provisioner.ci.queue import Demand, Job, Registration
@@ -18,6 +17,7 @@ from provisioner.github_api import PAGE_SIZE, GitHubClient, GitHubError, Token
 
 # GitHub sends no jobs to a runner that is 30 days behind.
 _DOWNLOADS_SECONDS = 3600
+_DEFAULT_RUNNER_GROUP = 1
 # Even a quick one, since it costs 5 points.
 _SECONDS_OF_A_WRITE = 2 * SECONDS_OF_A_READ
 
@@ -148,3 +148,20 @@ def _public_url(download: dict[str, Any]) -> str:
     if download.get("temp_download_token") and (version := re.search(r"\d+\.\d+\.\d+", name)):
         return f"https://github.com/actions/runner/releases/download/v{version[0]}/{name}"
     return str(download["download_url"])
+
+
+def runner_group_id(github: GitHubClient, settings: Settings) -> int:
+    """Looks the workers' group up by its name, in any letter case. Raises GitHubError with 404 if there is none."""
+    if not settings.runner_group:
+        return _DEFAULT_RUNNER_GROUP
+    groups = list(github.items(f"/orgs/{settings.org}/actions/runner-groups", "runner_groups"))
+    named = [each for each in groups if each["name"].casefold() == settings.runner_group.casefold()]
+    if not named:
+        known = ", ".join(repr(each["name"]) for each in groups) or "none"
+        raise GitHubError(
+            404,
+            f"{settings.org} has no runner group named {settings.runner_group!r}. It has {known}. "
+            "Correct runner_group, or create it in the organization's settings, under Actions, Runner groups.",
+        )
+    # The enterprise can share a group of the same name. The organization's own is meant.
+    return int(min(named, key=lambda each: bool(each.get("inherited")))["id"])

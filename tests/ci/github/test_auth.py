@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding
 from werkzeug import Request, Response
 
 from provisioner.ci.github import auth
+from provisioner.ci.github.actions import runner_group_id
 from provisioner.ci.github.app_key import UnusableKeyError, read_key, signed_token
-from provisioner.ci.github.runner_groups import runner_group_id
 from provisioner.ci.github.settings import Settings
 from provisioner.github_api import GitHubClient, GitHubError
 from tests.ci.github.app import APP_ID, App, pem_of, private_key

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from provisioner.ci.github import permissions
-from provisioner.ci.github.runner_groups import runner_group_id
+from provisioner.ci.github.actions import runner_group_id
 from provisioner.ci.github.settings import Settings
 from provisioner.github_api import GitHubClient, GitHubError, Token
 from provisioner.ops.doctor.results import Check

@@ -1,22 +1,29 @@
-"""Empties a fleet's VPC. AWS deletes no subnet or security group that an instance still uses."""
+"""Readies a fleet's groups for an apply, where Terraform's own order would do harm or fail."""
 
 from collections.abc import Collection
+from typing import Any
 
 from provisioner.aws.account import Account, cloud_of
 from provisioner.aws.ec2 import batches
+from provisioner.contract import tags
 from provisioner.errors import FleetError
 from provisioner.spec.models import Spec
 from provisioner.waiting import wait_until
 from provisioner.workers import inventory
-from provisioner.workers.control import terminate_worker
+from provisioner.workers.control import complete_boot_hook, terminate_worker
+from provisioner.workers.inventory import Group
 
 # A GPU or metal type can take many minutes to shut down.
 _WAIT_MINUTES = 30
+_WARM_POOL_MINUTES = 20
 _POLL_SECONDS = 10
 
 
 def evacuate(account: Account, spec: Spec, groups: Collection[str], *, may_end_workers: bool) -> None:
-    """Suspends the launches of these groups, and terminates all of the fleet's workers, the warm ones too."""
+    """Empties the fleet's VPC, since AWS deletes no subnet or security group that an instance still uses.
+
+    It suspends the launches of these groups, and terminates all of the fleet's workers, the warm ones too.
+    """
     autoscaling, clients = account.autoscaling, cloud_of(account, spec)
     for name in groups:
         autoscaling.suspend_processes(AutoScalingGroupName=name, ScalingProcesses=["Launch"])
@@ -38,7 +45,7 @@ def evacuate(account: Account, spec: Spec, groups: Collection[str], *, may_end_w
         raise FleetError(f"The workers did not end within {_WAIT_MINUTES} minutes.", "Apply again.")
 
 
-def all_groups(account: Account, spec: Spec) -> list[inventory.Group]:
+def all_groups(account: Account, spec: Spec) -> list[Group]:
     """The pools' own groups, and the on-demand ones that they fall back on."""
     pools = inventory.groups(account.autoscaling, spec.name).values()
     return [group for pool in pools for group in pool.and_fallback]
@@ -53,3 +60,37 @@ def resume_launches(account: Account, spec: Spec, groups: Collection[str]) -> No
 
 def _are_gone(account: Account, ids: list[str]) -> bool:
     return all(each["State"]["Name"] == "terminated" for each in inventory.described(account.ec2, ids))
+
+
+def release_held_workers(account: Account, group: Group) -> None:
+    """Deleting a launch hook ends the instances that it holds, and those may have a job already."""
+    for instance in group.held_by_hook:
+        complete_boot_hook(account.autoscaling, group, instance)
+
+
+def delete_warm_pool(account: Account, group: Group) -> None:
+    """AWS refuses spot while a group has a warm pool, and the provider asks for spot before it deletes that."""
+    account.autoscaling.delete_warm_pool(AutoScalingGroupName=group.name, ForceDelete=True)
+
+    def is_gone() -> bool:
+        found = account.autoscaling.describe_warm_pool(AutoScalingGroupName=group.name)
+        return not found.get("WarmPoolConfiguration")
+
+    if not wait_until(is_gone, _POLL_SECONDS, _WARM_POOL_MINUTES * 60):
+        raise FleetError(f"The warm workers did not end within {_WARM_POOL_MINUTES} minutes.", "Apply again.")
+
+
+def make_room_for_min(autoscaling: Any, group: Group, least: int, most: int) -> None:
+    """Readies a pool that prefers spot for a higher `min`, which AWS would launch on top of its on-demand workers.
+
+    The apply writes the same tag. From it the reconciler takes the suspension for its own, and ends it in time.
+    """
+    fallback, headroom = group.fallback, most - least
+    if not (fallback and least and headroom < int(fallback.tags.get(tags.HEADROOM, most))):
+        return
+    tag = {"Key": tags.HEADROOM, "Value": str(headroom), "PropagateAtLaunch": False}
+    autoscaling.create_or_update_tags(
+        Tags=[tag | {"ResourceId": fallback.name, "ResourceType": "auto-scaling-group"}]
+    )
+    if fallback.desired > headroom:
+        autoscaling.suspend_processes(AutoScalingGroupName=group.name, ScalingProcesses=["Launch"])
