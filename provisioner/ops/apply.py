@@ -93,7 +93,7 @@ def require_readable_ledger(plan: Plan) -> None:
     for change in plan.changes:
         if change.type == "aws_lambda_function" and change.before.get("environment") and change.after:
             before, after = (each["environment"][0]["variables"] for each in (change.before, change.after))
-            if ledger_format(after) < ledger_format(before):
+            if before and ledger_format(after) < ledger_format(before):
                 raise FleetError(
                     "The plan deploys an older release's reconciler, which could not read the fleet's ledger.",
                     "Plan and apply with the release that applied last, or with a newer one.",
