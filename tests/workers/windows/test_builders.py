@@ -123,6 +123,8 @@ def test_an_image_that_a_release_baked_takes_todays_bundle_and_keeps_its_toolcha
 def test_a_reset_that_does_nothing_fails_with_its_log(from_image: Machine, jenkins_pool: Pool) -> None:
     log = {"/c/ProgramData/Amazon/EC2Launch/log/agent.log": "Error: the state is locked\n"}
     from_image.line_up("ec2launch", {"code": 0, "writes": log})
+    # By then there is no agent to send the status again.
+    from_image.line_up("s3-refuses-failure", True)
     from_image.power_on(with_purpose(jenkins_pool.launch(from_image), "builder"))
     *_, logged, reason = from_image.status["error"]["lines"]
     assert (logged, "EC2Launch kept its state" in reason) == ("Error: the state is locked", True)

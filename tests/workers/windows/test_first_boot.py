@@ -80,6 +80,8 @@ def test_the_agent_starts_on_its_own_python_before_anything_else_is_installed(wo
     assert calls[:2] == [["schtasks", "fleet"], ["schtasks", "fleet-agent"]]
     # The second boot finds it running.
     assert calls.count(["schtasks", "fleet-agent"]) == 1
+    marks = {path.name.partition("-boot2-")[2] for path in worker.disk.glob("fleet/state/mark-*-boot*")}
+    assert marks == {"can-unpack", "ready", "ended"}
 
 
 def test_the_driver_and_the_environment_share_one_restart(worker: Machine) -> None:
@@ -213,6 +215,16 @@ def test_the_jobs_user_is_unprivileged(worker: Machine) -> None:
         ["icacls", r"C:\fleet\cache", "/grant", "fleet:(OI)(CI)M", "/Q"],
         ["icacls", r"C:\fleet\envs\job", "/reset", "/T", "/C", "/Q"],
         ["icacls", r"C:\fleet\envs\cache", "/reset", "/T", "/C", "/Q"],
+        # Although this pool has no SSH server, until a worker is held.
+        [
+            "icacls",
+            r"C:\ProgramData\ssh",
+            "/inheritance:r",
+            "/grant:r",
+            *root[:2],
+            "*S-1-5-11:(OI)(CI)RX",
+            "/Q",
+        ],
     ]
 
 

@@ -5,6 +5,12 @@ function Test-Sudo {
     $Settings.sudo -and (Get-Field $Run.Worker 'purpose') -ne 'builder'
 }
 
+# As sshd itself would make it: authenticated users may only read.
+function Protect-SshFolder {
+    New-Folder $Paths.Ssh
+    Protect-Path $Paths.Ssh '*S-1-5-11:(OI)(CI)RX'
+}
+
 # Runs a script of job\ in a fresh logon, and copies its log into ours. Returns its exit code.
 # The script gets -Folder, a name of its own in the work folder, and logs to that name with .log.
 function Invoke-JobScript([string]$Name, [string[]]$Arguments = @(), [int]$Minutes) {

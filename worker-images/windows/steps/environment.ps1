@@ -131,6 +131,8 @@ function Add-Cache {
 
 # Either way, since an image of another pool's worker brings that pool's choice.
 Set-JobUserGroup $Groups.Administrators (Test-Sudo)
+# Or a job could make it, and would own the settings of the sshd that `fleet hold` starts as SYSTEM.
+Protect-SshFolder
 Update-EcrLogin
 Write-CudaScripts
 

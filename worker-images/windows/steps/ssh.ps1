@@ -8,9 +8,7 @@ Set-Service -Name 'sshd' -StartupType Manual
 # Jenkins and `fleet run` send lines for cmd.exe, which is the shell unless the image names another.
 Remove-ItemProperty -Path 'HKLM:\SOFTWARE\OpenSSH' -Name 'DefaultShell' -ErrorAction SilentlyContinue
 
-New-Folder $Paths.Ssh
-# As sshd itself would make it: authenticated users may only read.
-Protect-Path $Paths.Ssh '*S-1-5-11:(OI)(CI)RX'
+Protect-SshFolder
 Copy-Item -LiteralPath (Join-Path $PSScriptRoot 'sshd_config') -Destination $Paths.Ssh -Force
 
 # Server 2025's own rule leaves out public networks. The security group decides who gets this far.

@@ -1,5 +1,6 @@
 """What only Windows shows of the agent. test_wine.py runs these under Wine."""
 
+import _winapi
 import os
 import stat
 import subprocess
@@ -65,6 +66,30 @@ def test_runner_that_cannot_be_moved_is_copied_over_an_old_checkout(rig, world, 
     externals = world.folder / "w/runner/externals"
     assert links == {externals: (world.root / "runner/externals", {"target_is_directory": True})}
     assert (old.exists(), externals.exists()) == (False, False)
+
+
+def test_runner_starts_on_the_local_disk_and_not_through_the_link_to_it(rig, world, monkeypatch):
+    (store := world.folder / "store").mkdir()
+    monkeypatch.setattr(Path, "resolve", lambda path: store if path == world.folder / "w" else path)
+    rig.start_listening()
+    assert Path(world.listener.ask("os.getcwd()")) == store / "runner"
+
+
+def test_secret_files_that_a_job_has_locked_or_redirected_are_left_and_its_worker_is_done(
+    rig, world, monkeypatch
+):
+    rig.start_job()
+    (victim := world.root / "state/of-the-system").touch()
+    create = _winapi.CreateFile
+    # Wine follows no junctions.
+    monkeypatch.setattr(
+        _winapi,
+        "CreateFile",
+        lambda name, *how: create(str(victim) if name.endswith(".runner") else name, *how),
+    )
+    with world.credentials_file().open():
+        rig.finish_job()
+        assert (rig.reach("done").error, victim.exists()) == (None, True)
 
 
 def test_task_that_never_starts_is_given_up_and_leaves_no_pipe():
