@@ -1,8 +1,5 @@
 """Reads the settings of a fleet's deployed reconciler."""
 
-from collections.abc import Callable
-from typing import Any
-
 from provisioner import names
 from provisioner.aws.account import Account
 from provisioner.aws.errors import ignoring
@@ -11,18 +8,15 @@ from provisioner.spec.models import Spec
 
 def function_environment(account: Account, spec: Spec) -> dict[str, str] | None:
     """Its variables, or None if it is not deployed."""
-    function = _unless_missing(account.client("lambda").get_function_configuration, spec)
-    return dict(function["Environment"]["Variables"]) if function else None
+    with ignoring("ResourceNotFoundException"):
+        function = account.client("lambda").get_function_configuration(FunctionName=names.reconciler(spec))
+        return dict(function["Environment"]["Variables"])
+    return None
 
 
 def webhook_url(account: Account, spec: Spec) -> str | None:
-    if not spec.ci_block.webhook_secret:
-        return None
-    found = _unless_missing(account.client("lambda").get_function_url_config, spec)
-    return str(found["FunctionUrl"]) if found else None
-
-
-def _unless_missing(call: Callable[..., Any], spec: Spec) -> Any:
-    with ignoring("ResourceNotFoundException"):
-        return call(FunctionName=names.reconciler(spec))
+    if spec.ci_block.webhook_secret:
+        with ignoring("ResourceNotFoundException"):
+            found = account.client("lambda").get_function_url_config(FunctionName=names.reconciler(spec))
+            return str(found["FunctionUrl"])
     return None

@@ -6,7 +6,7 @@ from functools import cache, partial
 from types import UnionType
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin, get_type_hints
 
-from provisioner.contract.messages import FORMAT, UnreadableMessageError
+from provisioner.contract.messages import UnreadableMessageError
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -15,7 +15,7 @@ _Record = TypeVar("_Record", bound="DataclassInstance")
 _Reader = Callable[[Any], Any]
 
 
-def of_known_format(stored: Mapping[str, Any], newest: int = FORMAT) -> Mapping[str, Any]:
+def of_known_format(stored: Mapping[str, Any], newest: int) -> Mapping[str, Any]:
     """Refuses what a later release has written in a format of its own."""
     if stored.get("format", newest) > newest:
         raise UnreadableMessageError(f"It has format {stored['format']}; this release reads {newest}.")

@@ -21,9 +21,8 @@ HOURLY = "fleet:hourly"  # a worker's price on demand, so that the cheapest pool
 SPARE = "fleet:spare"
 IDLE_SECONDS = "fleet:idle-seconds"
 JOB_SECONDS = "fleet:job-seconds"
-IMAGE = (
-    "fleet:image"  # where there is room for it: without a lock file, only Terraform knows which image it is
-)
+# Only where there is room for it: without a lock file, only Terraform knows which image it is.
+IMAGE = "fleet:image"
 BAKED = "fleet:baked"  # its workers install nothing, so they can be registered as they are launched
 
 # On the on-demand group of a pool with `spot: prefer`, in place of REPORTS: the name of the pool's own group.

@@ -125,11 +125,8 @@ def follow_boot(
         for step in report.steps if report else ():
             if step.state in ("running", "done") and (step.name, step.state) not in told:
                 told.add((step.name, step.state))
-                tell(
-                    f"  {step.name}: done in {step.seconds or 0:.0f} s"
-                    if step.state == "done"
-                    else f"  {step.name}..."
-                )
+                outcome = f": done in {step.seconds or 0:.0f} s" if step.state == "done" else "..."
+                tell(f"  {step.name}{outcome}")
         if report and report.state != "booting":
             return report
         if (require_alive(account, instance).expires or now()) <= now():

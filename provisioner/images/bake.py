@@ -68,27 +68,20 @@ def already_baked(images: list[Any], wanted: Recipe) -> BakedImage | None:
     """The newest image that will do."""
     newest_first = sorted(images, key=lambda image: image["CreationDate"], reverse=True)
     pins = (as_pin(image) for image in newest_first if image["State"] == "available")
-    labels = (wanted.digest, *wanted.older_digests)
-    return next(
-        (pin for pin in pins if pin.recipe in labels and pin.disk <= wanted.pool.toolchain.disk), None
-    )
+    digests, disk = (wanted.digest, *wanted.older_digests), wanted.pool.toolchain.disk
+    return next((pin for pin in pins if pin.recipe in digests and pin.disk <= disk), None)
 
 
 class Bakery:
     def __init__(
-        self,
-        account: Account,
-        fleet: Fleet,
-        launcher: Launcher,
-        tell: Callable[[str], None],
-        spot: bool = False,
+        self, account: Account, fleet: Fleet, launcher: Launcher, tell: Callable[[str], None], spot: bool
     ) -> None:
-        self._spot = spot
         self._account = account
         # A builder starts from the base image, whatever was baked before.
         self._fleet = replace(fleet, lock=None)
         self._launcher = launcher
         self._tell = tell
+        self._spot = spot
 
     def bake(
         self, wanted: Sequence[Recipe], at_once: int
@@ -230,11 +223,8 @@ def unused_images(account: Account, fleet: Fleet) -> list[Any]:
     applied = {summary.get("ami") for summary in StateStore(fleet.spec, account).applied().summaries.values()}
     running = {instance.image for instance in inventory.instances(account.ec2, fleet.spec.name).values()}
     used = pinned | named | applied | running
-    return [
-        i
-        for i in baked_images(account, fleet.spec.name)
-        if i["ImageId"] not in used and i["State"] != "pending"
-    ]
+    images = baked_images(account, fleet.spec.name)
+    return [image for image in images if image["ImageId"] not in used and image["State"] != "pending"]
 
 
 def remove_image(account: Account, image: Any) -> None:

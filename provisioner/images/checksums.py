@@ -16,7 +16,7 @@ def download_checksums(fleet: Fleet, web: Web, note: Callable[[str], None]) -> t
     """Return the fleet with the checksums that could be had, and warnings of those that could not or have changed."""
     found: dict[str, str] = {}
     warnings: list[str] = []
-    for title, addresses in {key: None for keys in _awaited(fleet).values() for key in keys}:
+    for title, addresses in _awaited(fleet):
         if not web.may_ask(address(addresses[0], fleet.spec.mirror)):
             continue
         note(f"Downloading {title} for its checksum...")
@@ -64,30 +64,25 @@ def _with(fleet: Fleet, checksums: Mapping[str, str]) -> Fleet:
     return replace(fleet, pools=pools)
 
 
-def _awaited(fleet: Fleet) -> dict[str, list[tuple[str, tuple[str, ...]]]]:
-    """Return, by pool, the title and the possible addresses of each build that awaits a checksum."""
-    return {
-        pool.name: builds
-        for pool in fleet.pools.values()
-        if (
-            builds := [
-                (f"{LIBRARIES[name]} {build.version}", build.addresses)
-                for name, build in pool.toolchain.libraries.items()
-                if awaits_checksum(build)
-            ]
-        )
-    }
+def _awaited(fleet: Fleet) -> dict[tuple[str, tuple[str, ...]], list[str]]:
+    """Return the pools of each build that awaits a checksum, by its title and its possible addresses."""
+    pools: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for pool in fleet.pools.values():
+        for name, build in pool.toolchain.libraries.items():
+            if awaits_checksum(build):
+                pools.setdefault((f"{LIBRARIES[name]} {build.version}", build.addresses), []).append(
+                    pool.name
+                )
+    return pools
 
 
 def missing_checksums(fleet: Fleet) -> str | None:
     """Say which builds have no checksum, if any."""
-    awaited = _awaited(fleet)
-    titles = " and ".join(sorted({title for builds in awaited.values() for title, _ in builds}))
-    return (
-        f"No checksum is pinned for {titles}, which {pool_names(awaited)} would download."
-        if awaited
-        else None
-    )
+    if not (awaited := _awaited(fleet)):
+        return None
+    titles = " and ".join(sorted({title for title, _ in awaited}))
+    pools = pool_names(name for names in awaited.values() for name in names)
+    return f"No checksum is pinned for {titles}, which {pools} would download."
 
 
 def require_checksums(fleet: Fleet) -> None:

@@ -85,13 +85,8 @@ def _nvidia(settings: WorkerSettings) -> Iterator[Need]:
     if "nvidia" not in (step_arguments(settings, "system") or ()):
         return
     pins, system, driver = _pins(), settings["system"], settings["driver"]
-    url = "/".join(
-        [
-            pins["NVIDIA_REPOSITORIES"],
-            str(system["nvidia_repository"]),
-            settings["arch"].replace("arm64", "sbsa"),
-        ]
-    )
+    arch = settings["arch"].replace("arm64", "sbsa")
+    url = f"{pins['NVIDIA_REPOSITORIES']}/{system['nvidia_repository']}/{arch}"
     yield Need(f"{url}/{pins['NVIDIA_KEY_FILE' if _is_apt(settings) else 'NVIDIA_RPM_KEY_FILE']}")
     packages = [
         f"cuda-toolkit-{cuda['series'].replace('.', '-')}={cuda['version']}-*"

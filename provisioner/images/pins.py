@@ -25,18 +25,16 @@ from provisioner.toolchain.pinned import picks_to_pin
 # AWS withdraws a Windows image after about four months, and launches from it then fail.
 OLD_DAYS = 90
 _UPDATE = "`fleet lock --update` pins the latest."
+_NO_LOCK_FILE = "There is no lock file, so pools use the latest images. `fleet lock` pins them."
 
 
 def describe_images(account: Account, ids: Collection[str]) -> dict[str, Any]:
     """By id. A filter, because asking by id fails outright if one is gone."""
-    return {
-        image["ImageId"]: image
-        for some in batches(sorted(ids))
-        for image in account.ec2.describe_images(Filters=filters({"image-id": some}), IncludeDeprecated=True)[
-            "Images"
-        ]
-        if image["State"] == "available"
-    }
+    images = []
+    for some in batches(sorted(ids)):
+        wanted = filters({"image-id": some})
+        images += account.ec2.describe_images(Filters=wanted, IncludeDeprecated=True)["Images"]
+    return {image["ImageId"]: image for image in images if image["State"] == "available"}
 
 
 @cache
@@ -118,12 +116,9 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
         require_checksums(fleet)
     lock, pools = fleet.lock, fleet.pools.values()
     # Terraform looks these up too, but could not say what is wrong.
-    unpinned = {
-        (p.spec.image_source, system_of(p)): p for p in pools if p.spec.image_source and not base_id(fleet, p)
-    }
-    newest: dict[tuple[str | None, str], str] = {
-        key: newest_base(account, p).id for key, p in unpinned.items()
-    }
+    unpinned = [pool for pool in pools if pool.spec.image_source and not base_id(fleet, pool)]
+    by_source = {(pool.spec.image_source, system_of(pool)): pool for pool in unpinned}
+    newest = {source: newest_base(account, pool).id for source, pool in by_source.items()}
     own = {
         pool.name: base_id(fleet, pool) or newest[pool.spec.image_source, system_of(pool)]
         for pool in pools
@@ -131,16 +126,13 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
     }
     disk_notes = _disk_notes(account, fleet, own)
     if lock is None:
-        floating = any(not pool.spec.image_id for pool in pools)
-        return fleet, [
-            "There is no lock file, so pools use the latest images. `fleet lock` pins them."
-        ] * floating + disk_notes
+        if all(pool.spec.image_id for pool in pools):
+            return fleet, disk_notes
+        return fleet, [_NO_LOCK_FILE, *disk_notes]
     bases = {pool.name: base for pool in pools if (base := pinned_base(fleet, pool))}
     baked = {pool.name: image for pool in pools if (image := usable_baked(fleet, pool))}
-    there = describe_images(
-        account, {image.id for image in bases.values()} | {image.id for image in baked.values()}
-    )
-    lost = {name for name, image in baked.items() if image.id not in there}
+    there = describe_images(account, {image.id for images in (bases, baked) for image in images.values()})
+    lost = sorted(name for name, image in baked.items() if image.id not in there)
     for name, base in bases.items():
         if base.id not in there and (name not in baked or name in lost):
             raise FleetError(
@@ -154,14 +146,10 @@ def checked_images(account: Account, fleet: Fleet, today: date) -> tuple[Fleet, 
         f"The pinned image of {{}} is over {OLD_DAYS} days old. {_UPDATE}": [
             name for name, base in bases.items() if (today - date.fromisoformat(base.created)).days > OLD_DAYS
         ],
-        "The baked image of {} no longer exists, so workers install at first boot. Run `fleet bake`.": sorted(
-            lost
-        ),
+        "The baked image of {} no longer exists, so workers install at first boot. Run `fleet bake`.": lost,
     }
-    notes = [text.format(some_pools(names)) for text, names in pools_by_note.items() if names] + lock_notes(
-        fleet
-    )
-    notes += disk_notes
+    notes = [text.format(some_pools(names)) for text, names in pools_by_note.items() if names]
+    notes += [*lock_notes(fleet), *disk_notes]
     unbaked = {name: lock.of(name).model_copy(update={"baked": None}) for name in lost}
     return replace(fleet, lock=lock.with_pools(lock.pools | unbaked)), notes
 

@@ -17,13 +17,16 @@ from provisioner.cost.prices import HOURS_A_MONTH, Prices, shipped
 from provisioner.workers.inventory import Instance, runs_windows
 
 _FRESH_SECONDS = 3600
-# By whether it runs Windows. Some accounts' answers add " (Amazon VPC)".
-_SPOT_PRODUCTS = {False: "Linux/UNIX", True: "Windows"}
+
+
+def _product(instance: Instance) -> str:
+    """Its system, as the spot prices name it."""
+    return "Windows" if runs_windows(instance.tags) else "Linux/UNIX"
 
 
 def price_key(instance: Instance) -> str:
     market = f"spot in {instance.zone}" if instance.is_spot else "on demand"
-    return f"{instance.type} {_SPOT_PRODUCTS[runs_windows(instance.tags)]} {market}"
+    return f"{instance.type} {_product(instance)} {market}"
 
 
 def disk_key(instance: Instance) -> str:
@@ -73,21 +76,18 @@ class PriceFinder:
         # From a start time of now, EC2 gives the price that is in force in each zone.
         pages = self.ec2.get_paginator("describe_spot_price_history").paginate(
             InstanceTypes=sorted({each.type for each in instances}),
-            ProductDescriptions=sorted({_SPOT_PRODUCTS[runs_windows(each.tags)] for each in instances}),
+            ProductDescriptions=sorted({_product(each) for each in instances}),
             StartTime=datetime.fromtimestamp(now, UTC),
         )
-        latest = {
-            (
-                each["InstanceType"],
-                each["AvailabilityZone"],
-                each["ProductDescription"].partition(" (")[0],
-            ): each
-            for each in sorted(pages.search("SpotPriceHistory[]"), key=lambda each: each["Timestamp"])
-        }
+        latest = {}
+        for entry in sorted(pages.search("SpotPriceHistory[]"), key=lambda entry: entry["Timestamp"]):
+            # Some accounts' answers add " (Amazon VPC)".
+            product = entry["ProductDescription"].partition(" (")[0]
+            latest[entry["InstanceType"], entry["AvailabilityZone"], product] = entry
         return {
             price_key(each): float(found["SpotPrice"])
             for each in instances
-            if (found := latest.get((each.type, each.zone, _SPOT_PRODUCTS[runs_windows(each.tags)])))
+            if (found := latest.get((each.type, each.zone, _product(each))))
         }
 
     def _disks(self, ids: list[str], prices: Prices) -> dict[str, float]:

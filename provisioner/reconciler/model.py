@@ -71,11 +71,10 @@ class World:
     pools: Sequence[Pool]
     expiries: Mapping[str, float]  # of hosts and builders, by instance
     ledger: Ledger
-    alive: Collection[str] = ()  # every instance of the fleet
     demand: Demand | None = None  # None without a job queue, and while it does not answer
     limits: Limits = field(default_factory=Limits)
     interrupted: Collection[str] = ()  # workers that AWS has taken back since the last pass
-    instances: Mapping[str, Instance] = field(default_factory=dict)  # those in `alive`, for the usage records
+    instances: Mapping[str, Instance] = field(default_factory=dict)  # all that the fleet has
     # Whether idle workers still have their registrations. It is asked seldom, unless a job passes one over.
     registered: Mapping[str, bool] = field(default_factory=dict)
 

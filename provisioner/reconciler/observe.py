@@ -19,7 +19,7 @@ _SWEEP_SECONDS = 10 * 60
 
 
 def read_world(
-    clients: FleetClients, groups: Mapping[str, Group], ledger: Ledger, now: float, rechecks: Rechecks = FULL
+    clients: FleetClients, groups: Mapping[str, Group], ledger: Ledger, now: float, rechecks: Rechecks
 ) -> World:
     instances = inventory.instances(clients.ec2, clients.fleet)
     workers = observe_workers(clients, groups, instances, ledger, rechecks=rechecks, now=now)
@@ -35,7 +35,7 @@ def read_world(
         unlisted = [id for id in held if id not in instances and rechecks is FULL]
         pools.append(_pool(name, group, workers[name], warm, inventory.terminated(clients.ec2, unlisted)))
     expiries = {id: instance.expires.timestamp() for id, instance in instances.items() if instance.expires}
-    world = World(now, pools, expiries, ledger, instances.keys(), instances=instances)
+    world = World(now, pools, expiries, ledger, instances=instances)
     if not any(pool.spot_share for pool in pools):
         return world
     lost = [id for id, runner in world.gone.items() if runner.state != "done"]
@@ -74,7 +74,7 @@ def _markets(group: Group) -> Markets | None:
     return Markets(spot, on_demand, group.headroom, group.launching and not group.spot.launching)
 
 
-def with_demand(world: World, queue: JobQueue, *, poll: bool = True) -> World:
+def with_demand(world: World, queue: JobQueue, *, poll: bool) -> World:
     """Adds the queued jobs. Read after the workers, a job that starts in between is not paid for twice."""
     is_sweep = world.now - world.ledger.swept > _SWEEP_SECONDS
     is_sweep_due = is_sweep or has_left_registration(world)

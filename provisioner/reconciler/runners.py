@@ -1,6 +1,7 @@
 """Follows one worker of a pool that takes queued jobs, from what it and its CI system report. Pure."""
 
 import math
+from dataclasses import replace
 
 from provisioner.contract.ledger import Runner
 from provisioner.contract.messages import JOB_STATES
@@ -45,16 +46,13 @@ def follow(worker: Worker, pool: Pool, world: World) -> Runner | None:
     # The CI system forgets a finished job sooner than a wedged worker is given up.
     stays_due = known.due_since is not None and state == known.state == "busy"
     is_due = not is_running and (has_finished or ignores_drain or stays_due)
-    return Runner(
-        state,
-        known.since,
-        known.wanted,
-        known.leaving,
+    return replace(
+        known,
+        state=state,
         has_reported=bool(worker.job) or state != "waiting",
         scope=scope,
         registered_at=registered_at,
         ordered_at=ordered_at if state == "waiting" else None,
-        drained_at=known.drained_at,
         job_limit=job_limit,
         idle_since=(known.idle_since or now) if state == "idle" and world.can_ask else None,
         busy_since=(known.busy_since or now) if state == "busy" else None,

@@ -74,7 +74,7 @@ def _writes(world: World, demand: Demand, planners: Sequence[PoolPlanner]) -> tu
         left_over = [
             Action("deregister", "", str(each.id), f"{each.instance} is gone", scope=each.scope)
             for each in demand.registrations
-            if each.instance not in world.alive
+            if each.instance not in world.instances
         ]
         is_whole = len(actions) + len(left_over) <= allowed
         swept = world.now if is_whole else 0

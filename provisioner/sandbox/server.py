@@ -50,11 +50,8 @@ class Middleware:
             start_response("403 Forbidden", [])
             return [b"The sandbox reaches nothing outside this machine.\n"]
         # An upload may be slow to arrive, and must not hold up the rest.
-        with (
-            nullcontext()
-            if environ["REQUEST_METHOD"] == "PUT" and not _is_conditional(environ)
-            else self._turn
-        ):
+        is_upload = environ["REQUEST_METHOD"] == "PUT" and not _is_conditional(environ)
+        with nullcontext() if is_upload else self._turn:
             return self._emulator(environ, start_response)
 
     def _stand_in(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -204,11 +204,9 @@ def _delete_warm_pool(self: Any) -> ActionResult:
 
 def _held_instance(api: Any) -> tuple[Any, Any]:
     group, instance_id = _requested_group(api), api._get_param("InstanceId")
+    hook = api._get_param("LifecycleHookName")
     for member in _waiting(group):
-        if (member.instance_id, _launch_hook(group).name) == (
-            instance_id,
-            api._get_param("LifecycleHookName"),
-        ):
+        if member.instance_id == instance_id and _launch_hook(group).name == hook:
             return group, member
     raise ValidationError(f"No active Lifecycle Action found with instance ID {instance_id}")
 

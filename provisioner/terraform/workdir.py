@@ -1,8 +1,7 @@
 """A folder in which the engine plans and applies one fleet."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -23,19 +22,13 @@ class Workdir:
         self._listen = listen
         self._init_fingerprint_file = folder / ".terraform" / "fleet-init"
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self) -> AbstractContextManager[object]:
         """Locks the folder, so that another command cannot swap the plan between review and apply."""
-        lock = FileLock(self.folder / ".lock")
         try:
-            lock.acquire(timeout=0)
+            return FileLock(self.folder / ".lock").acquire(timeout=0)
         except Timeout:
             message = "Another fleet command is planning or applying this fleet from this folder."
             raise FleetError(message, "Wait for it to end, then repeat this one.") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def prepare(self, files: Files) -> None:
         """Write the configuration, and run `init` unless nothing that it reads has changed."""

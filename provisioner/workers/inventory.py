@@ -127,7 +127,7 @@ def groups(autoscaling: Any, fleet: str) -> dict[str, Group]:
     pages = autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
         Filters=[of_fleet(fleet)], PaginationConfig={"PageSize": 100}
     )
-    listed = [_group(each, tags_of(each)) for each in pages.search("AutoScalingGroups[]")]
+    listed = [_group(each) for each in pages.search("AutoScalingGroups[]")]
     fallbacks = {each.tags[tags.FALLBACK_FOR]: each for each in listed if tags.FALLBACK_FOR in each.tags}
     found = {
         each.tags[tags.POOL]: _with_fallback(each, fallbacks.get(each.name))
@@ -160,7 +160,7 @@ def with_spot_pause(group: Group) -> Group:
     return replace(group, launching=True, desired=len(spot.instances) + fallback.desired)
 
 
-def _group(group: dict[str, Any], own_tags: dict[str, str]) -> Group:
+def _group(group: dict[str, Any]) -> Group:
     policy, warm_pool = group.get("MixedInstancesPolicy", {}), group.get("WarmPoolConfiguration", {})
     template = policy.get("LaunchTemplate", {})
     on_demand = policy.get("InstancesDistribution", {}).get("OnDemandPercentageAboveBaseCapacity", 100)
@@ -175,7 +175,7 @@ def _group(group: dict[str, Any], own_tags: dict[str, str]) -> Group:
         max=group["MaxSize"],
         desired=group["DesiredCapacity"],
         launching=all(process["ProcessName"] != "Launch" for process in group.get("SuspendedProcesses", [])),
-        tags=own_tags,
+        tags=tags_of(group),
         instances=sorted(member["InstanceId"] for member in members),
         types=[override["InstanceType"] for override in template.get("Overrides", [])],
         subnets=group.get("VPCZoneIdentifier", "").split(","),

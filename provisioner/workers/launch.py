@@ -148,14 +148,11 @@ class Launcher:
     def _run(self, request: dict[str, Any]) -> Instance:
         with uninterrupted():
             # The token keeps a retried request from starting a second instance.
-            (started,) = self._account.ec2.run_instances(**request, ClientToken=str(uuid.uuid4()))[
-                "Instances"
-            ]
-            self._started.add(started["InstanceId"])
-            is_builder = request["InstanceInitiatedShutdownBehavior"] == "stop"
-            self._spot_requests[started["InstanceId"]] = (
-                started.get("SpotInstanceRequestId") if is_builder else None
-            )
+            answer = self._account.ec2.run_instances(**request, ClientToken=str(uuid.uuid4()))
+            (started,) = answer["Instances"]
+            id, is_builder = started["InstanceId"], request["InstanceInitiatedShutdownBehavior"] == "stop"
+            self._started.add(id)
+            self._spot_requests[id] = started.get("SpotInstanceRequestId") if is_builder else None
         return inventory.instance_from(started)
 
     def _request(self, group: Group, order: LaunchRequest) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def baked(bare, monkeypatch, files, stops):
     monkeypatch.setattr("provisioner.waiting.time", SimpleNamespace(monotonic=lambda: 0, sleep=builder_acts))
     recipe = bake.Recipe("digest", bare.image, list(fleet.pools.values()))
     with Launcher(bare.account, said.append) as launcher:
-        ((_, result),) = bake.Bakery(bare.account, fleet, launcher, said.append).bake([recipe], 1)
+        ((_, result),) = bake.Bakery(bare.account, fleet, launcher, said.append, spot=False).bake([recipe], 1)
         assert inventory.instances(clients.ec2, clients.fleet) == {}
     return result
 

@@ -39,7 +39,7 @@ class Passes:
             if jobs is None
             else Demand([Job(scope, frozenset(j.split())) for j in jobs], self.only_scope)
         )
-        actions, self.ledger = decide(World(NOW + 60 * minutes, pools, {}, self.ledger, (), demand, LIMITS))
+        actions, self.ledger = decide(World(NOW + 60 * minutes, pools, {}, self.ledger, demand, LIMITS))
         return [str(action).partition(":")[0] for action in actions]
 
 

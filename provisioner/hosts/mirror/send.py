@@ -136,7 +136,7 @@ class _Sender:
     def send(self) -> Copied:
         tree, channel, ours = self.tree, self.channel, self.listing.now
         hello = channel.receive()
-        checkouts = tree.checkouts if tree.choice.history else {}
+        checkouts = tree.checkouts if tree.options.history else {}
         if checkouts and not hello["git"]:
             self.warn(f"{self.to.name} has no git, so it gets the files without their history.")
             checkouts = {}
@@ -147,7 +147,7 @@ class _Sender:
         channel.send({"changes": changes, "repositories": list(checkouts), "folder": tree.folder.as_posix()})
 
         answer = channel.receive()
-        if not tree.choice.overwrite:
+        if not tree.options.overwrite:
             self._require_no_loss(answer, is_unrecorded=hello["unrecorded"])
         channel.send("go on")
         for name in answer["write"]:

@@ -90,6 +90,5 @@ def recently_deleted(git: Git) -> list[str]:
     """The names that git has lost within a host's lifetime, in commits or since the last."""
     deletions = ("-z", "--name-only", "--no-renames", "--diff-filter=D")
     committed = git.attempt("log", "--all", "--since=30.days", "--format=", *deletions)
-    return list(
-        filter(None, f"{committed}\0{git.attempt('diff-index', *deletions, 'HEAD', '--')}".split("\0"))
-    )
+    uncommitted = git.attempt("diff-index", *deletions, "HEAD", "--")
+    return [name for name in f"{committed}\0{uncommitted}".split("\0") if name]

@@ -45,14 +45,14 @@ class Tree:
 
     root: Path
     folder: Path  # where the command starts, from the root
-    choice: CopyOptions
+    options: CopyOptions
     files: list[str] = field(default_factory=list)
     executables: set[str] = field(default_factory=set)  # by git's word, for Windows's disks have none
     withheld: list[str] = field(default_factory=list)
     checkouts: dict[str, Checkout] = field(default_factory=dict)  # by folder; the root's is "."
 
     @classmethod
-    def around(cls, here: Path, choice: CopyOptions) -> Self:
+    def around(cls, here: Path, options: CopyOptions) -> Self:
         """Takes what git does not ignore or, outside a repository, all of this folder."""
         root = repository_root(here)
         if not root and Path.home().resolve().is_relative_to(here):
@@ -60,10 +60,10 @@ class Tree:
                 f"{here} is not in a git repository, and holds too much to copy.",
                 "Change to your project's folder, and name the spec with -f.",
             )
-        tree = cls(root or here, here.relative_to(root or here), choice)
+        tree = cls(root or here, here.relative_to(root or here), options)
         with git_explained("Make `git status` work there, then repeat the command."):
             found = dict(tree._in_checkout("")) if root else dict.fromkeys(_all_files(here), False)
-        included = {name for pattern in choice.include for name in tree._matching(pattern, found)}
+        included = {name for pattern in options.include for name in tree._matching(pattern, found)}
         for name, is_tracked in sorted(found.items()):
             is_withheld = not is_tracked and name not in included and looks_secret(tree.root, name)
             (tree.withheld if is_withheld else tree.files).append(name)
