@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from provisioner.contract import keys
 from provisioner.contract.ledger import FAILED_BOOTS_TO_SUSPEND, FailureStreak, Ledger, PoolHistory
 from provisioner.reconciler.model import Action, Pool, World
 from provisioner.reconciler.staleness import watch_changes
@@ -28,9 +27,8 @@ def judge_launches(
         history = _with_launches(pool, ledger.history(pool.name), booted, worked, world.now)
         history = watch_changes(pool, history, world.now)
         streak = ledger.streaks.get(pool.name)
-        # A damaged ledger cannot tell whose a suspension was. Were it taken for a person's, jobs would wait for ever.
-        is_forgotten = pool.name not in ledger.pools and keys.LEDGER in ledger.damaged
-        if not (streak or pool.launching) and (is_forgotten or history.retry_at is not None):
+        # The ledger has been lost, and only what is stored apart tells that the suspension is not a person's.
+        if not (streak or pool.launching) and history.retry_at is not None:
             streak = FailureStreak(_ENDED, [], "")
         elif streak and (streak.bundle != pool.bundle or (worked if streak.in_runner else booted)):
             is_halted = (streak.suspends_launches or streak.bundle == _ENDED) and not pool.launching

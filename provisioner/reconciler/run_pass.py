@@ -8,7 +8,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import write_text
-from provisioner.bucket.ledger import read_ledger, write_ledger
+from provisioner.bucket.ledger import keep_suspensions, read_ledger, write_ledger
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import keys
 from provisioner.contract.ledger import Ledger
@@ -80,6 +80,7 @@ def _attempt(
     # The ledger first, so that nothing is done that a later pass would not know of.
     polled = now if poll and queue else ledger.polled
     next_ledger = replace(next_ledger, polled=polled, problems=errors[:_SHOWN_PROBLEMS])
+    keep_suspensions(clients, ledger, next_ledger)
     if next_ledger != ledger and not write_ledger(clients, next_ledger, etag):
         return None
     recorded = len(errors)

@@ -81,13 +81,27 @@ def test_a_worker_whose_order_the_ledger_has_lost_is_drained_and_not_terminated(
     assert machine.id not in done.run(3 * MINUTE).compute.machines
 
 
-def test_launches_that_the_reconciler_had_stopped_resume_without_its_ledger(world):
-    done = world(faults=["failed boots"])
+LOSSES = {
+    "damaged": lambda s3: s3.write(keys.LEDGER, ""),
+    "deleted": lambda s3: s3.delete_object(Bucket="bucket", Key=keys.LEDGER),
+}
+
+
+@pytest.mark.parametrize("lose_ledger", LOSSES.values(), ids=LOSSES)
+def test_only_launches_that_the_reconciler_had_stopped_resume_without_its_ledger(world, lose_ledger):
+    pool = cpu()
+    done = world(pool, faults=["failed boots"])
     queue(done, 3)
     assert done.run(3 * MINUTE).clock.counts["halts"] == 1
     done.clock.faults = set()
-    done.s3.write(keys.LEDGER, "")
+    lose_ledger(done.s3)
     assert len(done.run(4 * MINUTE).github.waits) == 3
+
+    done.clients.autoscaling.suspend_processes(AutoScalingGroupName=pool.name, ScalingProcesses=["Launch"])
+    lose_ledger(done.s3)
+    launched = done.clock.counts["launched"]
+    queue(done, 5)
+    assert (done.run(4 * MINUTE).clock.counts["launched"], done.errors) == (launched, [])
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"until": "x"}', '{"until": 1e99}', '{"until": NaN}'])
