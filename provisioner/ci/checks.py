@@ -35,10 +35,8 @@ def ci_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
         if not loaded.malformed.get(name, set()) & {"os", "instance"}:
             yield from label_problems(name, pool, node, has_ci=spec.ci is not None)
         if len(" ".join(pool.labels)) > _LABELS_LIMIT:
-            message, hint = (
-                f"Together the labels pass {_LABELS_LIMIT} characters.",
-                "Use fewer or shorter ones.",
-            )
+            message = f"Together the labels pass {_LABELS_LIMIT} characters."
+            hint = "Use fewer or shorter ones."
             yield Problem("limit", node.locate(("labels",)), message, hint, pool=name)
 
 
@@ -88,10 +86,8 @@ def _without_a_queue(pool: Pool, ci: CiSystem) -> Iterator[_Found]:
         hint = "Write true for spot alone, or a share such as 70%."
         yield _Found("spot-prefer", ("spot",), message, hint, {"spot": True})
     if pool.job_timeout:
-        message, hint = (
-            "The spec has no ci, so there are no jobs to time.",
-            "Set job_timeout: null, or add ci.",
-        )
+        message = "The spec has no ci, so there are no jobs to time."
+        hint = "Set job_timeout: null, or add ci."
         if ci.spec.ci:
             message, hint = f"Only {title} knows when a build starts.", ci.job_timeout_hint
         yield _Found("job-timeout", ("job_timeout",), message, hint, {"job_timeout": None})
@@ -102,9 +98,8 @@ def _without_effect(pool: Pool) -> Iterator[_Found]:
         message, hint = "The spec has no ci, so spare has no effect.", "Use min in its place, or add ci."
         yield _Found("spare-unused", ("size", "spare"), message, hint, {"size": {"spare": None}}, "warning")
     if pool.idle_timeout != DEFAULT_IDLE_TIMEOUT:
-        yield _unused(
-            "idle-timeout-unused", "idle_timeout", "The spec has no ci, so idle_timeout has no effect."
-        )
+        message = "The spec has no ci, so idle_timeout has no effect."
+        yield _unused("idle-timeout-unused", "idle_timeout", message)
     if pool.warm and not pool.schedule:
         message = "With no ci and no schedule nothing grows the pool, so its warm workers only wait."
         yield _unused("warm-unused", "warm", message)

@@ -29,11 +29,8 @@ def label_problems(name: str, pool: Pool, node: Node, *, has_ci: bool) -> Iterat
     labels: list[tuple[str, tuple[str, ...], str]] = [
         (label, ("labels",), "Remove the label.") for label in pool.labels
     ]
-    labels += (
-        [(name, (), "Rename the pool, since its name is a label.")]
-        if has_ci and not re.fullmatch(_PLATFORM, name.lower())
-        else []
-    )
+    if has_ci and not re.fullmatch(_PLATFORM, name.lower()):
+        labels.append((name, (), "Rename the pool, since its name is a label."))
     for label, path, hint in labels:
         if truth := _contradiction(label.lower(), pool):
             message = f"Jobs that ask for {quote(label)} would run on {truth}."

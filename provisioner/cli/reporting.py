@@ -119,13 +119,11 @@ class Reporter:
             if address := publish(self.pull, marker(_place(self.file))):
                 output.note(f"Commented: {address}")
         except GitHubError as error:
-            if error.status != 403 or error.wait is not None:
-                hint = (
-                    "Check the token, the repository and the API address."
-                    if error.wait is None
-                    else "Try again later."
-                )
-                raise FleetError(f"The comment was not posted: {error}", hint) from error
+            message = f"The comment was not posted: {error}"
+            if error.wait is not None:
+                raise FleetError(message, "Try again later.") from error
+            if error.status != 403:
+                raise FleetError(message, "Check the token, the repository and the API address.") from error
             output.warn(
                 "The token may not comment, as is usual for a fork's pull request. The report is above."
             )

@@ -19,11 +19,9 @@ def status_text(found: FleetStatus, *, brief: bool = False) -> str:
     lines += [f"webhook: {found.webhook_url}"] if found.webhook_url and not brief else []
     lines += [f"! {problem}" for problem in (*found.problems, *found.notices)]
     lines += _stuck_jobs(found)
-    names = (
-        sorted(found.pools, key=lambda name: _urgency(found.pools[name]), reverse=True)
-        if brief
-        else found.pools
-    )
+    names = list(found.pools)
+    if brief:
+        names.sort(key=lambda name: _urgency(found.pools[name]), reverse=True)
     lines += [_pool_text(name, found.pools[name], brief=brief) for name in names]
     if found.hosts:
         lines += [f"{counted(len(found.hosts), 'host')}:", hosts_text(found.hosts)]
@@ -43,12 +41,10 @@ def _stuck_jobs(found: FleetStatus) -> list[str]:
     """One entry for the jobs of a repository that ask for the same."""
     urls: dict[tuple[str, str, str], list[str]] = {}
     for job in found.unmatched:
-        nearest = (
-            f" The nearest is {job.nearest}, which lacks {', '.join(job.missing)}." if job.nearest else ""
-        )
-        urls.setdefault((job.repository, ", ".join(job.labels), f"No pool offers that.{nearest}"), []).append(
-            job.url
-        )
+        why = "No pool offers that."
+        if job.nearest:
+            why += f" The nearest is {job.nearest}, which lacks {', '.join(job.missing)}."
+        urls.setdefault((job.repository, ", ".join(job.labels), why), []).append(job.url)
     for held in found.unserved:
         why = f"{held.why}. No worker is launched for it, but for a trial {from_now(held.retry_at)}."
         urls.setdefault((held.repository, ", ".join(held.labels), why), []).append(held.url)
@@ -89,13 +85,8 @@ def _pool_text(name: str, pool: PoolStatus, *, brief: bool) -> str:
 def _worker_row(worker: WorkerStatus, *, is_warm: bool) -> tuple[str, ...]:
     marks = {worker.job: worker.state == "ready", "warm": is_warm, "held": worker.held, "stale": worker.stale}
     state = f"{worker.state} at {worker.step}" if worker.step else worker.state
-    return (
-        worker.id,
-        worker.type,
-        worker.zone,
-        state,
-        ", ".join(mark for mark, on in marks.items() if mark and on),
-    )
+    remarks = ", ".join(mark for mark, on in marks.items() if mark and on)
+    return worker.id, worker.type, worker.zone, state, remarks
 
 
 def hosts_text(hosts: list[dict[str, Any]]) -> str:

@@ -63,10 +63,8 @@ def usage(
 
 
 def usage_text(found: "FleetUsage", width: int) -> str:
-    first, last = (
-        date.fromisoformat(found.recorded_since or found.first_day),
-        date.fromisoformat(found.last_day),
-    )
+    first = date.fromisoformat(found.recorded_since or found.first_day)
+    last = date.fromisoformat(found.last_day)
     length = (last - first).days + 1
     step = math.ceil(length / _TREND_WIDTH)
     named = {
@@ -81,16 +79,14 @@ def usage_text(found: "FleetUsage", width: int) -> str:
     ]
     head = ("POOL", "JOBS", "WAIT", "P95", "HOURS", "IDLE", "SPOT", "COST", "TREND")
     prices = f" Prices are {' and '.join(found.prices)}, and EC2's own for spot." if found.prices else ""
+    legend = [
+        f"WAIT is the median. Each bar of TREND is the cost of {counted(step, 'day')}.",
+        f"COST is an estimate for instances, disks and addresses.{prices}",
+    ]
     paragraphs = [
         f"{found.fleet}, {found.first_day} to {found.last_day} (UTC)",
         table([head, *rows], width),
-        "\n".join(
-            [
-                f"WAIT is the median. Each bar of TREND is the cost of {counted(step, 'day')}.",
-                f"COST is an estimate for instances, disks and addresses.{prices}",
-                *found.notes,
-            ]
-        ),
+        "\n".join([*legend, *found.notes]),
         "\n".join(
             f"{each.pool}: {'raise' if each.suggested > each.current else 'lower'} {each.field} "
             f"from {each.current} to {each.suggested}. {each.reason}"
@@ -102,14 +98,12 @@ def usage_text(found: "FleetUsage", width: int) -> str:
 
 def _cells(figures: "PeriodFigures") -> Sequence[str]:
     hours, cost = figures.machine_hours, figures.cost
+    shares = figures.idle_share, figures.spot_share
     return (
         _UNKNOWN if figures.jobs is None else f"{figures.jobs:,}",
         *map(_duration, (figures.median_wait_seconds, figures.p95_wait_seconds)),
         f"{hours:,.{1 if hours < 100 else 0}f}",
-        *(
-            _UNKNOWN if share is None else f"{share:.0%}"
-            for share in (figures.idle_share, figures.spot_share)
-        ),
+        *(_UNKNOWN if share is None else f"{share:.0%}" for share in shares),
         f"${cost:,.{2 if cost < 100 else 0}f}",
     )
 

@@ -14,9 +14,8 @@ from provisioner.review.report import Report
 
 def diff(file: Path, operator: Operator, base: str, head: str | None = None) -> Report:
     """`head` is a revision to use in place of the working tree."""
-    return diff_report(
-        file, load_fleet(file, operator, git_reader(file.parent, head) if head else None), base
-    )
+    read = git_reader(file.parent, head) if head else None
+    return diff_report(file, load_fleet(file, operator, read), base)
 
 
 def builds(

@@ -96,9 +96,8 @@ class Hosts:
             self.operator.note("On spot it costs at most that, and AWS can end it sooner, with its disk.")
         self.operator.confirm(f"Start {name} in {self.account}?")
         own = {"Name": name, tags.HOST: name, tags.OWNER: self.account.user}
-        host = Host(
-            launcher.launch(group, LaunchRequest("host", lifecycle.now() + ttl, own, group.types, spot=spot))
-        )
+        request = LaunchRequest("host", lifecycle.now() + ttl, own, group.types, spot=spot)
+        host = Host(launcher.launch(group, request))
         self.operator.note(f"Started {host.id}, a {host.instance.type} in {host.instance.zone}.")
         return host
 

@@ -8,7 +8,7 @@ from provisioner.errors import FleetError
 from provisioner.importers.convert import convert, may_be_a_source
 from provisioner.importers.source import refusal
 from provisioner.ops.operator import Operator
-from provisioner.ops.specs import InvalidSpecError
+from provisioner.ops.specs import refuse
 from provisioner.pull_requests.repository import github_name
 from provisioner.spec import document
 from provisioner.spec.ci.github import GitHub, repository_name
@@ -95,7 +95,6 @@ def _read(file: Path, operator: Operator) -> document.Node:
         source.root, source.problems = document.parse(text)
     except UnreadableError as error:
         source.problems = [error.problem]
-    if diagnostics := source.diagnostics():
-        operator.show_diagnostics(diagnostics)
-        raise InvalidSpecError(file, diagnostics)
+    if source.diagnostics():
+        raise refuse(file, source, operator)
     return source.root

@@ -38,10 +38,8 @@ def worker_log(
             if not (follow and alive) or (status and status.state != "booting"):
                 break
     if not (log or status):
-        why = (
-            "The sandbox's instances do not boot."
-            if session.sandbox
-            else "It reports a few minutes after its launch."
-        )
+        why = "It reports a few minutes after its launch."
+        if session.sandbox:
+            why = "The sandbox's instances do not boot."
         raise FleetError(f"{worker} has reported nothing yet.", why)
     return log, status

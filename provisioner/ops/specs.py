@@ -7,7 +7,7 @@ from provisioner.check import check
 from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
 from provisioner.spec.diagnostics import Diagnostic, did_you_mean, quote
-from provisioner.spec.load import Reader, load
+from provisioner.spec.load import Loaded, Reader, load
 from provisioner.spec.models import Spec
 from provisioner.text import counted
 from provisioner.toolchain.picks import Fleet, ResolvedPool
@@ -37,9 +37,14 @@ def load_top_level(file: Path, operator: Operator) -> Spec:
     """Reads the spec without its pools, so that one that no longer validates cannot stop `status` or `destroy`."""
     loaded = load(file)
     if loaded.spec is None or loaded.identity_in_doubt:
-        operator.show_diagnostics(loaded.diagnostics())
-        raise InvalidSpecError(file, loaded.diagnostics())
+        raise refuse(file, loaded, operator)
     return loaded.spec
+
+
+def refuse(file: Path, loaded: Loaded, operator: Operator) -> InvalidSpecError:
+    """Shows what is wrong with a file, and gives the error to raise."""
+    operator.show_diagnostics(loaded.diagnostics())
+    return InvalidSpecError(file, loaded.diagnostics())
 
 
 def pick_pool(fleet: Fleet, name: str) -> ResolvedPool:

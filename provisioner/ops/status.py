@@ -87,10 +87,8 @@ def read_status(session: Session, spec: Spec, account: Account) -> FleetStatus:
     except FleetError as error:
         # A CI system that is down must not hide the workers.
         ci_problem = f"{error.message} {error.hint}"
-    groups, instances = (
-        inventory.groups(clients.autoscaling, spec.name),
-        inventory.instances(clients.ec2, spec.name),
-    )
+    groups = inventory.groups(clients.autoscaling, spec.name)
+    instances = inventory.instances(clients.ec2, spec.name)
     found = status(clients, groups, scheduler, instances=instances)
     silence = _first_pass_overdue(clients) if found.awaits_first_pass else reconciler_silence(found.last_pass)
     # A pool's role has its group's name.

@@ -43,9 +43,8 @@ def survey(
     try:
         others = list(other_fleets(account, spec))
     except (BotoCoreError, ClientError):
-        return live, [
-            "This fleet is new. Whether it takes the place of another could not be looked up in IAM."
-        ]
+        note = "This fleet is new. Whether it takes the place of another could not be looked up in IAM."
+        return live, [note]
     similar = [
         f"{other.name} in {other.region}"
         + (f" ({counted(sum(other.workers.values()), 'worker')})" if other.workers else "")

@@ -31,7 +31,7 @@ def write_workflows(file: Path, operator: Operator, package: str | None) -> None
             operator.warn(f"Cancelling {path.name} can leave the state locked. Delete it and run this again.")
     for warning in requirements.requirement_warnings(root, package):
         operator.warn(warning)
-    if not package and root / workflows.REQUIREMENTS in new and (address := workflows.own_requirement()):
+    if not package and root / requirements.REQUIREMENTS in new and (address := workflows.own_requirement()):
         operator.note(f"If CI can reach it with no password, `{address}` can take the wheel's place.")
     if any(path.name.endswith("-apply.yml") for path in new):
         branch = repository.default_branch(root)

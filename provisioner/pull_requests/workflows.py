@@ -13,8 +13,6 @@ from provisioner.pull_requests.wheel import DISTRIBUTION
 from provisioner.spec.machine import SSM_PREFIX
 from provisioner.spec.models import Pool, Spec
 
-REQUIREMENTS = requirements.REQUIREMENTS
-
 
 def own_requirement() -> str | None:
     """The https address that this release was installed from, if any. It may need a password."""
@@ -45,13 +43,11 @@ def workflow_files(file: Path, spec: Spec, requirement: str | None, terraform: s
         # Not as ASCII: YAML does not join the surrogate pairs that JSON would write.
         return re.sub(r'"@(\w+)@"', lambda token: json.dumps(values[token[1]], ensure_ascii=False), text)
 
+    folder, names = root / ".github" / "workflows", ("review", "apply", "drift")
     return {
-        **{
-            root / ".github" / "workflows" / f"{file.stem}-{name}.yml": filled(f"{name}.yml")
-            for name in ("review", "apply", "drift")
-        },
+        **{folder / f"{file.stem}-{name}.yml": filled(f"{name}.yml") for name in names},
         root / requirements.ACTION / "action.yml": filled("setup-action.yml"),
-        root / REQUIREMENTS: f"{requirement or requirements.packed_requirement()}\n",
+        root / requirements.REQUIREMENTS: f"{requirement or requirements.packed_requirement()}\n",
     }
 
 

@@ -16,7 +16,7 @@ from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import now
-from provisioner.ops.doctor import quota_checks
+from provisioner.ops.doctor.quotas import quota_checks
 from provisioner.workers.inventory import Group
 from provisioner.workers.launch import Launcher, LaunchRequest
 from tests.support import check_spec, serving, spec_of

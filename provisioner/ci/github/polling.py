@@ -214,9 +214,8 @@ class Poll:
 
         def turn(path: str) -> float:
             page = self._reader.last_read(path)
-            return (page.read if page else 0) - _HEAD_START_SECONDS * bool(
-                lists[path] in first or (page and page.items)
-            )
+            has_head_start = bool(lists[path] in first or (page and page.items))
+            return (page.read if page else 0) - _HEAD_START_SECONDS * has_head_start
 
         return {path: lists[path] for path in sorted(lists, key=turn)}
 
@@ -266,12 +265,10 @@ class Poll:
         self._reader.start_step()
         with ThreadPoolExecutor(PARALLEL_READS) as threads:
             found = dict(zip(lists, threads.map(read, lists), strict=True))
-        if failed := [path for path in lists if lists[path] and path in self._failures]:
+        if failed := next((path for path in lists if lists[path] and path in self._failures), None):
             if not any(map(self._reader.is_fresh, lists)):
-                raise self._failures[failed[0]]
-            self.problems += [
-                f"{lists[path]} could not be read: {self._failures[path]}" for path in failed[:1]
-            ]
+                raise self._failures[failed]
+            self.problems.append(f"{lists[failed]} could not be read: {self._failures[failed]}")
         return found
 
 

@@ -48,9 +48,8 @@ def _note_lost_jobs(tracker: Tracker, now: float) -> None:
             earlier.instances.append(job.instance)
             earlier.is_settled = False
         elif earlier and job.attempt <= earlier.attempt + max(1, earlier.started):
-            tracker.notices[
-                f"A run lost a job to spot for the second time, and is left failed: {job.url}"
-            ] = now + _DAY
+            notice = f"A run lost a job to spot for the second time, and is left failed: {job.url}"
+            tracker.notices[notice] = now + _DAY
         else:
             tracker.reruns[job.run] = Rerun(job.repository, job.attempt, now, instances=[job.instance])
     # Most had no job.

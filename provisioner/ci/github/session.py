@@ -159,11 +159,8 @@ class GitHubSession:
             # A known job keeps the spec's name for its repository, which may since have been renamed.
             known, name = self._tracker.jobs.get(job.id), job.repository.lower()
             is_of_org = not served and name.partition("/")[0] == (self._settings.org or "").lower()
-            if (
-                repository := (known and known.repository)
-                or served.get(name)
-                or (is_of_org and job.repository)
-            ):
+            repository = (known and known.repository) or served.get(name) or (is_of_org and job.repository)
+            if repository:
                 self._tracker.announce(replace(job, repository=repository), job.seen)
         self._events = list(events)
         self._tracker.forget_old(self._now)

@@ -65,11 +65,9 @@ class System(CiSystem):
         return {"queue": queue | {"repositories": settings["repos"]}}
 
     def lambda_requirements(self) -> bytes:
-        return (
-            Path(__file__).with_name("lambda-requirements.txt").read_bytes()
-            if block_of(self.spec).app
-            else b""
-        )
+        if not block_of(self.spec).app:
+            return b""
+        return Path(__file__).with_name("lambda-requirements.txt").read_bytes()
 
     def summary(self) -> dict[str, object]:
         github = block_of(self.spec)

@@ -28,9 +28,8 @@ def answer(
     headers, text = request.get("headers", {}), request.get("body", "")
     body = base64.b64decode(text) if request.get("isBase64Encoded") else text.encode()
     expected = f"sha256={hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}"
-    if not secret or not hmac.compare_digest(
-        expected.encode(), headers.get("x-hub-signature-256", "").encode()
-    ):
+    given = headers.get("x-hub-signature-256", "")
+    if not secret or not hmac.compare_digest(expected.encode(), given.encode()):
         return reply(401, "The signature is wrong.")
     try:
         event = json.loads(body)

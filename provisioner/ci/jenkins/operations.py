@@ -21,11 +21,9 @@ class Operations(CiOperations):
         account, spec = self.account, self.spec
         if not spec.ci_block.has_controller:
             return
-        module, name, iam = (
-            "module.jenkins[0]",
-            f"{names.fleet_resource(spec)}-jenkins",
-            account.client("iam"),
-        )
+        module = "module.jenkins[0]"
+        name = f"{names.fleet_resource(spec)}-jenkins"
+        iam = account.client("iam")
         for group in tagged(account, spec, "describe_security_groups", "SecurityGroups"):
             if group["GroupName"] == name:
                 yield "module.network.aws_security_group.controller[0]", group["GroupId"]

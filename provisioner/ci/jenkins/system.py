@@ -89,10 +89,8 @@ def _idle_problems(loaded: Loaded) -> Iterator[Problem]:
             continue
         at = loaded.pool_nodes[name].locate(("idle_timeout",))
         if minutes < SHORTEST_IDLE_MINUTES:
-            message, nearest = (
-                "Jenkins would end workers that are still booting.",
-                f"{SHORTEST_IDLE_MINUTES}m",
-            )
+            message = "Jenkins would end workers that are still booting."
+            nearest = f"{SHORTEST_IDLE_MINUTES}m"
             hint = f"Write {nearest} or more."
             yield Problem("jenkins-idle", at, message, hint, "error", name, {"idle_timeout": nearest})
         else:

@@ -26,8 +26,6 @@ from provisioner.ops.session import Session
 from provisioner.terraform.engine import users_engine
 from provisioner.toolchain.picks import Fleet
 
-__all__ = ["Check", "account_checks", "guarded", "machine_checks", "quota_checks", "run_checks"]
-
 
 def run_checks(session: Session, trusted_api_url: str | None = None) -> list[Check]:
     """Checks the account and this machine. A failed check is a result, and hides no other."""
@@ -36,12 +34,8 @@ def run_checks(session: Session, trusted_api_url: str | None = None) -> list[Che
     def in_account() -> Iterator[Check]:
         with session.account(fleet.spec) as account:
             session.stand_in(fleet, account)
-            yield from account_checks(
-                account,
-                LockStore(session.file, fleet, account).fleet(),
-                trusted_api_url,
-                session.operator.note,
-            )
+            pinned = LockStore(session.file, fleet, account).fleet()
+            yield from account_checks(account, pinned, trusted_api_url, session.operator.note)
 
     return [*guarded("credentials", in_account), *machine_checks(session.sandbox)]
 

@@ -58,10 +58,8 @@ def topic_check(sns: Any, topic: str) -> Check:
         attributes = sns.get_topic_attributes(TopicArn=topic)["Attributes"]
     except sns.exceptions.NotFoundException:
         return Check(_NAME, "error", f"{topic} does not exist", "Create it, or correct alerts.topic.")
-    key, grant = (
-        attributes.get("KmsMasterKeyId", ""),
-        f"grants {_CLOUDWATCH} kms:Decrypt and kms:GenerateDataKey*",
-    )
+    key = attributes.get("KmsMasterKeyId", "")
+    grant = f"grants {_CLOUDWATCH} kms:Decrypt and kms:GenerateDataKey*"
     if key.endswith(_AWS_KEY):
         message = f"{name} is encrypted with {_AWS_KEY}, which CloudWatch cannot use"
         return Check(_NAME, "error", message, f"Use no key, or one of your own whose policy {grant}.")

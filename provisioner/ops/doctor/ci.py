@@ -45,11 +45,10 @@ def _webhook(account: Account, spec: Spec, secret: Secret) -> Iterator[Check]:
     try:
         webhook_url(account, spec)
     except ClientError as error:
-        if errors.UNKNOWN_OPERATION in str(error):
-            message = f"Lambda has no function URLs in {account.region}, so the apply would fail"
-            yield Check(secret.check, "error", message, errors.NO_WEBHOOK)
-        else:
+        if errors.UNKNOWN_OPERATION not in str(error):
             raise
+        message = f"Lambda has no function URLs in {account.region}, so the apply would fail"
+        yield Check(secret.check, "error", message, errors.NO_WEBHOOK)
 
 
 def _stored(account: Account, secret: Secret) -> Check:

@@ -64,8 +64,7 @@ def _webhook(app: App, about: dict[str, Any], deployed: str | None) -> Iterator[
         hint = "In the App's settings, make its webhook active and subscribe it to Workflow job."
         yield Check(_WEBHOOK, "warning", f"the App sends no {permissions.EVENT} events", f"{hint} {_SET_UP}")
     elif deployed is None:
-        hint = "Run `fleet apply`."
-        yield Check(_WEBHOOK, "warning", "the fleet has no address for it yet", hint)
+        yield Check(_WEBHOOK, "warning", "the fleet has no address for it yet", "Run `fleet apply`.")
     elif hook.get("url", "").rstrip("/") != deployed.rstrip("/"):
         # The other address is not shown, since some hold a secret.
         yield Check(_WEBHOOK, "warning", f"its events do not go to {deployed}", _SET_UP)
@@ -86,11 +85,8 @@ def _deliveries(app: App, deployed: str) -> Check:
         )
         hint = "429 means that Lambda's concurrency ran out. For the others, see the reconciler's log."
         return Check(_WEBHOOK, "warning", message, hint)
-    last = (
-        app.call("GET", f"/app/hook/deliveries/{failed[0]['id']}")
-        if failed and failed[0] is recent[0]
-        else {}
-    )
+    last_has_failed = failed and failed[0] is recent[0]
+    last = app.call("GET", f"/app/hook/deliveries/{failed[0]['id']}") if last_has_failed else {}
     # Before the first apply, events go to a placeholder.
     if last.get("url", "").rstrip("/") == deployed.rstrip("/"):
         code, at = last["status_code"], last["delivered_at"]

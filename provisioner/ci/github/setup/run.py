@@ -62,8 +62,8 @@ class _Setup:
         self._new: NewApp | None = None
 
     def run(self, open_browser: bool, seconds: float) -> SetupState:
-        name, app_id = self._wanted.key_parameter, self._wanted.settings.app_id
-        if app_id is not None:
+        name = self._wanted.key_parameter
+        if self._wanted.settings.app_id is not None:
             return self._update("")
         if app_id := self._vault.earlier_app(name):
             self._operator.note(f"An earlier run created the App {app_id}, so no other is created.")
@@ -172,12 +172,8 @@ class _Setup:
                 raise
             settings, installed = self._wanted.settings, False
             which = "the spec's repositories" if settings.repos else "all repositories"
-            steps.append(
-                SetupStep(
-                    f"Install the App on {settings.owner}, for {which}:",
-                    f"{about['html_url']}/installations/new",
-                )
-            )
+            page = f"{about['html_url']}/installations/new"
+            steps.append(SetupStep(f"Install the App on {settings.owner}, for {which}:", page))
         is_hooked = apply_hooks_it = False
         if self._wanted.settings.webhook_secret_parameter:
             hook = app.webhook()

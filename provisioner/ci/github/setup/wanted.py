@@ -11,9 +11,9 @@ from provisioner.ci.github.system import settings_fields
 from provisioner.errors import FleetError
 from provisioner.importers.source import refusal
 from provisioner.ops.session import Session
-from provisioner.ops.specs import InvalidSpecError
+from provisioner.ops.specs import refuse
 from provisioner.spec.ci.github import GitHub, repository_name
-from provisioner.spec.load import Loaded, load
+from provisioner.spec.load import load
 from provisioner.spec.messages import problems_from
 from provisioner.spec.models import Spec
 
@@ -66,7 +66,7 @@ class Wanted:
 def read_wanted(session: Session, choices: Choices) -> Wanted:
     loaded = load(session.file)
     if not loaded.root.entries or loaded.identity_in_doubt:
-        raise _invalid(session, loaded)
+        raise refuse(session.file, loaded, session.operator)
     top = {key: value for key, value in loaded.root.plain().items() if not key.startswith("x-")}
     if isinstance(top.get("pools"), dict):
         top["pools"] = dict.fromkeys(loaded.root.entries["pools"].entries)
@@ -76,7 +76,7 @@ def read_wanted(session: Session, choices: Choices) -> Wanted:
             raise FleetError(
                 f"This fleet serves {loaded.spec.ci_block.title}.", "GitHub Actions needs a fleet of its own."
             )
-        raise _invalid(session, loaded)
+        raise refuse(session.file, loaded, session.operator)
     written = ci.get("github")
     block = _completed(written or {}, choices, f"/fleet/{str(top.get('name')).strip()}")
     try:
@@ -85,7 +85,7 @@ def read_wanted(session: Session, choices: Choices) -> Wanted:
         problems = problems_from(failure, Spec, loaded.root)
         # The default parameters' names fail whenever the fleet's name does.
         loaded.problems = loaded.problems if _faults_name(failure) else problems
-        raise _invalid(session, loaded) from None
+        raise refuse(session.file, loaded, session.operator) from None
     settings = Settings(**settings_fields(spec))
     _refuse_contradictions(settings, choices)
     has_id = "id" in (written or {}).get("app", ())
@@ -124,11 +124,6 @@ def _refuse_contradictions(settings: Settings, choices: Choices) -> None:
     if settings.webhook_secret_parameter and not choices.webhook:
         message = "--no-webhook contradicts webhook_secret_parameter in the spec."
         raise FleetError(message, "Leave it out, or change the spec.")
-
-
-def _invalid(session: Session, loaded: Loaded) -> InvalidSpecError:
-    session.operator.show_diagnostics(loaded.diagnostics())
-    return InvalidSpecError(session.file, loaded.diagnostics())
 
 
 def wrong_choices(choices: Choices) -> str | None:
