@@ -12,6 +12,7 @@ locals {
     partition = local.partition
     region    = var.region
     account   = local.account
+    serves_ci = var.serves_ci
 
     tags                 = merge(var.tags, { "fleet:name" = var.name })
     portable_tags        = merge(var.portable_tags, { "fleet:name" = var.name })
@@ -21,9 +22,23 @@ locals {
     arn_of = { for service in ["cloudwatch", "lambda", "sns", "ssm"] : service => "arn:${local.partition}:${service}:${var.region}:${local.account}" }
     # Only China names it after its own domain.
     ec2_principal = startswith(var.region, "cn-") ? "ec2.amazonaws.com.cn" : "ec2.amazonaws.com"
-  }
+    # Where in CloudWatch the reconciler publishes metrics. Null: it publishes none.
+    metrics_namespace = var.alerts == null ? null : "Fleet/${var.resource_name}"
 
-  metrics_namespace = "Fleet/${var.resource_name}"
+    # For each machine's role. Not AmazonSSMManagedInstanceCore, which also reads every parameter in the account.
+    session_manager_statement = {
+      Sid    = "SessionManager"
+      Effect = "Allow"
+      Action = [
+        "ssm:UpdateInstanceInformation",
+        "ssmmessages:CreateControlChannel",
+        "ssmmessages:CreateDataChannel",
+        "ssmmessages:OpenControlChannel",
+        "ssmmessages:OpenDataChannel",
+      ]
+      Resource = "*"
+    }
+  }
 }
 
 module "network" {
@@ -46,22 +61,20 @@ module "storage" {
 module "reconciler" {
   source = "./modules/reconciler"
 
-  name              = "${var.resource_name}-reconciler"
-  fleet             = local.fleet
-  bucket            = module.storage.bucket
-  queue             = var.queue
-  metrics_namespace = var.alerts == null ? null : local.metrics_namespace
+  name   = "${var.resource_name}-reconciler"
+  fleet  = local.fleet
+  bucket = module.storage.bucket
+  queue  = var.queue
 }
 
 module "alerts" {
   source = "./modules/alerts"
   count  = var.alerts == null ? 0 : 1
 
-  name      = var.resource_name
-  fleet     = local.fleet
-  namespace = local.metrics_namespace
-  pools     = keys(var.pools)
-  settings  = var.alerts
+  name     = var.resource_name
+  fleet    = local.fleet
+  pools    = keys(var.pools)
+  settings = var.alerts
 
   # The alarms come after the function and go before it, so that none takes its absence for a fault.
   function = module.reconciler.function
@@ -77,7 +90,6 @@ module "pool" {
   options        = var.pool_options[each.key]
   image          = local.images[local.image_keys[each.key]]
   instance_zones = [for type in each.value.instance_types : { type = type, zones = lookup(local.zones_by_type, type, []) }]
-  protected      = var.serves_ci
   bucket         = module.storage.bucket
 
   subnets = coalescelist(

@@ -69,6 +69,10 @@ def actions_needed(sources):
 def actions_allowed(module):
     text = "".join(path.read_text() for path in (REPOSITORY / "infra/modules" / module).glob("*.tf"))
     policies = re.findall(r'^resource "aws_iam_role_policy" .*?^}', text, re.DOTALL | re.MULTILINE)
+    # The statements that several roles share.
+    root = (REPOSITORY / "infra/main.tf").read_text()
+    for name in re.findall(r"var\.fleet\.(\w+_statement)", text):
+        policies.append(re.search(rf"{name} = {{.*?}}", root, re.DOTALL)[0])
     lists = re.findall(r'\bAction\s*=\s*("[^"]*"|\[.*?\])', "".join(policies), re.DOTALL)
     return set(re.findall(r'"(.*?)"', "".join(lists)))
 

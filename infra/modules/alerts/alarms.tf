@@ -66,7 +66,7 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   alarm_description = "Fleet ${var.fleet.name} in ${var.fleet.region}: ${each.value.text}"
   tags              = var.fleet.portable_tags
 
-  namespace   = var.namespace
+  namespace   = var.fleet.metrics_namespace
   metric_name = each.value.metric
   dimensions  = each.value.pool == null ? null : { Pool = each.value.pool }
   statistic   = each.value.statistic

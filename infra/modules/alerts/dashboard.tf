@@ -24,7 +24,7 @@ locals {
   heading = join(" ", compact([
     "# Fleet `${var.fleet.name}`\n`fleet apply` writes this dashboard, and undoes changes made here. A pool has no line while its value is zero.",
     var.settings.has_job_queue ? "" : "The reconciler reads no job queue for this fleet, so there are no graphs of queues and waits.",
-    length(var.pools) > length(local.shown_pools) ? "Only ${length(local.shown_pools)} pools fit. The others' metrics are under `${var.namespace}`." : "",
+    length(var.pools) > length(local.shown_pools) ? "Only ${length(local.shown_pools)} pools fit. The others' metrics are under `${var.fleet.metrics_namespace}`." : "",
   ]))
 
   graph_properties = { region = var.fleet.region, view = "timeSeries", period = 300, yAxis = { left = { min = 0 } } }
@@ -50,7 +50,7 @@ locals {
         type       = "metric"
         width      = 24 / length(local.fleet_graphs)
         height     = 6
-        properties = merge(local.graph_properties, { title = graph.title, metrics = [[var.namespace, graph.metric, { stat = graph.stat }]] })
+        properties = merge(local.graph_properties, { title = graph.title, metrics = [[var.fleet.metrics_namespace, graph.metric, { stat = graph.stat }]] })
       }
     ],
     flatten([
@@ -63,7 +63,7 @@ locals {
             title = graph.title
             metrics = [
               for line in setproduct(pools, graph.stats) :
-              [var.namespace, graph.metric, "Pool", line[0], { stat = line[1], label = length(graph.stats) > 1 ? join(" ", line) : line[0] }]
+              [var.fleet.metrics_namespace, graph.metric, "Pool", line[0], { stat = line[1], label = length(graph.stats) > 1 ? join(" ", line) : line[0] }]
             ]
           })
         }

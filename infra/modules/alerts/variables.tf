@@ -8,11 +8,6 @@ variable "fleet" {
   type        = any
 }
 
-variable "namespace" {
-  description = "Where the reconciler publishes its metrics."
-  type        = string
-}
-
 variable "function" {
   description = "The name of the reconciler's function."
   type        = string

@@ -31,18 +31,7 @@ resource "aws_iam_role_policy" "boot" {
     Statement = [
       { Sid = "ReadSettings", Effect = "Allow", Action = "s3:GetObject", Resource = "${var.bucket.arn}/${local.settings_key}" },
       { Sid = "ReadKey", Effect = "Allow", Action = "ssm:GetParameter", Resource = "${var.fleet.arn_of.ssm}:parameter/${trimprefix(var.controller.key_parameter, "/")}" },
-      {
-        Sid    = "SessionManager"
-        Effect = "Allow"
-        Action = [
-          "ssm:UpdateInstanceInformation",
-          "ssmmessages:CreateControlChannel",
-          "ssmmessages:CreateDataChannel",
-          "ssmmessages:OpenControlChannel",
-          "ssmmessages:OpenDataChannel",
-        ]
-        Resource = "*"
-      },
+      var.fleet.session_manager_statement,
     ]
   })
 }

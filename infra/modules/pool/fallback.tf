@@ -10,7 +10,7 @@ resource "aws_autoscaling_group" "fallback" {
   min_size = 0
   max_size = max(var.pool.size.max, values(var.pool.schedule)[*].max...)
 
-  protect_from_scale_in     = var.protected
+  protect_from_scale_in     = var.fleet.serves_ci
   suspended_processes       = ["AZRebalance"]
   wait_for_capacity_timeout = "0"
   force_delete              = true

@@ -32,7 +32,8 @@ resource "aws_autoscaling_group" "this" {
   min_size = local.limits.min
   max_size = local.limits.max
 
-  protect_from_scale_in = var.protected
+  # Only the reconciler or the CI system knows which workers are idle.
+  protect_from_scale_in = var.fleet.serves_ci
 
   # Rebalancing would end a worker in the middle of a build.
   suspended_processes = ["AZRebalance"]

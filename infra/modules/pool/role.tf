@@ -67,19 +67,7 @@ resource "aws_iam_role_policy" "worker" {
           Action   = "s3:GetObject"
           Resource = "${var.bucket.arn}/inbox/$${aws:userid}/*"
         },
-        {
-          # Not AmazonSSMManagedInstanceCore, which also reads every parameter in the account.
-          Sid    = "SessionManager"
-          Effect = "Allow"
-          Action = [
-            "ssm:UpdateInstanceInformation",
-            "ssmmessages:CreateControlChannel",
-            "ssmmessages:CreateDataChannel",
-            "ssmmessages:OpenControlChannel",
-            "ssmmessages:OpenDataChannel",
-          ]
-          Resource = "*"
-        },
+        var.fleet.session_manager_statement,
       ],
       [
         for bucket in var.pool.vendor_buckets : {

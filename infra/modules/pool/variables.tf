@@ -45,8 +45,3 @@ variable "bucket" {
   description = "The fleet's bucket."
   type        = object({ name = string, arn = string })
 }
-
-variable "protected" {
-  description = "Whether scaling in must leave the workers alone, for whoever knows which are idle."
-  type        = bool
-}

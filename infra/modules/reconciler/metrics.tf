@@ -1,15 +1,10 @@
-variable "metrics_namespace" {
-  description = "Where in CloudWatch it publishes metrics. Null: it publishes none."
-  type        = string
-}
-
 locals {
-  metrics_variables = { for namespace in var.metrics_namespace[*] : "FLEET_METRICS" => namespace }
+  metrics_variables = { for namespace in var.fleet.metrics_namespace[*] : "FLEET_METRICS" => namespace }
 }
 
 # PutMetricData takes no resource, so the namespace is what keeps one fleet from another's alarms.
 resource "aws_iam_role_policy" "metrics" {
-  count = var.metrics_namespace == null ? 0 : 1
+  count = var.fleet.metrics_namespace == null ? 0 : 1
 
   name = "metrics"
   role = aws_iam_role.this.name
@@ -20,7 +15,7 @@ resource "aws_iam_role_policy" "metrics" {
       Effect    = "Allow"
       Action    = "cloudwatch:PutMetricData"
       Resource  = "*"
-      Condition = { StringEquals = { "cloudwatch:namespace" = var.metrics_namespace } }
+      Condition = { StringEquals = { "cloudwatch:namespace" = var.fleet.metrics_namespace } }
     }]
   })
 }
