@@ -1,11 +1,9 @@
 // Proves that the toolkit, the driver and every GPU work together.
 // The argument, if any, is the number of GPUs that the instance type has.
 // <vector> is here on purpose: a mismatch between nvcc and the host's library shows only in its headers.
-#include <cstdio>
-#include <cstdlib>
 #include <vector>
 
-#include <cuda_runtime.h>
+#include "check.h"
 
 static const int kCount = 4096;
 static const int kBlock = 256;
@@ -13,13 +11,6 @@ static const int kBlock = 256;
 __global__ void square(int* values) {
     const int index = blockIdx.x * blockDim.x + threadIdx.x;
     values[index] = index * index;
-}
-
-static void check(cudaError_t status, const char* action) {
-    if (status != cudaSuccess) {
-        std::fprintf(stderr, "%s: %s\n", action, cudaGetErrorString(status));
-        std::exit(1);
-    }
 }
 
 static bool squares_are_right(int device) {
