@@ -60,12 +60,12 @@ class Proposal:
         return situation_of(before, self.plan.summaries_after(before), self.plan, self.live)
 
 
+@dataclass(frozen=True)
 class Deployment:
-    def __init__(self, spec: Spec, account: Account, store: StateStore, workdir: Workdir) -> None:
-        self.spec = spec
-        self.account = account
-        self.store = store
-        self.workdir = workdir
+    spec: Spec
+    account: Account
+    store: StateStore
+    workdir: Workdir
 
     def propose(self, files: Files, *, destroy: bool = False, adopt: bool = False) -> Proposal:
         """Plans, and changes nothing: no resource, and not the state. With no bucket yet, the state is local.
