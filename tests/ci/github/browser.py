@@ -11,6 +11,8 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 
+from tests.host_tools import install_missing
+
 _FLAGS = [
     "--headless",
     "--remote-debugging-pipe",
@@ -30,12 +32,7 @@ _PATIENCE_SECONDS = 60
 
 
 def _installed():
-    if not shutil.which("chromium"):
-        assert os.geteuid() == 0, "Install Debian's chromium, or run this test once as root."
-        quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        subprocess.run(["apt-get", "update", "-qq"], check=True)
-        install = ["apt-get", "install", "-qq", "--no-install-recommends", "-o", "DPkg::Lock::Timeout=300"]
-        subprocess.run([*install, "chromium", "fonts-dejavu-core"], check=True, env=quiet)
+    install_missing({"chromium": "chromium fonts-dejavu-core"})
     return shutil.which("chromium")
 
 

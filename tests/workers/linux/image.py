@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from provisioner.sandbox.conda import cache_folder
+from tests.host_tools import APT_ENVIRONMENT, APT_INSTALL, install_missing
 
 HOST_TOOLS = {
     "apt-ftparchive": "apt-utils",
@@ -30,8 +31,6 @@ CLOUD_PACKAGES = (
     "ca-certificates cloud-init curl dbus openssh-server procps python3 sudo systemd systemd-sysv"
 )
 SOURCES = "etc/apt/sources.list.d/debian.sources"
-APT_INSTALL = ["apt-get", "install", "-qq", "--no-install-recommends"]
-APT_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
 
 
 def harness_folder() -> Path:
@@ -44,10 +43,7 @@ def install_host_tools(tools: Mapping[str, str] = HOST_TOOLS) -> None:
     """Installs the package of each program that is missing."""
     if os.geteuid() != 0:
         raise PermissionError("The Linux worker tests boot containers, which takes root.")
-    with FileLock(harness_folder() / "apt.lock"):
-        if missing := [package for tool, package in tools.items() if not shutil.which(tool)]:
-            subprocess.run(["apt-get", "update", "-qq"], check=True)
-            subprocess.run([*APT_INSTALL, *missing], check=True, env=os.environ | APT_ENVIRONMENT)
+    install_missing(tools)
 
 
 def bare_image() -> Path:

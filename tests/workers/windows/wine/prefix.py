@@ -1,6 +1,5 @@
 """Real Windows Python under Debian's Wine, in a throwaway root that has only a loopback network."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ from filelock import FileLock
 
 from provisioner import catalog
 from provisioner.sandbox.conda import cache_folder, install, run_rattler
+from tests.host_tools import install_missing
 
 WINE = Path("/usr/lib/wine/wine64")
 REPOSITORY = Path(__file__).parents[4]
@@ -76,12 +76,8 @@ def _make(prefix):
 def _template():
     folder = cache_folder() / f"wine-python-{PYTHON_VERSION}"
     folder.parent.mkdir(parents=True, exist_ok=True)
+    install_missing({str(WINE): "wine64"})
     with FileLock(f"{folder}.lock"):
-        if not WINE.exists():
-            apt = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600"]
-            quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-            subprocess.run([*apt, "update"], check=True)
-            subprocess.run([*apt, "install", "--no-install-recommends", "wine64"], check=True, env=quiet)
         if not (folder / ".complete").exists():
             shutil.rmtree(folder, ignore_errors=True)
             _make(folder)
