@@ -139,7 +139,7 @@ def paged(client: Any, operation: str, path: str, **request: Any) -> list[Any]:
     return list(client.get_paginator(operation).paginate(**request).search(path))
 
 
-def cloud_of(account: Account, spec: Spec) -> FleetClients:
+def fleet_clients(account: Account, spec: Spec) -> FleetClients:
     return FleetClients(
         spec.name, names.fleet_bucket(spec, account.id), account.autoscaling, account.ec2, account.s3
     )

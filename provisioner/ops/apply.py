@@ -9,7 +9,7 @@ from pathlib import Path
 from botocore.exceptions import ClientError
 
 from provisioner import names
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, fleet_clients
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, temporary_instances
@@ -128,7 +128,7 @@ def destroy(session: Session) -> None:
             return
         operator.confirm(f"Destroy {spec.name} in {deployment.account}?")
         store = deployment.store
-        has_usage = store.exists and keep_usage(cloud_of(deployment.account, spec), store, operator.warn)
+        has_usage = store.exists and keep_usage(fleet_clients(deployment.account, spec), store, operator.warn)
         # First, since the network cannot go while they are in it.
         Launcher(deployment.account, operator.note).terminate(*(host.id for host in hosts))
         if not proposal.plan.is_empty:

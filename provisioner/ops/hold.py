@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from botocore.exceptions import ClientError
 
-from provisioner.aws.account import cloud_of
+from provisioner.aws.account import fleet_clients
 from provisioner.aws.ec2 import tag_list
 from provisioner.ci.scheduler import Scheduler
 from provisioner.ci.system import ci_system
@@ -166,7 +166,7 @@ class _Hold:
                 self._withdraw_runner()
             lifecycle.send_deadline(account, self.group, id, now + ttl)
             if self.group.takes_queued_jobs:
-                drain_worker(cloud_of(account, self.hosts.spec), self.group, id)
+                drain_worker(fleet_clients(account, self.hosts.spec), self.group, id)
         return host
 
     def _withdraw_runner(self) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, fleet_clients
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.lambda_function import function_environment
 from provisioner.bucket.lease import Lease
@@ -32,7 +32,7 @@ def reconcile_once(session: Session, *, dry_run: bool, retry: str | None = None)
     """
     spec = session.spec()
     with session.account(spec) as account:
-        environment, clients = function_environment(account, spec), cloud_of(account, spec)
+        environment, clients = function_environment(account, spec), fleet_clients(account, spec)
         if environment is None:
             raise FleetError(f"{spec.name} has no reconciler in {account}.", "`fleet apply` creates it.")
         if not dry_run and ledger_format(environment) < FORMAT:
@@ -50,7 +50,7 @@ def reconcile_once(session: Session, *, dry_run: bool, retry: str | None = None)
 
 def withdraw_runner(account: Account, spec: Spec, instance: str) -> bool | None:
     """Removes a worker's registration before it is drained. The result is that of `JobQueue.withdraw`."""
-    queue = job_queue(function_environment(account, spec) or {}, cloud_of(account, spec), account.client)
+    queue = job_queue(function_environment(account, spec) or {}, fleet_clients(account, spec), account.client)
     return queue.withdraw(None, instance) if queue else None
 
 

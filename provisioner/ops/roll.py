@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, fleet_clients
 from provisioner.ci.scheduler import Scheduler
 from provisioner.ci.system import ci_system
 from provisioner.errors import FleetError
@@ -65,7 +65,9 @@ class Roll:
     def observe(self) -> tuple[Group, PoolStatus]:
         group = applied_group(self.account, self.spec.name, self.pool)
         view = SchedulerView(self.scheduler.nodes(), {}) if self.scheduler else None
-        found = status(cloud_of(self.account, self.spec), {self.pool: group}, view, changed=self._draining)
+        found = status(
+            fleet_clients(self.account, self.spec), {self.pool: group}, view, changed=self._draining
+        )
         pool = found.pools[self.pool]
         # `fleet hold` is about to take these out of the group, which then replaces them.
         held = {each.id for each in pool.held_workers}
@@ -135,7 +137,7 @@ class Roll:
         if self.scheduler:
             self.scheduler.hold(worker.id, "fleet roll")
         elif self._withdraw(worker):
-            drain_worker(cloud_of(self.account, self.spec), group, worker.id)
+            drain_worker(fleet_clients(self.account, self.spec), group, worker.id)
         else:
             return
         self._draining.add(worker.id)
@@ -148,6 +150,6 @@ class Roll:
         return bool(self.force or self.account.sandbox_url) if is_withdrawn is None else is_withdrawn
 
     def _terminate(self, worker: WorkerStatus) -> None:
-        terminate_worker(cloud_of(self.account, self.spec), worker.id)
+        terminate_worker(fleet_clients(self.account, self.spec), worker.id)
         self.ended.append(worker.id)
         self.say(f"ended {worker.id}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from provisioner.aws.account import Account, cloud_of, paged
+from provisioner.aws.account import Account, fleet_clients, paged
 from provisioner.aws.connection import PARALLEL_REQUESTS, FleetClients
 from provisioner.aws.errors import explained
 from provisioner.aws.lambda_function import webhook_url
@@ -81,7 +81,7 @@ def _first_reading(session: Session, spec: Spec, account: Account, await_first_p
 
 
 def read_status(session: Session, spec: Spec, account: Account) -> FleetStatus:
-    clients, scheduler, ci_problem = cloud_of(account, spec), None, None
+    clients, scheduler, ci_problem = fleet_clients(account, spec), None, None
     try:
         scheduler = _ask_scheduler(session, spec)
     except FleetError as error:

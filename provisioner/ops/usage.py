@@ -9,7 +9,7 @@ from datetime import date, timedelta
 
 from botocore.exceptions import ClientError
 
-from provisioner.aws.account import cloud_of
+from provisioner.aws.account import fleet_clients
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.errors import explain
 from provisioner.bucket.usage_records import read_days, read_meter
@@ -84,7 +84,7 @@ def calendar_month(month: str, latest: date) -> Period:
 def fleet_usage(session: Session, period: Period) -> FleetUsage:
     spec = session.spec()
     with session.account(spec) as account:
-        clients, notes = cloud_of(account, spec), []
+        clients, notes = fleet_clients(account, spec), []
 
         def with_kept(days: list[Day]) -> list[Day]:
             try:

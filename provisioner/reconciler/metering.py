@@ -53,7 +53,7 @@ class Pass:
 
 def advance(meter: Meter, done: Pass) -> list[Day]:
     """Brings the meter up to the end of the pass. Gives the days that this has closed, oldest first."""
-    count = _Tally(meter, max(done.ended, meter.until))
+    count = _UsageCounter(meter, max(done.ended, meter.until))
     count.time()
     count.machines(done)
     for pool in done.world.pools:
@@ -61,7 +61,7 @@ def advance(meter: Meter, done: Pass) -> list[Day]:
     return count.close()
 
 
-class _Tally:
+class _UsageCounter:
     def __init__(self, meter: Meter, now: float) -> None:
         self._meter, self._since, self._now = meter, meter.until, now
         self._days = {meter.day.date: meter.day}

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, fleet_clients
 from provisioner.aws.ec2 import batches
 from provisioner.contract import tags
 from provisioner.errors import FleetError
@@ -24,7 +24,7 @@ def evacuate(account: Account, spec: Spec, groups: Collection[str], *, may_end_w
 
     It suspends the launches of these groups, and terminates all of the fleet's workers, the warm ones too.
     """
-    autoscaling, clients = account.autoscaling, cloud_of(account, spec)
+    autoscaling, clients = account.autoscaling, fleet_clients(account, spec)
     for name in groups:
         autoscaling.suspend_processes(AutoScalingGroupName=name, ScalingProcesses=["Launch"])
     pools = inventory.groups(autoscaling, spec.name).values()
@@ -59,7 +59,9 @@ def resume_launches(account: Account, spec: Spec, groups: Collection[str]) -> No
 
 
 def _are_gone(account: Account, ids: list[str]) -> bool:
-    return all(each["State"]["Name"] == "terminated" for each in inventory.described(account.ec2, ids))
+    return all(
+        each["State"]["Name"] == "terminated" for each in inventory.describe_instances(account.ec2, ids)
+    )
 
 
 def release_held_workers(account: Account, group: Group) -> None:

@@ -210,7 +210,7 @@ def spot_interruptions(ec2: Any, ids: Sequence[str]) -> set[str]:
     """Those of these instances that AWS has taken back."""
     return {
         each["InstanceId"]
-        for each in described(ec2, ids)
+        for each in describe_instances(ec2, ids)
         if each.get("StateReason", {}).get("Code") == "Server.SpotInstanceTermination"
     }
 
@@ -218,10 +218,10 @@ def spot_interruptions(ec2: Any, ids: Sequence[str]) -> set[str]:
 def terminated(ec2: Any, ids: Sequence[str]) -> set[str]:
     """Those of these instances that are sure to be gone, which one that EC2 does not list yet is not."""
     gone = ("shutting-down", "terminated")
-    return {each["InstanceId"] for each in described(ec2, ids) if each["State"]["Name"] in gone}
+    return {each["InstanceId"] for each in describe_instances(ec2, ids) if each["State"]["Name"] in gone}
 
 
-def described(ec2: Any, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
+def describe_instances(ec2: Any, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
     """EC2 lists a terminated instance for about an hour."""
     for some in batches(ids):
         pages = ec2.get_paginator("describe_instances").paginate(Filters=filters({"instance-id": some}))

@@ -10,7 +10,7 @@ import time
 import pytest
 import yaml
 
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, fleet_clients
 from provisioner.bucket.ledger import read_ledger
 from provisioner.hosts.ssh import PLUGIN
 from provisioner.spec.load import load
@@ -106,7 +106,7 @@ def test_a_worker_and_a_host_become_ready(fleet):
     fleet.run("plan", "--check")
 
     # Only the deployed function writes this: its schedule, its package and its role all work.
-    clients = cloud_of(fleet.account, fleet.spec)
+    clients = fleet_clients(fleet.account, fleet.spec)
     wait_for("the reconciler to see the worker", 5, lambda: read_ledger(clients)[0].worker(worker).is_ready)
 
     if shutil.which(PLUGIN):

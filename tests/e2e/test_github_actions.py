@@ -12,7 +12,7 @@ import yaml
 from flask import Flask, request
 
 from provisioner import names
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, fleet_clients
 from provisioner.aws.lambda_function import function_environment
 from provisioner.ci.deployed import deployed_queue
 from provisioner.ci.github.settings import Settings
@@ -222,7 +222,7 @@ def test_moving_to_an_app_and_a_long_list_of_repositories_keeps_the_key_out_of_t
         "runner_group": "${GPU}",
     }
     assert (
-        Settings(**deployed_queue(variables).settings).with_repositories(cloud_of(account, spec)).repos
+        Settings(**deployed_queue(variables).settings).with_repositories(fleet_clients(account, spec)).repos
         == REPOS
     )
     policy = account.client("iam").get_role_policy(RoleName=names.reconciler(spec), PolicyName="github")

@@ -4,7 +4,7 @@ import base64
 import json
 
 from provisioner import names
-from provisioner.aws.account import Account, cloud_of
+from provisioner.aws.account import Account, fleet_clients
 from provisioner.aws.storage import read_tail
 from provisioner.spec.load import load
 from provisioner.workers import inventory
@@ -14,7 +14,7 @@ class BareFleet:
     def __init__(self, project):
         self.project, self.spec = project, load(project.file).spec
         self.account = Account(self.spec.region, project.sandbox_variables()["AWS_ENDPOINT_URL"])
-        self.clients = cloud_of(self.account, self.spec)
+        self.clients = fleet_clients(self.account, self.spec)
         self.clients.s3.create_bucket(Bucket=self.clients.bucket)
         self.image = self.clients.ec2.describe_images()["Images"][0]["ImageId"]
         self._subnet = self.clients.ec2.describe_subnets()["Subnets"][0]["SubnetId"]
