@@ -6,8 +6,19 @@ from typing import Annotated
 import typer
 
 from provisioner.cli import options, output
-from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Spot, Worker, Yes
-from provisioner.cli.passing import History, Include, PassesCommand
+from provisioner.cli.options import (
+    DEFAULT_FILE,
+    File,
+    Format,
+    History,
+    Include,
+    Output,
+    PassesCommand,
+    Sandbox,
+    Spot,
+    Worker,
+    Yes,
+)
 from provisioner.cli.terminal import session
 from provisioner.errors import FleetError
 

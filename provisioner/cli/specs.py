@@ -97,7 +97,7 @@ def explain(
 ) -> None:
     """Show what each pool's workers will install, and why."""
     from provisioner.ops.specs import load_fleet, pick_pool
-    from provisioner.toolchain.describe import as_text, picks, shown_picks
+    from provisioner.toolchain.picks import as_text, picks, shown_picks
     from provisioner.toolchain.reasons import reasons
 
     fleet = load_fleet(file, Terminal())

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from provisioner.cli import output
-from provisioner.cli.options import DEFAULT_FILE, File
-from provisioner.cli.passing import History, Include, PassesCommand
+from provisioner.cli.options import DEFAULT_FILE, File, History, Include, PassesCommand
 from provisioner.cli.terminal import Terminal
 
 app = typer.Typer()

@@ -13,12 +13,10 @@ from provisioner.importers.draft import Notes, UnusableRunnerError
 from provisioner.importers.source import refusal, shown_key
 from provisioner.spec.diagnostics import Position
 from provisioner.spec.values import InstanceType
-from provisioner.toolchain.target import Machine, machine
+from provisioner.toolchain.target import DRIVER_KINDS, Machine, machine
 
 MAX_TYPES = 40
 _SHOWN_NAMES = 8
-# The kinds of driver, from the one that a GPU image most likely has.
-_DRIVERS = _DATA_CENTRE, _GRID, _NO_DRIVER = "the data-centre driver", "the GRID driver", "no NVIDIA driver"
 
 Range = tuple[float, float]
 
@@ -92,7 +90,10 @@ def _for_one_pool(found: list[Machine], wanted: Requirements, at: Position, note
     found.sort(key=lambda m: (prices.get((m.name, wanted.windows), inf), m.instance.vcpus, m.name))
     keep(lambda m: not m.instance.retired, "AWS has retired them.")
     driver = _pool_driver(found, wanted)
-    keep(lambda m: _driver(m) == driver, f"A pool has one kind of driver, and its other types take {driver}.")
+    keep(
+        lambda m: m.driver_kind == driver,
+        f"A pool has one kind of driver, and its other types take {driver}.",
+    )
     if wanted.region == SHIPPED_REGION:
         why = f"The price list of {SHIPPED_REGION} lacks them, so the region may not offer them."
         keep(lambda m: (m.name, False) in prices or m.name in wanted.patterns, why)
@@ -122,12 +123,6 @@ def _has_size(candidate: Machine, wanted: Requirements) -> bool:
     return not candidate.known or all(limits[0] <= size <= limits[1] for size, limits in sizes if limits)
 
 
-def _driver(candidate: Machine) -> str:
-    if not candidate.has_nvidia_gpu:
-        return _NO_DRIVER
-    return _GRID if candidate.family.flavour == "grid" else _DATA_CENTRE
-
-
 def _pool_driver(found: list[Machine], wanted: Requirements) -> str:
     """That of the first type or family that is named in full, or else the commonest."""
     gpus = [m for m in found if m.has_nvidia_gpu]
@@ -135,8 +130,8 @@ def _pool_driver(found: list[Machine], wanted: Requirements) -> str:
     for pattern in wanted.patterns:
         for candidate in candidates:
             if pattern.rstrip("*").rstrip(".") in (candidate.name, candidate.instance.family):
-                return _driver(candidate)
-    return max(_DRIVERS, key=Counter(map(_driver, candidates)).__getitem__)
+                return candidate.driver_kind
+    return max(DRIVER_KINDS, key=Counter(m.driver_kind for m in candidates).__getitem__)
 
 
 def _conditions(wanted: Requirements, arch: str | None) -> str:

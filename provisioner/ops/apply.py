@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner import names
+from provisioner.aws import errors
 from provisioner.aws.account import Account, fleet_clients
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.errors import FleetError
@@ -16,10 +17,10 @@ from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.pins import checked_images
 from provisioner.images.store import LockStore
 from provisioner.migrations.function_variables import ledger_format
-from provisioner.ops.alerts import start_silence_clock
 from provisioner.ops.ci_operations import ci_operations
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.lambda_libraries import lambda_libraries
+from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.ops.status import read_status
 from provisioner.ops.terraform_run import Deployment, Proposal
@@ -193,3 +194,23 @@ def propose(
     libraries = lambda_libraries(fleet.spec, session.operator.note)
     proposal = deployment.propose(render(fleet, libraries), adopt=adopt)
     return proposal, deployment.report(proposal, fleet, notes)
+
+
+def start_silence_clock(account: Account, spec: Spec, plan: Plan, operator: Operator) -> None:
+    """Gives `reconciler-silent` one value before `plan` creates it, so that its ten minutes count from now.
+
+    CloudWatch judges a new alarm at once, and takes the time before the fleet existed for silence. Its own
+    warm-up period is beyond the oldest provider that the modules allow.
+    """
+    if not any(
+        change.address.endswith('["reconciler-silent"]') and change.action == "create"
+        for change in plan.changes
+    ):
+        return
+    try:
+        account.client("cloudwatch").put_metric_data(
+            Namespace=f"Fleet/{names.fleet_resource(spec)}",
+            MetricData=[{"MetricName": "FailedPass", "Value": 0, "Unit": "Count"}],
+        )
+    except (BotoCoreError, ClientError) as error:
+        operator.warn(f"reconciler-silent may be raised once, for nothing. {errors.explain(error).message}")

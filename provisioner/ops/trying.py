@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from provisioner import catalog
-from provisioner.containers import job
 from provisioner.containers.build import Builder, Progress, StepError, base_image_id
 from provisioner.containers.cache import StepCache
 from provisioner.containers.container import Container, check_gpu, has_local_gpu, running
@@ -70,7 +69,7 @@ def try_pool(
     def announce() -> None:
         progress.note(f"{name} passed its self-test after {time.monotonic() - began:.0f} s.")
         if options.tag:
-            job.keep_image(cache, image, options.tag)
+            container.keep_image(cache, image, options.tag)
             progress.note(f"Kept as {options.tag}: `{engine.name} run --rm -it {options.tag}`")
 
     if not with_gpu:
@@ -161,5 +160,5 @@ def _test_gpu(builder: Builder, container: Container, plan: Plan) -> None:
 
 def _run_in_copy(file: Path, container: Container, tree: Tree, command: list[str], progress: Progress) -> int:
     with progress.working(f"Copying {counted(len(tree.files), 'file')}"):
-        mirror(tree, job.work_folder(container), local_folder(file, "mirror"), progress.warn)
-    return job.run_command(container, command, tree.folder)
+        mirror(tree, container.work_folder(container), local_folder(file, "mirror"), progress.warn)
+    return container.run_command(container, command, tree.folder)

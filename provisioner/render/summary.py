@@ -21,8 +21,7 @@ from provisioner.render.permissions import permissions_summary
 from provisioner.render.variables import alarm_names, fleet_variables, pool_variables
 from provisioner.spec.models import Spec
 from provisioner.spec.pasted import is_secret_variable, masked, starred
-from provisioner.toolchain.describe import as_text, shown_picks
-from provisioner.toolchain.picks import Fleet, ResolvedPool
+from provisioner.toolchain.picks import Fleet, ResolvedPool, as_text, shown_picks
 from provisioner.toolchain.target import conda_platform
 
 Summary = dict[str, str]

@@ -1,10 +1,10 @@
 """Runs the rules on a pool. Where the spec leaves the CUDA release open, it takes the one that the rules like best."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from provisioner.spec.diagnostics import Severity
+from provisioner.spec.diagnostics import Fix, Severity
 from provisioner.spec.models import Pool
-from provisioner.toolchain import cuda_list
 from provisioner.toolchain.picks import LIBRARIES, Toolchain
 from provisioner.toolchain.resolver import cuda_choices, resolve
 from provisioner.toolchain.rules import RULES, Finding, Rule, Subject
@@ -40,7 +40,7 @@ def _findings(pool: Pool, toolchain: Toolchain) -> Findings:
     subject = Subject(pool, target(pool.os, pool.instance), toolchain)
     in_force = [rule for rule in RULES.values() if not (rule.waivable and rule.name in pool.allow)]
     findings = {rule.name: finding for rule in in_force if (finding := rule.check(subject))}
-    return cuda_list.with_other_versions(findings, subject, in_force) if len(pool.cudas) > 1 else findings
+    return with_other_versions(findings, subject, in_force) if len(pool.cudas) > 1 else findings
 
 
 def _follows_cuda(name: str, finding: Finding) -> bool:
@@ -63,3 +63,32 @@ def severity(name: str, finding: Finding) -> Severity:
 
 def errors(findings: Mapping[str, Finding]) -> list[str]:
     return [name for name, finding in findings.items() if severity(name, finding) == "error"]
+
+
+def with_other_versions(
+    of_default: Mapping[str, Finding], subject: Subject, rules: Sequence[Rule]
+) -> dict[str, Finding]:
+    """Add the findings on the other versions to those on the default. They share its compiler and driver."""
+    versions = subject.pool.cudas
+    findings = {name: _in_list(finding, versions, 0) for name, finding in of_default.items()}
+    for index, other in enumerate(subject.picks.other_cudas, 1):
+        alone = subject.with_only_cuda(versions[index], other.release, other.archs)
+        for rule in rules:
+            finding = rule.check(alone) if rule.each_cuda else None
+            if finding and all(finding.message != earlier.message for earlier in findings.values()):
+                findings[f"{rule.name} {versions[index]}"] = _in_list(finding, versions, index)
+    return findings
+
+
+def _in_list(finding: Finding, versions: Sequence[str], index: int) -> Finding:
+    """Make the fixes that name another version change this one's place in the list, and keep the rest."""
+
+    def fixes() -> Iterator[Fix]:
+        for fix in finding.fixes:
+            if isinstance(version := fix.get("cuda"), str):
+                changed = dict.fromkeys([*versions[:index], version, *versions[index + 1 :]])
+                yield {**fix, "cuda": list(changed)}
+            else:
+                yield fix
+
+    return replace(finding, fixes=fixes())

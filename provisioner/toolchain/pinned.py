@@ -10,8 +10,7 @@ from provisioner.spec.models import Pool
 from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain import fits
 from provisioner.toolchain.container_toolkit import wanted_toolkit
-from provisioner.toolchain.describe import picks
-from provisioner.toolchain.picks import LIBRARIES, ResolvedPool, Toolchain
+from provisioner.toolchain.picks import LIBRARIES, ResolvedPool, Toolchain, picks
 from provisioner.toolchain.resolver import resolve
 from provisioner.toolchain.unlisted import with_checksums
 

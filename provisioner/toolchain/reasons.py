@@ -11,9 +11,8 @@ from provisioner.spec.values import NEWEST, OwnBuild
 from provisioner.toolchain import disk, fits, known_faults
 from provisioner.toolchain.architectures import follows_gpus
 from provisioner.toolchain.container_toolkit import wanted_toolkit
-from provisioner.toolchain.describe import shown_picks
 from provisioner.toolchain.findings import examine, rule_of
-from provisioner.toolchain.picks import LIBRARIES, DriverPick, ResolvedPool
+from provisioner.toolchain.picks import LIBRARIES, DriverPick, ResolvedPool, shown_picks
 from provisioner.toolchain.resolver import cuda_choices
 from provisioner.toolchain.target import Target, target
 from provisioner.toolchain.unlisted import awaits_checksum

@@ -7,6 +7,9 @@ from functools import cache, cached_property
 from provisioner import catalog
 from provisioner.catalog import Family, Instance, Platform, System, version_key
 
+# From the one that a GPU image most likely has.
+DRIVER_KINDS = ("the data-centre driver", "the GRID driver", "no NVIDIA driver")
+
 
 def conda_platform(os: str, arch: str) -> str:
     """Return conda's name for the platform."""
@@ -36,6 +39,11 @@ class Machine:
     @property
     def name(self) -> str:
         return self.instance.name
+
+    @property
+    def driver_kind(self) -> str:
+        data_centre, grid, none = DRIVER_KINDS
+        return none if not self.has_nvidia_gpu else grid if self.family.flavour == "grid" else data_centre
 
     def __str__(self) -> str:
         return f"{self.name}'s {self.instance.gpu or 'GPU'}"

@@ -28,7 +28,7 @@ from provisioner.review.report import build_report
 from provisioner.review.saved import open_plan
 from provisioner.terraform.plan import Plan, ResourceChange
 from provisioner.terraform.state import StateStore
-from provisioner.toolchain.describe import picks
+from provisioner.toolchain.picks import picks
 from provisioner.workers.reports import read_health, read_job, read_report
 from tests.compat.release import LATEST, RELEASES, VARIABLES, unzipped
 from tests.compat.surface import lost

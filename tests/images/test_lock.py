@@ -13,7 +13,7 @@ from provisioner.images.solve import check_job_environments
 from provisioner.images.store import LockStore
 from provisioner.images.tally import Tally
 from provisioner.images.web import Web
-from provisioner.toolchain.describe import picks
+from provisioner.toolchain.picks import picks
 from tests.support import check_spec, spec_of
 
 GPU = {"os": "ubuntu-24.04", "instance": "g5.xlarge", "cuda": "12.8", "cudnn": 9}

@@ -4,7 +4,7 @@ import pytest
 
 from provisioner.images.needs import needs_of, settings_of
 from provisioner.render.recipe import Contents
-from provisioner.toolchain.describe import picks
+from provisioner.toolchain.picks import picks
 from provisioner.toolchain.pinned import picks_to_pin
 from provisioner.toolchain.reasons import reasons
 from tests.support import check_spec, spec_of

@@ -6,7 +6,7 @@ import pytest
 
 from provisioner.ci.timeouts import boot_minutes
 from provisioner.render.recipe import Contents
-from provisioner.toolchain.describe import picks
+from provisioner.toolchain.picks import picks
 from tests.support import check_spec, spec_of
 from tests.toolchain.test_parts import bundle
 

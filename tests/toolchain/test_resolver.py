@@ -3,9 +3,8 @@ import pytest
 from provisioner import catalog
 from provisioner.spec.models import Pool
 from provisioner.spec.values import OPERATING_SYSTEMS
-from provisioner.toolchain.describe import picks
 from provisioner.toolchain.findings import examine, severity
-from provisioner.toolchain.picks import ResolvedPool
+from provisioner.toolchain.picks import ResolvedPool, picks
 from provisioner.toolchain.target import types_by_family
 from tests.support import check_spec, spec_of
 

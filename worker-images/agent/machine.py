@@ -13,6 +13,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 if TYPE_CHECKING:
     from provisioner.contract.settings import WorkerSettings
 
+_GIVE_UP = ("--connect-timeout", "30", "--speed-limit", "1000", "--speed-time", "60")
+CURL_OPTIONS = ("--fail", "--location", "--silent", "--show-error", "--globoff", *_GIVE_UP)
+
 
 class Identity(NamedTuple):
     """What the user data has recorded."""

@@ -13,6 +13,5 @@ from provisioner.toolchain.rules import (
     known_faults,
     libraries,
     undeclared_software,
-    waivers,
 )
 from provisioner.toolchain.rules.registry import RULES, Finding, Rule, Subject

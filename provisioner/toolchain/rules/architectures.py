@@ -30,7 +30,7 @@ def _with_capability(subject: Subject) -> list[tuple[Machine, str]]:
 
 
 @cuda_rule("gpu-too-old")
-def gpu_too_old(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def gpu_too_old(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     oldest = series.capabilities[0]
     old = [
         (gpu, capability)
@@ -38,19 +38,19 @@ def gpu_too_old(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Find
         if not fits.at_least(capability, oldest)
     ]
     if not old:
-        return None
+        return
     gpu, capability = old[0]
     message = (
         f"{gpu} has compute capability {capability}, and CUDA {cuda.series} builds only for {oldest} "
         f"and newer: {_unsupported(capability)}."
     )
-    return Finding(
+    yield Finding(
         "cuda", message, chain(subject.other_cuda(), replacements(subject, [gpu for gpu, _ in old]))
     )
 
 
 @cuda_rule("gpu-too-new")
-def gpu_too_new(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def gpu_too_new(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     for gpu, capability in _with_capability(subject):
         newer = fits.at_least(capability, series.capabilities[0])
         if newer and not native_arch(capability, series.capabilities) and follows_gpus(subject.pool):
@@ -59,12 +59,11 @@ def gpu_too_new(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Find
                 f"{_unsupported(capability)}."
             )
             hint = "To stay on this release and run through PTX, set cuda_arch to an older capability."
-            return Finding("cuda", message, subject.other_cuda(), hint)
-    return None
+            yield Finding("cuda", message, subject.other_cuda(), hint)
 
 
 @cuda_rule("gpu-older-code", "warning")
-def gpu_older_code(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def gpu_older_code(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     for gpu, capability in _with_capability(subject):
         arch = native_arch(capability, series.capabilities)
         if arch not in (None, capability) and follows_gpus(subject.pool):
@@ -72,8 +71,7 @@ def gpu_older_code(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> F
                 f"{gpu} has compute capability {capability}, which came after CUDA {cuda.series}. Code is built "
                 f"for {arch}, which runs there; if a build asks for the GPU's own, {_unsupported(capability)}."
             )
-            return Finding("cuda", message, subject.other_cuda())
-    return None
+            yield Finding("cuda", message, subject.other_cuda())
 
 
 def _named(subject: Subject) -> tuple[Architecture, ...]:
@@ -91,10 +89,10 @@ def _without(subject: Subject, unwanted: Iterable[Architecture]) -> list[str]:
 
 
 @cuda_rule("arch-unsupported")
-def arch_unsupported(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def arch_unsupported(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     odd = [arch for arch in _named(subject) if not arch.is_built_by(cuda.series)]
     if not odd:
-        return None
+        return
     first, dropped = odd[0], [{"cuda_arch": _without(subject, odd) or None}]
     able = [name for name in catalog.load().cuda if first.is_built_by(name)]
     is_too_new = bool(able) and not fits.at_least(cuda.series, able[0])
@@ -112,33 +110,32 @@ def arch_unsupported(subject: Subject, cuda: CudaRelease, series: CudaSeries) ->
     )
     # A newer toolkit keeps what the list asks for. An older one is seldom what is wanted.
     fixes = chain(each("cuda", able), dropped) if is_too_new else chain(dropped, each("cuda", reversed(able)))
-    return Finding("cuda_arch", message, fixes)
+    yield Finding("cuda_arch", message, fixes)
 
 
 @cuda_rule("arch-conflict")
-def arch_conflict(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def arch_conflict(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     built = {
         arch.name: arch for arch in _named(subject) if arch.machine_code and arch.is_built_by(cuda.series)
     }
     twice = [arch for name, arch in built.items() if f"{name}f" in built]
     if not twice:
-        return None
+        return
     message = (
         f"cuda_arch asks for the machine code of both {twice[0].name} and {twice[0].name}f: nvcc would stop at "
         f'"The same GPU code (`sm_{twice[0].number}f`) generated for non family-specific and family-specific '
         'GPU arch".'
     )
     entries = [*_without(subject, twice), *(arch.name + VIRTUAL for arch in twice if arch.ptx)]
-    return Finding("cuda_arch", message, [{"cuda_arch": in_order(entries)}])
+    yield Finding("cuda_arch", message, [{"cuda_arch": in_order(entries)}])
 
 
 @cuda_rule("arch-native-no-gpu")
-def native_without_gpu(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Finding | None:
+def native_without_gpu(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Iterator[Finding]:
     if subject.pool.cuda_arch == (NATIVE,) and not subject.target.gpus:
         message = f"cuda_arch is native, but {subject.pool.instance[0]} has no NVIDIA GPU to take it from."
         hint = "Or name the GPUs that will run the build, such as [8.6, 8.9]."
-        return Finding("cuda_arch", message, [{"cuda_arch": "all-major"}], hint)
-    return None
+        yield Finding("cuda_arch", message, [{"cuda_arch": "all-major"}], hint)
 
 
 def _without_machine_code(subject: Subject, *, has_ptx: bool) -> tuple[Machine, str] | None:
@@ -169,9 +166,9 @@ def _why_not(arch: Architecture, capability: str) -> str:
 
 
 @cuda_rule("arch-misses-gpu")
-def arch_misses_gpu(subject: Subject, _: CudaRelease, series: CudaSeries) -> Finding | None:
+def arch_misses_gpu(subject: Subject, _: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     if not (missed := _without_machine_code(subject, has_ptx=False)):
-        return None
+        return
     (gpu, capability), archs = missed, _named(subject)
     older = [arch for arch in archs if fits.at_least(capability, arch.capability)]
     message = (
@@ -179,7 +176,7 @@ def arch_misses_gpu(subject: Subject, _: CudaRelease, series: CudaSeries) -> Fin
         f"{_why_not(older[-1] if older else archs[0], capability)}: kernels would stop at "
         '"no kernel image is available for execution on the device".'
     )
-    return Finding("cuda_arch", message, _covering(subject, series))
+    yield Finding("cuda_arch", message, _covering(subject, series))
 
 
 def _driver_rejects_ptx(subject: Subject, cuda: CudaRelease) -> bool:
@@ -188,23 +185,21 @@ def _driver_rejects_ptx(subject: Subject, cuda: CudaRelease) -> bool:
 
 
 @cuda_rule("arch-ptx-driver")
-def arch_ptx_driver(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def arch_ptx_driver(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     if _driver_rejects_ptx(subject, cuda) and (missed := _without_machine_code(subject, has_ptx=True)):
         message = (
             f"cuda_arch reaches {missed[0]} ({missed[1]}) only through PTX, and that of CUDA {cuda.version} needs "
             f"driver {fits.ptx_branch(cuda)} or newer: kernels would stop at "
             '"the provided PTX was compiled with an unsupported toolchain".'
         )
-        return Finding("cuda_arch", message, chain(_covering(subject, series), [{"driver": None}]))
-    return None
+        yield Finding("cuda_arch", message, chain(_covering(subject, series), [{"driver": None}]))
 
 
 @cuda_rule("arch-needs-ptx", "warning")
-def arch_needs_ptx(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def arch_needs_ptx(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     if (missed := _without_machine_code(subject, has_ptx=True)) and not _driver_rejects_ptx(subject, cuda):
         message = (
             f"cuda_arch has no machine code for {missed[0]} ({missed[1]}), so the driver compiles "
             "every kernel from PTX when it is first used."
         )
-        return Finding("cuda_arch", message, _covering(subject, series))
-    return None
+        yield Finding("cuda_arch", message, _covering(subject, series))

@@ -25,40 +25,37 @@ def _compiler_field(pool: Pool) -> str:
 
 
 @rule("cuda-needs-compiler", waivable=False)
-def cuda_needs_compiler(subject: Subject) -> Finding | None:
+def cuda_needs_compiler(subject: Subject) -> Iterator[Finding]:
     pool, field = subject.pool, _compiler_field(subject.pool)
     if pool.cuda and not pool.has_compiler:
         message = f"nvcc cannot build without a host compiler, and the pool has cuda and {field}: false."
         hint = (
             "If jobs bring their toolchain in a container, drop cuda: a GPU type gets its driver without it."
         )
-        return Finding(field, message, [{field: None}], hint)
-    return None
+        yield Finding(field, message, [{field: None}], hint)
 
 
 @rule("cache-unused", "warning")
-def cache_unused(subject: Subject) -> Finding | None:
+def cache_unused(subject: Subject) -> Iterator[Finding]:
     pool = subject.pool
     if pool.cache not in (None, "none") and not pool.has_compiler:
         message = (
             f"With {_compiler_field(pool)}: false there is no compiler, so {pool.cache} is not installed."
         )
-        return Finding("cache", message, [{"cache": None}])
-    return None
+        yield Finding("cache", message, [{"cache": None}])
 
 
 @rule("compiler-of-other-os", "warning")
-def compiler_of_other_os(subject: Subject) -> Finding | None:
+def compiler_of_other_os(subject: Subject) -> Iterator[Finding]:
     pool, own = subject.pool, _compiler_field(subject.pool)
     other = "gcc" if pool.is_windows else "msvc"
     if getattr(pool, other) is False and getattr(pool, own) is None and not pool.cuda:
         message = f"{other}: false means nothing on {pool.os}, whose workers still get {own.upper()}."
-        return Finding(other, message, [{own: False}, {other: None}])
-    return None
+        yield Finding(other, message, [{own: False}, {other: None}])
 
 
 @cuda_rule("gcc-cuda")
-def gcc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def gcc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     gcc = subject.picks.gcc
     if gcc and not fits.gcc_fits(gcc, cuda):
         message = (
@@ -68,35 +65,32 @@ def gcc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding
         # No CUDA may take this GCC, while the system has no GCC for this CUDA.
         both = ({**fix, "gcc": None} for fix in subject.other_cuda())
         fixes = chain(other_gcc(subject), subject.other_cuda(), both)
-        return Finding(
+        yield Finding(
             "gcc" if subject.pool.gcc else "cuda", message, fixes, unsure="max_gcc" in series.unsure
         )
-    return None
 
 
 @rule("gcc-not-served")
-def gcc_not_served(subject: Subject) -> Finding | None:
+def gcc_not_served(subject: Subject) -> Iterator[Finding]:
     gcc, system = subject.picks.gcc, subject.target.system
     if gcc and gcc not in system.gcc:
         outcome = subject.missing_package(f"gcc-{gcc}")
         message = f"{system.name} has GCC {', '.join(system.gcc)}, not {gcc}: {outcome}."
-        return Finding("gcc", message, chain(other_gcc(subject), subject.other_os()))
-    return None
+        yield Finding("gcc", message, chain(other_gcc(subject), subject.other_os()))
 
 
 @rule("msvc-unknown", waivable=False)
-def msvc_unknown(subject: Subject) -> Finding | None:
+def msvc_unknown(subject: Subject) -> Iterator[Finding]:
     if subject.pool.is_windows and subject.pool.has_compiler and not subject.picks.msvc:
         facts = catalog.load()
         years = sorted({toolset.year for toolset in facts.toolsets.values()})
         message = f"MSVC {subject.pool.msvc} is not a toolset or a year in the catalog of {facts.date}."
         hint = f"The years are {', '.join(years)}. If the toolset is newer, upgrade gpu-fleet."
-        return Finding("msvc", message, other_msvc(subject), hint)
-    return None
+        yield Finding("msvc", message, other_msvc(subject), hint)
 
 
 @cuda_rule("msvc-cuda")
-def msvc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def msvc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     msvc = subject.picks.msvc
     if msvc and not fits.nvcc_takes(msvc, cuda):
         message = (
@@ -105,34 +99,31 @@ def msvc_cuda(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Findin
         )
         limit = "max_msc_ver" if msvc.msc_ver > series.max_msc_ver else "min_msc_ver"
         fixes = chain(other_msvc(subject), subject.other_cuda())
-        return Finding("msvc", message, fixes, unsure=limit in series.unsure)
-    return None
+        yield Finding("msvc", message, fixes, unsure=limit in series.unsure)
 
 
 @cuda_rule("msvc-stl")
-def msvc_stl(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def msvc_stl(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     msvc = subject.picks.msvc
     if msvc and not fits.stl_takes(msvc, cuda):
         message = (
             f"MSVC {msvc.toolset}'s standard library needs CUDA {msvc.stl_min_cuda} or newer, and the pool has "
             f'{cuda.version}: builds would stop at "STL1002: Unexpected compiler version".'
         )
-        return Finding("msvc", message, chain(other_msvc(subject), subject.other_cuda()))
-    return None
+        yield Finding("msvc", message, chain(other_msvc(subject), subject.other_cuda()))
 
 
 @rule("msvc-windows")
-def msvc_windows(subject: Subject) -> Finding | None:
+def msvc_windows(subject: Subject) -> Iterator[Finding]:
     msvc = subject.picks.msvc
     if msvc and subject.pool.os not in msvc.windows:
         message = f"Visual Studio {msvc.year} supports {', '.join(msvc.windows)}, not {subject.pool.os}."
         fixes = chain(other_msvc(subject), subject.other_os())
-        return Finding("msvc", message, fixes, unsure="windows" in msvc.unsure)
-    return None
+        yield Finding("msvc", message, fixes, unsure="windows" in msvc.unsure)
 
 
 @rule("msvc-no-sdk")
-def msvc_no_sdk(subject: Subject) -> Finding | None:
+def msvc_no_sdk(subject: Subject) -> Iterator[Finding]:
     msvc = subject.picks.msvc
     if msvc and msvc.sdk_withdrawn:
         message = (
@@ -141,14 +132,12 @@ def msvc_no_sdk(subject: Subject) -> Finding | None:
         )
         fixes = chain(other_msvc(subject), ({**fix, "msvc": None} for fix in subject.other_cuda()))
         hint = f"If your image has the SDK {msvc.sdk}, waive this rule."
-        return Finding("msvc" if subject.pool.msvc else "cuda", message, fixes, hint)
-    return None
+        yield Finding("msvc" if subject.pool.msvc else "cuda", message, fixes, hint)
 
 
 @rule("msvc-doubtful", "warning")
-def msvc_doubtful(subject: Subject) -> Finding | None:
+def msvc_doubtful(subject: Subject) -> Iterator[Finding]:
     msvc = subject.picks.msvc
     if msvc and not msvc.sdk_withdrawn and not msvc.supported:
         message = f"MSVC {msvc.toolset} is out of support, so Microsoft's installer may not offer it."
-        return Finding("msvc", message, other_msvc(subject))
-    return None
+        yield Finding("msvc", message, other_msvc(subject))

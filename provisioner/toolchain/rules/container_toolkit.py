@@ -16,33 +16,29 @@ def _other_toolkits(subject: Subject) -> Iterator[Fix]:
 
 
 @rule("container-toolkit-unknown", waivable=False)
-def unknown(subject: Subject) -> Finding | None:
+def unknown(subject: Subject) -> Iterator[Finding]:
     if needs_toolkit(subject.pool, subject.target) and not subject.picks.container_toolkit:
         message = f"The catalog has no Container Toolkit {wanted_toolkit(subject.pool)}."
         hint = "For a release that the catalog lacks, write all three of its numbers."
-        return Finding("docker", message, _other_toolkits(subject), hint)
-    return None
+        yield Finding("docker", message, _other_toolkits(subject), hint)
 
 
 @rule("container-toolkit-unconfirmed", "warning")
-def unconfirmed(subject: Subject) -> Finding | None:
+def unconfirmed(subject: Subject) -> Iterator[Finding]:
     version = subject.picks.container_toolkit
     if version and version not in catalog.load().container_toolkits.releases:
         message = f"It is not confirmed that NVIDIA serves Container Toolkit {version}."
-        return Finding("docker", message, _other_toolkits(subject), "`fleet lock` looks it up.")
-    return None
+        yield Finding("docker", message, _other_toolkits(subject), "`fleet lock` looks it up.")
 
 
 @rule("container-toolkit-known-fault")
-def known_fault(subject: Subject) -> Finding | None:
-    if not subject.picks.container_toolkit:
-        return None
-    return part_fault(subject, "container_toolkit", "docker", _other_toolkits(subject))
+def known_fault(subject: Subject) -> Iterator[Finding]:
+    if subject.picks.container_toolkit:
+        yield from part_fault(subject, "container_toolkit", "docker", _other_toolkits(subject))
 
 
 @rule("container-toolkit-unused", "warning")
-def unused(subject: Subject) -> Finding | None:
+def unused(subject: Subject) -> Iterator[Finding]:
     if wanted_toolkit(subject.pool) and not subject.target.gpus:
         message = "container_toolkit has no effect, since the pool has no NVIDIA GPU."
-        return Finding("docker", message, [{"docker": {"container_toolkit": None}}])
-    return None
+        yield Finding("docker", message, [{"docker": {"container_toolkit": None}}])

@@ -40,18 +40,17 @@ def _lacks_installer(subject: Subject, cuda: CudaRelease) -> bool:
 
 
 @rule("cuda-unknown", waivable=False, each_cuda=True)
-def unknown(subject: Subject) -> Finding | None:
+def unknown(subject: Subject) -> Iterator[Finding]:
     if subject.pool.default_cuda and not subject.picks.cuda:
         message = (
             f"CUDA {subject.pool.default_cuda} is not a release in the catalog of {catalog.load().date}."
         )
         fixes = chain(_same_series(subject), subject.other_cuda())
-        return Finding("cuda", message, fixes, "If the release is newer than that, upgrade gpu-fleet.")
-    return None
+        yield Finding("cuda", message, fixes, "If the release is newer than that, upgrade gpu-fleet.")
 
 
 @rule("cuda-twice", waivable=False)
-def twice(subject: Subject) -> Finding | None:
+def twice(subject: Subject) -> Iterator[Finding]:
     first: dict[str, CudaRelease] = {}
     for release in subject.picks.cudas:
         if release.series in first:
@@ -60,38 +59,36 @@ def twice(subject: Subject) -> Finding | None:
                 f"which would both install into the folder of {release.series}."
             )
             series = list(dict.fromkeys(each.series for each in subject.picks.cudas))
-            return Finding("cuda", message, [{"cuda": series}])
+            yield Finding("cuda", message, [{"cuda": series}])
         first[release.series] = release
-    return None
 
 
 @rule("cuda-list-conda", waivable=False)
-def list_from_conda(subject: Subject) -> Finding | None:
+def list_from_conda(subject: Subject) -> Iterator[Finding]:
     pool = subject.pool
     if len(pool.cudas) > 1 and pool.is_windows and pool.cuda_source == "conda":
         message = "On Windows, conda's CUDA is a part of the job's environment, which holds one version."
-        return Finding("cuda", message, [{"cuda_source": "nvidia"}, {"cuda": [pool.default_cuda]}])
-    return None
+        yield Finding("cuda", message, [{"cuda_source": "nvidia"}, {"cuda": [pool.default_cuda]}])
 
 
 @cuda_rule("cuda-no-installer", waivable=False)
-def no_installer(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def no_installer(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     if _lacks_installer(subject, cuda):
         message = f"The catalog has no Windows installer for CUDA {cuda.version}."
-        return Finding("cuda", message, _other_sources(subject))
-    return None
+        yield Finding("cuda", message, _other_sources(subject))
 
 
 @cuda_rule("cuda-not-served")
-def not_served(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def not_served(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     served = fits.served(cuda, subject.pool.cuda_source, subject.target)
     if served is Served.YES or _lacks_installer(subject, cuda):
-        return None
+        return
     if served is Served.MAYBE:
         message = (
             f"It is not confirmed that {_vendor(subject)} serves CUDA {cuda.version} for {subject.target}."
         )
-        return Finding("cuda", message, _other_sources(subject), unsure=True)
+        yield Finding("cuda", message, _other_sources(subject), unsure=True)
+        return
     if subject.pool.cuda_source == "conda":
         outcome = 'conda would stop at "PackagesNotFoundError"'
     else:
@@ -100,4 +97,4 @@ def not_served(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | 
         f"{_vendor(subject)} does not serve CUDA {subject.pool.default_cuda} for {subject.target} "
         f"(it has {_served_range(subject)}): {outcome}."
     )
-    return Finding("cuda", message, _other_sources(subject))
+    yield Finding("cuda", message, _other_sources(subject))

@@ -42,23 +42,23 @@ def _flavour_conflict(subject: Subject) -> bool:
 
 
 @rule("driver-flavours", waivable=False, types_only=True)
-def flavours(subject: Subject) -> Finding | None:
+def flavours(subject: Subject) -> Iterator[Finding]:
     if not _flavour_conflict(subject):
-        return None
+        return
     old = [gpu for gpu in subject.target.gpus if gpu.family.flavour == "proprietary"]
     new = next(gpu for gpu in subject.target.gpus if gpu.family.flavour == "open")
     message = (
         f"{old[0]} needs the proprietary kernel modules and {new} the open ones: "
         'on one of them nvidia-smi would say "No devices were found".'
     )
-    return Finding("instance", message, replacements(subject, old))
+    yield Finding("instance", message, replacements(subject, old))
 
 
 @rule("driver-not-served", waivable=False)
-def not_served(subject: Subject) -> Finding | None:
+def not_served(subject: Subject) -> Iterator[Finding]:
     target = subject.target
     if subject.picks.driver or subject.picks.image_driver or not target.gpus or _flavour_conflict(subject):
-        return None
+        return
     drivers = catalog.load().drivers.values()
     served = [d.branch for d in drivers if fits.driver_version(d, target) and fits.module_flavour(d, target)]
     message = (
@@ -68,7 +68,7 @@ def not_served(subject: Subject) -> Finding | None:
     elsewhere = chain(subject.other_os(), replacements(subject, list(target.gpus)))
     freed = {"driver": None} if subject.pool.driver else {}
     fixes = chain(other_drivers(subject), ({**fix, **freed} for fix in elsewhere))
-    return Finding(_field_to_report(subject, "instance"), message, fixes, _OWN_BUILD)
+    yield Finding(_field_to_report(subject, "instance"), message, fixes, _OWN_BUILD)
 
 
 def _unknown_version(subject: Subject) -> tuple[DriverPick, list[str]] | None:
@@ -89,55 +89,51 @@ def _cannot_exist(pick: DriverPick, target: Target) -> str | None:
 
 
 @rule("driver-version", waivable=False)
-def version(subject: Subject) -> Finding | None:
+def version(subject: Subject) -> Iterator[Finding]:
     if (found := _unknown_version(subject)) and (why := _cannot_exist(found[0], subject.target)):
         message = f"Driver {found[0].version} cannot be installed on {subject.target}: {why}."
-        return Finding("driver", message, each("driver", found[1]), _OWN_BUILD)
-    return None
+        yield Finding("driver", message, each("driver", found[1]), _OWN_BUILD)
 
 
 @rule("driver-unconfirmed", "warning")
-def unconfirmed(subject: Subject) -> Finding | None:
+def unconfirmed(subject: Subject) -> Iterator[Finding]:
     pick, found = _from_catalog(subject), _unknown_version(subject)
     if found and not _cannot_exist(found[0], subject.target):
         message = f"It is not confirmed that NVIDIA serves driver {found[0].version} for {subject.target}."
-        return Finding("driver", message, each("driver", found[1]), "If it does, keep it.")
-    if pick and not fits.driver_is_sure(catalog.load().drivers[pick.branch], subject.target):
+        yield Finding("driver", message, each("driver", found[1]), "If it does, keep it.")
+    elif pick and not fits.driver_is_sure(catalog.load().drivers[pick.branch], subject.target):
         message = f"It is not confirmed that driver {pick.version} installs on {subject.target}."
-        return Finding(_field_to_report(subject, "os"), message, other_drivers(subject))
-    return None
+        yield Finding(_field_to_report(subject, "os"), message, other_drivers(subject))
 
 
 @rule("driver-unsupported", "warning")
-def unsupported(subject: Subject) -> Finding | None:
+def unsupported(subject: Subject) -> Iterator[Finding]:
     pick, target = _from_catalog(subject), subject.target
     if pick and not fits.driver_is_supported(catalog.load().drivers[pick.branch], target, pick.version):
         message = (
             f"The catalog's driver {pick.version} for {target} is NVIDIA's installer for Windows 10 and 11. "
             "Projects run such installers on Windows Server, but NVIDIA does not support that."
         )
-        return Finding(
+        yield Finding(
             _field_to_report(subject, "os"), message, chain(other_drivers(subject), subject.other_os())
         )
-    return None
 
 
 @rule("driver-own-build", "warning")
-def own_build(subject: Subject) -> Finding | None:
+def own_build(subject: Subject) -> Iterator[Finding]:
     if (pick := subject.picks.driver) and pick.is_own:
         message = (
             f"Driver {pick.version} comes from the spec's own address. The rules judge only its number, "
             "so the worker's self-test is the first check of the file."
         )
-        return Finding("driver", message)
-    return None
+        yield Finding("driver", message)
 
 
 @rule("driver-flavour", waivable=False)
-def flavour(subject: Subject) -> Finding | None:
+def flavour(subject: Subject) -> Iterator[Finding]:
     wanted, pick, target = subject.pool.driver_flavour, subject.picks.driver, subject.target
     if not wanted or not (target.system.windows or (pick and pick.flavour != wanted)):
-        return None
+        return
     demanding = [gpu for gpu in target.gpus if (gpu.family.flavour or "open") not in (wanted, "either")]
     if target.system.windows:
         why = "Windows has one kind of driver, and no kernel modules to choose between"
@@ -148,27 +144,26 @@ def flavour(subject: Subject) -> Finding | None:
     else:
         why = f"driver {pick and pick.branch} has none"
     fixes = chain([{"driver_flavour": None}], other_drivers(subject))
-    return Finding("driver_flavour", f"The pool cannot have the {wanted} modules: {why}.", fixes)
+    yield Finding("driver_flavour", f"The pool cannot have the {wanted} modules: {why}.", fixes)
 
 
 @rule("driver-image-missing")
-def image_missing(subject: Subject) -> Finding | None:
+def image_missing(subject: Subject) -> Iterator[Finding]:
     if subject.picks.image_driver and not subject.pool.image:
         message = (
             f"The pool keeps its image's driver, and the vendor's image of {subject.pool.os} has none: "
             "the self-test would find no nvidia-smi."
         )
         hint = "Or name an image with a driver. If a setup script installs one, waive this rule."
-        return Finding("driver", message, [{"driver": None}], hint, unsure=bool(subject.pool.setup))
-    return None
+        yield Finding("driver", message, [{"driver": None}], hint, unsure=bool(subject.pool.setup))
 
 
 @rule("driver-gpu")
-def gpu_support(subject: Subject) -> Finding | None:
+def gpu_support(subject: Subject) -> Iterator[Finding]:
     pick = subject.picks.driver
     unfit = [gpu for gpu in subject.target.gpus if pick and not fits.drives(pick.branch, gpu)]
     if not (pick and unfit):
-        return None
+        return
     family = unfit[0].family
     too_old = not fits.at_least(pick.branch, family.min_driver)
     limit = f"needs driver {family.min_driver} or newer" if too_old else f"ends at driver {family.max_driver}"
@@ -178,14 +173,14 @@ def gpu_support(subject: Subject) -> Finding | None:
     )
     fixes = chain(other_drivers(subject), subject.other_os(), replacements(subject, unfit))
     unsure = len(unfit) == 1 and ("min_driver" if too_old else "max_driver") in family.unsure
-    return Finding(_field_to_report(subject, "instance"), message, fixes, unsure=unsure)
+    yield Finding(_field_to_report(subject, "instance"), message, fixes, unsure=unsure)
 
 
 @rule("fabric-manager")
-def fabric_manager(subject: Subject) -> Finding | None:
+def fabric_manager(subject: Subject) -> Iterator[Finding]:
     pick, target = subject.picks.driver, subject.target
     if not (pick and target.nvswitch):
-        return None
+        return
     if pick.is_own or not fits.has_fabric_manager(catalog.load().drivers[pick.branch], target):
         message = (
             f"{target.nvswitch[0].name} has NVSwitch, and the catalog has no Fabric Manager {pick.version} "
@@ -199,12 +194,11 @@ def fabric_manager(subject: Subject) -> Finding | None:
             subject.other_os(),
             replacements(subject, list(target.nvswitch)),
         )
-        return Finding(_field_to_report(subject, "os"), message, fixes)
-    return None
+        yield Finding(_field_to_report(subject, "os"), message, fixes)
 
 
 @cuda_rule("driver-too-old")
-def too_old(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def too_old(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     pick, floor = subject.picks.driver, fits.driver_floor(cuda, subject.target)
     if pick and not fits.at_least(pick.version, floor):
         message = (
@@ -212,12 +206,11 @@ def too_old(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | Non
             'programs would stop at "CUDA driver version is insufficient for CUDA runtime version".'
         )
         fixes = chain(other_drivers(subject), subject.other_cuda(), subject.other_os())
-        return Finding(_field_to_report(subject, "cuda"), message, fixes)
-    return None
+        yield Finding(_field_to_report(subject, "cuda"), message, fixes)
 
 
 @cuda_rule("driver-ptx", "warning")
-def ptx(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def ptx(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     pick, branch = subject.picks.driver, fits.ptx_branch(cuda)
     runs = pick and fits.at_least(pick.version, fits.driver_floor(cuda, subject.target))
     if pick and runs and not fits.at_least(pick.branch, branch):
@@ -225,31 +218,28 @@ def ptx(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
             f"CUDA {cuda.series} came with driver {branch}, and the pool has {pick.branch}. Machine code runs, but PTX "
             'would stop at "the provided PTX was compiled with an unsupported toolchain".'
         )
-        return Finding(
+        yield Finding(
             _field_to_report(subject, "cuda"), message, chain(other_drivers(subject), subject.other_cuda())
         )
-    return None
 
 
 @rule("driver-end-of-life", "warning")
-def end_of_life(subject: Subject) -> Finding | None:
+def end_of_life(subject: Subject) -> Iterator[Finding]:
     pick = _from_catalog(subject)
     if pick and subject.pool.driver and catalog.load().drivers[pick.branch].status == "end-of-life":
         message = f"NVIDIA has ended driver {pick.branch}, so it may not build for a newer kernel."
-        return Finding("driver", message, other_drivers(subject))
-    return None
+        yield Finding("driver", message, other_drivers(subject))
 
 
 @rule("driver-unused", "warning")
-def unused(subject: Subject) -> Finding | None:
+def unused(subject: Subject) -> Iterator[Finding]:
     pool = subject.pool
     fields = [name for name in ("driver", "driver_flavour") if getattr(pool, name)]
     if fields and not subject.target.gpus:
         is_version = pool.driver and not pool.keeps_image_driver
         outcome = f"driver {_typed(subject)} is not installed" if is_version else f"{fields[0]} has no effect"
         message = f"{pool.instance[0]} has no NVIDIA GPU, so {outcome}."
-        return Finding(fields[0], message, [dict.fromkeys(fields)])
-    if pool.keeps_image_driver and pool.driver_flavour:
+        yield Finding(fields[0], message, [dict.fromkeys(fields)])
+    elif pool.keeps_image_driver and pool.driver_flavour:
         message = "The pool keeps its image's driver, so driver_flavour would have no effect."
-        return Finding("driver_flavour", message, [{"driver_flavour": None}])
-    return None
+        yield Finding("driver_flavour", message, [{"driver_flavour": None}])

@@ -69,101 +69,89 @@ def _is_misspelt(machine: Machine) -> bool:
 
 
 @rule("instance-misspelt", types_only=True)
-def misspelt(subject: Subject) -> Finding | None:
+def misspelt(subject: Subject) -> Iterator[Finding]:
     if odd := list(filter(_is_misspelt, subject.target.machines)):
         message = f"{_names(odd)} is not an instance type: EC2 has no such size."
-        return Finding(
+        yield Finding(
             "instance", message, _respelt(subject, odd), "Sizes look like large, xlarge and 2xlarge."
         )
-    return None
 
 
 @rule("instance-unknown", "warning", types_only=True)
-def unknown(subject: Subject) -> Finding | None:
+def unknown(subject: Subject) -> Iterator[Finding]:
     new = [machine for machine in subject.target.machines if not machine.known and not _is_misspelt(machine)]
     if not new:
-        return None
+        return
     guess = f"{new[0].instance.arch} with {'an NVIDIA' if new[0].has_nvidia_gpu else 'no'} GPU"
     message = f"{_names(new)} is not in the catalog of {catalog.load().date}; it is taken to be {guess}."
     hint = "If the type is new, keep it, and set cuda_arch if it has a GPU."
-    return Finding("instance", message, _respelt(subject, new), hint)
+    yield Finding("instance", message, _respelt(subject, new), hint)
 
 
 @rule("instance-retired", types_only=True)
-def retired(subject: Subject) -> Finding | None:
+def retired(subject: Subject) -> Iterator[Finding]:
     gone = [machine for machine in subject.target.machines if machine.instance.retired]
     if not gone:
-        return None
+        return
     successor = gone[0].family.successor
     nearest = f" Today's nearest is {_nearest_type(gone[0], successor)}." if successor else ""
     unsure = all("retired" in machine.instance.unsure for machine in gone)
     fact = f"no longer lists {_names(gone)}" if unsure else f"has retired {_names(gone)}"
     message = f"AWS {fact}, so no worker would launch on it.{nearest}"
-    return Finding("instance", message, replacements(subject, gone), unsure=unsure)
+    yield Finding("instance", message, replacements(subject, gone), unsure=unsure)
 
 
 @rule("instance-mac", waivable=False, types_only=True)
-def mac(subject: Subject) -> Finding | None:
+def mac(subject: Subject) -> Iterator[Finding]:
     if macs := [machine for machine in subject.target.machines if machine.instance.mac]:
-        return Finding("instance", f"{_names(macs)} runs only macOS.", replacements(subject, macs))
-    return None
+        yield Finding("instance", f"{_names(macs)} runs only macOS.", replacements(subject, macs))
 
 
 @rule("mixed-architectures", waivable=False, types_only=True)
-def mixed_architectures(subject: Subject) -> Finding | None:
+def mixed_architectures(subject: Subject) -> Iterator[Finding]:
     first = subject.target.machines[0]
     if others := [m for m in subject.target.machines if m.instance.arch != first.instance.arch]:
         message = (
             f"{first.name} is {first.instance.arch} but {_names(others)} is {others[0].instance.arch}, "
             "and a pool has one image."
         )
-        return Finding(
+        yield Finding(
             "instance", message, replacements(subject, others), "Give the others a pool of their own."
         )
-    return None
-
-
-def _driver_kind(machine: Machine) -> str:
-    if not machine.has_nvidia_gpu:
-        return "no NVIDIA driver"
-    return "the GRID driver" if machine.family.flavour == "grid" else "the data-centre driver"
 
 
 @rule("mixed-gpus", types_only=True)
-def mixed_gpus(subject: Subject) -> Finding | None:
+def mixed_gpus(subject: Subject) -> Iterator[Finding]:
     first = subject.target.machines[0]
-    if others := [m for m in subject.target.machines if _driver_kind(m) != _driver_kind(first)]:
+    if others := [m for m in subject.target.machines if m.driver_kind != first.driver_kind]:
         message = (
-            f"{first.name} takes {_driver_kind(first)} but {_names(others)} takes {_driver_kind(others[0])}; "
+            f"{first.name} takes {first.driver_kind} but {_names(others)} takes {others[0].driver_kind}; "
             'on one of them the self-test would stop at "no CUDA-capable device is detected".'
         )
-        return Finding(
+        yield Finding(
             "instance", message, replacements(subject, others), "Give the others a pool of their own."
         )
-    return None
 
 
 @rule("windows-on-arm", waivable=False)
-def windows_on_arm(subject: Subject) -> Finding | None:
+def windows_on_arm(subject: Subject) -> Iterator[Finding]:
     arm = [machine for machine in subject.target.machines if machine.instance.arch == "arm64"]
     if subject.pool.is_windows and arm:
         message = f"{_names(arm)} is arm64, and AWS has {subject.pool.os} for x86_64 only."
-        return Finding("instance", message, replacements(subject, arm))
-    return None
+        yield Finding("instance", message, replacements(subject, arm))
 
 
 @rule("windows-unsupported")
-def windows_unsupported(subject: Subject) -> Finding | None:
+def windows_unsupported(subject: Subject) -> Iterator[Finding]:
     unfit = [m for m in subject.target.machines if not m.instance.windows and m.instance.arch != "arm64"]
     if subject.pool.is_windows and unfit:
         message = f"AWS offers {_names(unfit)} for Linux only, so no {subject.pool.os} worker would launch."
         unsure = all("windows" in machine.instance.unsure for machine in unfit)
-        return Finding("instance", message, replacements(subject, unfit), unsure=unsure)
-    return None
+        yield Finding("instance", message, replacements(subject, unfit), unsure=unsure)
 
 
 @rule("boot-mode")
-def boot_mode(subject: Subject) -> Finding | None:
+def boot_mode(subject: Subject) -> Iterator[Finding]:
     unfit = [machine for machine in subject.target.machines if not machine.instance.uefi]
     if subject.target.system.needs_uefi and unfit and not subject.pool.image:
         message = (
@@ -174,14 +162,13 @@ def boot_mode(subject: Subject) -> Finding | None:
         virtual = [each for each in types_by_family().get(unfit[0].instance.family, ()) if each.uefi]
         sibling = [with_types([_nearest(unfit[0], virtual)])] if virtual else []
         fixes = chain(without_types(subject, (m.name for m in unfit)), sibling, replacements(subject, unfit))
-        return Finding(
+        yield Finding(
             "instance", message, fixes, "Or set image to AWS's variant whose name starts with BIOS-."
         )
-    return None
 
 
 @rule("gpu-not-nvidia")
-def gpu_not_nvidia(subject: Subject) -> Finding | None:
+def gpu_not_nvidia(subject: Subject) -> Iterator[Finding]:
     others = [m for m in subject.target.machines if m.instance.gpu and not m.has_nvidia_gpu]
     if subject.pool.cuda and others:
         vendor = catalog.load().gpus[others[0].instance.gpu or ""].vendor
@@ -189,18 +176,16 @@ def gpu_not_nvidia(subject: Subject) -> Finding | None:
             f"{others[0]} is {vendor}'s, and CUDA {subject.pool.default_cuda} runs only on NVIDIA's: "
             'jobs would meet "no CUDA-capable device is detected".'
         )
-        return Finding("instance", message, replacements(subject, others))
-    return None
+        yield Finding("instance", message, replacements(subject, others))
 
 
 @rule("local-disk-missing", "warning")
-def local_disk_missing(subject: Subject) -> Finding | None:
+def local_disk_missing(subject: Subject) -> Iterator[Finding]:
     machines = subject.target.machines
     if subject.pool.local_disk and all(
         machine.known and not machine.instance.local_gb for machine in machines
     ):
         message = f"{_names(list(machines))} has no NVMe instance store, so jobs work on the root volume."
-        return Finding(
+        yield Finding(
             "local_disk", message, [{"local_disk": None}], "Or use a type that has one, such as c6id."
         )
-    return None

@@ -1,6 +1,6 @@
 """Rules that report the rows of the catalog's table of known faults."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from provisioner import catalog
@@ -52,10 +52,10 @@ def _has_fault(subject: Subject, part: str, fault: Fault) -> str:
     return f"{sides[part]} has a known fault{f' with {others}' if others else ''}"
 
 
-def part_fault(subject: Subject, part: str, field: str, others: Iterable[Fix]) -> Finding | None:
+def part_fault(subject: Subject, part: str, field: str, others: Iterable[Fix]) -> Iterator[Finding]:
     """Report a fault of a library or of the container toolkit. `others` suggests its other versions."""
     if not (faults := known_faults.part_faults(subject.pool, subject.picks, part)):
-        return None
+        return
     when = faults[0].when
     fixes = chain(
         _with_flags(subject, faults[0]),
@@ -63,18 +63,18 @@ def part_fault(subject: Subject, part: str, field: str, others: Iterable[Fix]) -
         other_drivers(subject) if "driver" in when else (),
         subject.other_cuda() if "cuda" in when else (),
     )
-    return _finding(field, _has_fault(subject, part, faults[0]), faults, fixes)
+    yield _finding(field, _has_fault(subject, part, faults[0]), faults, fixes)
 
 
 @cuda_rule("cuda-known-fault")
-def cuda_fault(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Finding | None:
+def cuda_fault(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Iterator[Finding]:
     pool, picks, target = subject.pool, subject.picks, subject.target
     faults = known_faults.unmended(pool, known_faults.cuda_faults(target, cuda, picks.gcc, picks.msvc))
     if picks.gcc and not fits.gcc_fits(picks.gcc, cuda) and "gcc-cuda" not in pool.allow:
         # nvcc's own check of the compiler comes first.
         faults = [fault for fault in faults if "gcc" not in fault.when]
     if not faults:
-        return None
+        return
     when = faults[0].when
     fixes = chain(
         _with_flags(subject, faults[0]),
@@ -84,24 +84,24 @@ def cuda_fault(subject: Subject, cuda: CudaRelease, series: CudaSeries) -> Findi
         subject.other_os(),
     )
     field = next((name for name in ("gcc", "msvc") if name in when and getattr(pool, name)), "cuda")
-    return _finding(field, _has_fault(subject, "cuda", faults[0]), faults, fixes)
+    yield _finding(field, _has_fault(subject, "cuda", faults[0]), faults, fixes)
 
 
 @rule("driver-kernel")
-def driver_kernel(subject: Subject) -> Finding | None:
+def driver_kernel(subject: Subject) -> Iterator[Finding]:
     pool, pick, target = subject.pool, subject.picks.driver, subject.target
     if not pick:
-        return None
+        return
     # A lock file's older version goes with its older image, whose kernel the catalog does not know.
     version = (
         pick.version if pick.is_exact else fits.driver_version(catalog.load().drivers[pick.branch], target)
     )
     faults = known_faults.driver_faults(pool, target, version or pick.version, pick.flavour)
     if not faults:
-        return None
+        return
     image = "the pool's image" if pool.image else f"today's image of {pool.os}"
     what = (
         f"Driver {version} does not build on Linux {known_faults.kernel(pool, target)}, the kernel of {image}"
     )
     fixes = chain(other_drivers(subject), subject.other_os())
-    return _finding("driver" if pool.driver else "os", what, faults, fixes)
+    yield _finding("driver" if pool.driver else "os", what, faults, fixes)

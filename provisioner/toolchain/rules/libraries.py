@@ -57,10 +57,10 @@ def _own_form(name: str, version: str, url: str = "ADDRESS") -> str:
     return f"`{name}: {{version: {version}, url: {url}, sha256: CHECKSUM}}`"
 
 
-def no_build(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def no_build(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     typed = getattr(subject.pool, name)
     if not typed or name in subject.picks.libraries or (subject.pool.is_windows and name in LINUX_ONLY):
-        return None
+        return
     served = sorted({_series_of(b.version) for b in _builds(name, subject, cuda)}, key=catalog.version_key)
     title, numbers = LIBRARIES[name], library(name).numbers
     wanted = title if typed == NEWEST else f"{title} {typed}"
@@ -71,11 +71,12 @@ def no_build(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> F
     sources = each("cuda_source", ("nvidia", "conda"))
     fixes = chain(_other_builds(name, subject, cuda), sources, subject.other_cuda(), [{name: None}])
     if typed != NEWEST and (other_cudas := _other_cudas(name, typed, cuda)):
-        return Finding(name, f"{message} {other_cudas}", fixes)
+        yield Finding(name, f"{message} {other_cudas}", fixes)
+        return
     is_full = typed.count(".") + 1 >= numbers
     form = _own_form(name, typed if is_full else "FULL_VERSION")
     ways = form if is_full else f"all {numbers} numbers of its version, or {form}"
-    return Finding(name, message, fixes, f"To install a build that the catalog lacks, write {ways}.")
+    yield Finding(name, message, fixes, f"To install a build that the catalog lacks, write {ways}.")
 
 
 def _other_cudas(name: str, version: str, cuda: CudaRelease) -> str | None:
@@ -93,29 +94,27 @@ def _major(series: str) -> str:
     return series.partition(".")[0]
 
 
-def wrong_cuda(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def wrong_cuda(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     build = subject.picks.libraries.get(name)
     if build and not build.is_listed and (other_cudas := _other_cudas(name, build.version, cuda)):
         message = f"{other_cudas} The pool has CUDA {cuda.series}, whose libraries it would not find."
-        return Finding(name, message, chain(_other_builds(name, subject, cuda), subject.other_cuda()))
-    return None
+        yield Finding(name, message, chain(_other_builds(name, subject, cuda), subject.other_cuda()))
 
 
-def known_fault(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
-    if name not in subject.picks.libraries:
-        return None
-    return part_fault(subject, name, name, _other_builds(name, subject, cuda))
+def known_fault(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
+    if name in subject.picks.libraries:
+        yield from part_fault(subject, name, name, _other_builds(name, subject, cuda))
 
 
-def gpu_support(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def gpu_support(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     build = subject.picks.libraries.get(name)
     gpus = [(gpu, gpu.capability) for gpu in subject.target.gpus if gpu.capability]
     if not (build and gpus):
-        return None
+        return
     gpu, capability = min(gpus, key=lambda each: libraries.gpu_support(build, each[1]))
     support = libraries.gpu_support(build, capability)
     if support is GpuSupport.FULL:
-        return None
+        return
     span = f"{build.min_capability} {f'to {build.max_capability}' if build.max_capability else 'and newer'}"
     outcome = (
         'it would stop at "no kernel image is available" or an architecture mismatch'
@@ -127,7 +126,7 @@ def gpu_support(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -
         f"{capability}: {outcome}."
     )
     fixes = chain(_other_builds(name, subject, cuda), subject.other_cuda(), [{name: None}])
-    return Finding(name, message, fixes, unsure=support is GpuSupport.UNKNOWN)
+    yield Finding(name, message, fixes, unsure=support is GpuSupport.UNKNOWN)
 
 
 for _name in LIBRARIES:
@@ -138,7 +137,7 @@ for _name in LIBRARIES:
 
 
 @cuda_rule("library-unconfirmed", "warning")
-def unconfirmed(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def unconfirmed(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     for name, build in subject.picks.libraries.items():
         if not build_is_sure(build):
             message = (
@@ -146,16 +145,16 @@ def unconfirmed(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding |
             )
             if build.is_listed:
                 fixes = chain(_other_builds(name, subject, cuda), [{"cuda_source": "conda"}])
-                return Finding(name, message, fixes)
+                yield Finding(name, message, fixes)
+                continue
             # It is likely to be served, which is no reason to move to another series.
             pins = " and pins the checksum that workers need" if awaits_checksum(build) else ""
             hint = f"To keep it, run `fleet lock`, which looks it up{pins}."
-            return Finding(name, message, _same_series(name, subject, cuda, build.version), hint)
-    return None
+            yield Finding(name, message, _same_series(name, subject, cuda, build.version), hint)
 
 
 @cuda_rule("tensorrt-cudnn")
-def tensorrt_cudnn(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def tensorrt_cudnn(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     tensorrt, cudnn = subject.picks.libraries.get("tensorrt"), subject.picks.libraries.get("cudnn")
     if tensorrt and (major := tensorrt.needs_cudnn) and not (cudnn and fits.matches(major, cudnn.version)):
         only_plugins = "needs_cudnn" in tensorrt.unsure
@@ -170,24 +169,22 @@ def tensorrt_cudnn(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Findin
             f"{who} {outcome}."
         )
         fixes = chain([{"cudnn": major}], _other_builds("tensorrt", subject, cuda))
-        return Finding("tensorrt", message, fixes, unsure=only_plugins)
-    return None
+        yield Finding("tensorrt", message, fixes, unsure=only_plugins)
 
 
 @cuda_rule("library-other-cuda", "warning")
-def other_cuda_major(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def other_cuda_major(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     for name, build in subject.picks.libraries.items():
         if odd := [other for other in subject.picks.cudas if not libraries.built_for(build, other)]:
             message = (
                 f"{LIBRARIES[name]} {build.version} is built for the default, CUDA {cuda.series}. "
                 f"A job that picks {odd[0].series} has to bring its own."
             )
-            return Finding(name, message)
-    return None
+            yield Finding(name, message)
 
 
 @cuda_rule("library-no-checksum", "warning")
-def no_checksum(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Finding | None:
+def no_checksum(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Iterator[Finding]:
     for name, build in subject.picks.libraries.items():
         if build.archive and build.is_listed and libraries.lacks_checksum(build):
             message = (
@@ -195,10 +192,9 @@ def no_checksum(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Fi
                 "NVIDIA's signature on its DLLs, which leaves its headers, import libraries and tools unchecked."
             )
             form = _own_form(name, build.version, build.archive.url)
-            return Finding(
+            yield Finding(
                 name, message, hint=f"To check the whole archive, download it once and write {form}."
             )
-    return None
 
 
 def _own_builds(subject: Subject) -> dict[str, OwnBuild]:
@@ -206,19 +202,19 @@ def _own_builds(subject: Subject) -> dict[str, OwnBuild]:
 
 
 @cuda_rule("library-own-build", "warning")
-def own_build(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Finding | None:
+def own_build(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Iterator[Finding]:
     if not (owns := _own_builds(subject)):
-        return None
+        return
     titles = " and ".join(f"{LIBRARIES[name]} {own.version}" for name, own in owns.items())
     message = (
         f"The spec gives its own address for {titles}, so the rules can judge only the version and the file's "
         "name. Workers check the checksum and the version."
     )
-    return Finding(next(iter(owns)), message)
+    yield Finding(next(iter(owns)), message)
 
 
 @cuda_rule("library-archive-format", waivable=False)
-def archive_format(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Finding | None:
+def archive_format(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) -> Iterator[Finding]:
     endings = (
         (".zip",) if subject.pool.is_windows else (".tar.xz", ".tar.gz", ".tar.zst", ".tgz", ".txz", ".tar")
     )
@@ -226,8 +222,7 @@ def archive_format(subject: Subject, _cuda: CudaRelease, _series: CudaSeries) ->
         if not own.url.lower().endswith(endings):
             message = f"Workers on {subject.target.system.name} cannot unpack {own.url.rpartition('/')[2]}."
             hint = f"Give the address of NVIDIA's archive for this system: {', '.join(endings)}."
-            return Finding(name, message, hint=hint)
-    return None
+            yield Finding(name, message, hint=hint)
 
 
 def _mismatches(own: OwnBuild, subject: Subject, cuda: CudaRelease) -> Iterator[str]:
@@ -244,9 +239,8 @@ def _mismatches(own: OwnBuild, subject: Subject, cuda: CudaRelease) -> Iterator[
 
 
 @cuda_rule("library-archive-mismatch")
-def archive_mismatch(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Finding | None:
+def archive_mismatch(subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:
     for name, own in _own_builds(subject).items():
         for mismatch in _mismatches(own, subject, cuda):
             message = f"By its name, {own.url.rpartition('/')[2]} is for {mismatch}."
-            return Finding(name, message, hint="Give the address and the checksum of the file that fits.")
-    return None
+            yield Finding(name, message, hint="Give the address and the checksum of the file that fits.")

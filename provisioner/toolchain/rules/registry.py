@@ -1,13 +1,14 @@
 """The rule registry, a rule's input and output, and helpers that suggest fixes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from provisioner import catalog
 from provisioner.catalog import CudaRelease, CudaSeries
 from provisioner.spec.diagnostics import Fix, Severity
 from provisioner.spec.models import Pool
-from provisioner.toolchain.picks import Toolchain
+from provisioner.toolchain.picks import LIBRARIES, Toolchain
 from provisioner.toolchain.target import Target
 
 
@@ -18,6 +19,14 @@ class Subject:
     pool: Pool
     target: Target
     picks: Toolchain
+
+    def changed(self, fields: dict[str, Any], **picks: Any) -> "Subject":
+        return Subject(self.pool.model_copy(update=fields), self.target, replace(self.picks, **picks))
+
+    def with_only_cuda(self, typed: str, release: CudaRelease | None, archs: tuple[str, ...]) -> "Subject":
+        """The libraries go with the default toolkit, so it has none."""
+        fields = {"cuda": typed, **dict.fromkeys(LIBRARIES)}
+        return self.changed(fields, cuda=release, cuda_arch=archs, other_cudas=(), libraries={})
 
     def other_cuda(self) -> Iterator[Fix]:
         """Suggest the other CUDA series, nearest first."""
@@ -47,17 +56,21 @@ class Finding:
     unsure: bool = False  # it depends on an unconfirmed fact, so it only warns
 
 
-Check = Callable[[Subject], Finding | None]
+# A rule yields what it finds, and the first is reported.
+Check = Callable[[Subject], Iterator[Finding]]
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
     severity: Severity
-    check: Check
+    findings: Check
     waivable: bool  # False where the workers would be left with nothing to install
     types_only: bool  # it reads only `instance`, and so runs even if other fields are malformed
     each_cuda: bool = False  # it runs for every version in a list of CUDA versions
+
+    def check(self, subject: Subject) -> Finding | None:
+        return next(self.findings(subject), None)
 
 
 RULES: dict[str, Rule] = {}
@@ -80,13 +93,13 @@ def rule(
 
 def cuda_rule(
     name: str, severity: Severity = "error", *, waivable: bool = True
-) -> Callable[[Callable[[Subject, CudaRelease, CudaSeries], Finding | None]], Check]:
+) -> Callable[[Callable[[Subject, CudaRelease, CudaSeries], Iterator[Finding]]], Check]:
     """Register a rule that runs only on pools with CUDA, and also gets the release and its series."""
 
-    def register(check: Callable[[Subject, CudaRelease, CudaSeries], Finding | None]) -> Check:
-        def with_cuda(subject: Subject) -> Finding | None:
-            cuda = subject.picks.cuda
-            return check(subject, cuda, catalog.load().cuda[cuda.series]) if cuda else None
+    def register(check: Callable[[Subject, CudaRelease, CudaSeries], Iterator[Finding]]) -> Check:
+        def with_cuda(subject: Subject) -> Iterator[Finding]:
+            if cuda := subject.picks.cuda:
+                yield from check(subject, cuda, catalog.load().cuda[cuda.series])
 
         return rule(name, severity, waivable=waivable, each_cuda=True)(with_cuda)
 

@@ -48,29 +48,29 @@ _OF_DRIVERS = ("driver-too-old", "driver-gpu", "driver-ptx")
 
 
 @rule("sideload-unfit")
-def unfit(subject: Subject) -> Finding | None:
+def unfit(subject: Subject) -> Iterator[Finding]:
     """A part that builds may not use, such as a second compiler, only warns."""
     found = [(each, why) for each in undeclared_in(subject.pool) if (why := misfit(subject, each))]
     if not found:
-        return None
+        return
     first, why = min(found, key=lambda pair: pair[1].unsure)
     fixes = _without(subject, [each for each, _ in found])
-    return Finding(first.field, why.message, fixes, _hint(subject, first), why.unsure)
+    yield Finding(first.field, why.message, fixes, _hint(subject, first), why.unsure)
 
 
 @rule("sideload-unchecked", "warning")
-def unchecked(subject: Subject) -> Finding | None:
+def unchecked(subject: Subject) -> Iterator[Finding]:
     found = [
         (each, doubt)
         for each in undeclared_in(subject.pool)
         if (doubt := _doubt(subject, each)) and not misfit(subject, each)
     ]
     if not found:
-        return None
+        return
     first = found[0][0]
     hint = f"{_hint(subject, first)} If it is as you want it, add allow: {{sideload-unchecked: REASON}}."
     message = " ".join(dict.fromkeys(doubt for _, doubt in found))
-    return Finding(first.field, message, _without(subject, [each for each, _ in found]), hint)
+    yield Finding(first.field, message, _without(subject, [each for each, _ in found]), hint)
 
 
 def misfit(subject: Subject, part: Undeclared) -> Finding | None:
@@ -164,8 +164,7 @@ def _for_each_toolkit(subject: Subject, part: Undeclared) -> Iterator[Subject]:
     yield subject
     for other in subject.picks.other_cudas if part.kind in (*_COMPILERS, *_ARCHITECTURES) else ():
         if other.release:
-            picks = {"cuda": other.release, "cuda_arch": other.archs, "other_cudas": (), "libraries": {}}
-            yield _changed(subject, {"cuda": other.release.version, **dict.fromkeys(LIBRARIES)}, **picks)
+            yield subject.with_only_cuda(other.release.version, other.release, other.archs)
 
 
 def _with_part(subject: Subject, part: Undeclared) -> Iterator[Subject]:
@@ -175,27 +174,24 @@ def _with_part(subject: Subject, part: Undeclared) -> Iterator[Subject]:
     if not version or version == PICKED:
         return
     if part.kind == "gcc" and not subject.pool.is_windows:
-        yield _changed(subject, {"gcc": major}, gcc=major)
+        yield subject.changed({"gcc": major}, gcc=major)
     elif part.kind == "msvc" and version in facts.toolsets:
-        yield _changed(subject, {"msvc": version}, msvc=facts.toolsets[version])
+        yield subject.changed({"msvc": version}, msvc=facts.toolsets[version])
     elif part.kind in ("toolkit", "runtime") and (series := facts.cuda.get(".".join(version.split(".")[:2]))):
         release = next((each for each in series.releases if each.version == version), series.releases[-1])
-        picks = {"cuda": release, "other_cudas": (), "libraries": {}}
-        picks |= {"gcc": None, "msvc": None} if part.kind == "runtime" else {}
         archs = pick_architectures(subject.pool, subject.target, release)
-        yield _changed(
-            subject, {"cuda": release.version, **dict.fromkeys(LIBRARIES)}, cuda_arch=archs, **picks
-        )
+        alone = subject.with_only_cuda(release.version, release, archs)
+        yield alone.changed({}, gcc=None, msvc=None) if part.kind == "runtime" else alone
     elif part.kind == "driver":
         # A package that names only its branch gets the newest of it.
         driver = DriverPick(
             major, version if "." in version else f"{major}.999", "open", False, False, False, None
         )
-        yield _changed(subject, {}, driver=driver)
+        yield subject.changed({}, driver=driver)
     elif part.kind in _ARCHITECTURES and cuda and (entries := _read_architectures(version)):
         pool = subject.pool.model_copy(update={"cuda_arch": entries})
-        yield _changed(
-            subject, {"cuda_arch": entries}, cuda_arch=pick_architectures(pool, subject.target, cuda)
+        yield subject.changed(
+            {"cuda_arch": entries}, cuda_arch=pick_architectures(pool, subject.target, cuda)
         )
     elif part.kind in LIBRARIES and cuda:
         builds = [
@@ -206,13 +202,7 @@ def _with_part(subject: Subject, part: Undeclared) -> Iterator[Subject]:
         if not builds and "." in version and library(part.kind).support_of(version):
             builds = [described(part.kind, version, cuda.series, subject.target.platform)]
         if builds:
-            yield _changed(subject, {}, libraries={**subject.picks.libraries, part.kind: builds[-1]})
-
-
-def _changed(subject: Subject, fields: dict[str, Any], **picks: Any) -> Subject:
-    return replace(
-        subject, pool=subject.pool.model_copy(update=fields), picks=replace(subject.picks, **picks)
-    )
+            yield subject.changed({}, libraries={**subject.picks.libraries, part.kind: builds[-1]})
 
 
 @cache

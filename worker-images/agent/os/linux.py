@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent.aws import Metadata
-from agent.machine import Disk, Identity, Machine, Paths, Process
+from agent.machine import CURL_OPTIONS, Disk, Identity, Machine, Paths, Process
 from agent.main import main
 
 JOB_USER = "fleet"
@@ -182,28 +182,7 @@ class LinuxMachine(Machine):
             SUDOERS.chmod(0o440)
 
     def download(self, url: str, file: Path) -> None:
-        limits = [
-            "--connect-timeout",
-            "20",
-            "--speed-limit",
-            "1000",
-            "--speed-time",
-            "60",
-            "--max-time",
-            "600",
-        ]
-        run(
-            "curl",
-            "--fail",
-            "--silent",
-            "--show-error",
-            "--location",
-            *limits,
-            "--output",
-            file,
-            url,
-            seconds=660,
-        )
+        run("curl", *CURL_OPTIONS, "--max-time", "600", "--output", file, "--url", url, seconds=660)
 
     def extract_runner(self, archive: Path) -> None:
         folder = self.paths.unpacked_runner

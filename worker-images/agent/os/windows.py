@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from agent.machine import Disk, Identity, Machine, Paths, Process
+from agent.machine import CURL_OPTIONS, Disk, Identity, Machine, Paths, Process
 from agent.os import windows_api
 
 assert sys.platform == "win32"
@@ -179,17 +179,8 @@ class WindowsMachine(Machine):
 
     def download(self, url: str, file: Path) -> None:
         """Unlike Python, curl.exe has Windows fetch a root certificate that it lacks."""
-        options = ["--fail", "--location", "--silent", "--show-error", "--globoff", "--tlsv1.2"]
         # Closed networks cannot reach revocation lists, and the file is verified afterwards.
-        options += [
-            "--ssl-no-revoke",
-            "--connect-timeout",
-            "30",
-            "--speed-limit",
-            "1024",
-            "--speed-time",
-            "60",
-        ]
+        options = [*CURL_OPTIONS, "--tlsv1.2", "--ssl-no-revoke"]
         self.run("curl.exe", *options, "--output", file, "--url", url, seconds=3600)
 
     def extract_runner(self, archive: Path) -> None:
