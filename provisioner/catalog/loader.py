@@ -234,7 +234,7 @@ def _build(library: str, row: dict[str, str]) -> LibraryBuild:
         library=library,
         version=row["version"],
         cuda=row["cuda"],
-        platforms=frozenset(Platform(name, row["arch"]) for name in names),
+        platforms=frozenset(Platform(name, arch) for name in names for arch in row["arch"].split()),
         min_capability=row["min_capability"],
         max_capability=row["max_capability"] or None,
         needs_cudnn=row["needs_cudnn"] or None,

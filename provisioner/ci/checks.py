@@ -1,17 +1,32 @@
 """What can be wrong between a fleet's pools and its CI system: their labels, their capacity and their timeouts."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from provisioner.ci.labels import label_problems
 from provisioner.ci.system import CiSystem, ci_system, scaling_tags, spare_tag_room
 from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT
 from provisioner.spec.ci import titles_of
-from provisioner.spec.diagnostics import Problem, Severity
+from provisioner.spec.diagnostics import Problem, Severity, quote
+from provisioner.spec.document import Node
 from provisioner.spec.load import Loaded
 from provisioner.spec.models import Pool, Spec
-from provisioner.spec.waivers import WARM_ABOVE_MAX
+from provisioner.spec.waivers import LABEL_CONTRADICTS, WARM_ABOVE_MAX
+from provisioner.toolchain.target import target
 
+# GitHub's default labels, its hosted runners' labels, and the usual other spellings.
+_SYSTEMS = {
+    "Linux": r"linux|(ubuntu|debian|amazon-linux)(-latest|-?[\d.]+)?(-arm)?",
+    "Windows": r"win|win64|windows(-latest|-?\d+)?(-arm)?",
+    "macOS": r"mac|osx|darwin|macos(-latest|-?[\d.]+)?(-x?large|-intel)?",
+}
+_PROCESSORS = {
+    "x86_64": r"x64|x86|x86[_-]64|amd64",
+    "arm64": r"arm|arm64|aarch64|(ubuntu|windows)-[\d.]+-arm",
+}
+_RELEASE = r"(ubuntu|debian|amazon-linux|windows(?=-?20))-?(?!64$)(\d[\d.]*)(-arm)?"
+# A system and a processor, such as linux-arm64. In conda's win-64, the number is x86_64.
+_PLATFORM = rf"({'|'.join(_SYSTEMS.values())})[._-](?!arm$)(?P<processor>64|{'|'.join(_PROCESSORS.values())})"
 # They are kept in one tag of the pool's group.
 _LABELS_LIMIT = 200
 
@@ -110,3 +125,42 @@ def _without_effect(pool: Pool) -> Iterator[_Found]:
 def _unused(rule: str, field: str, message: str) -> _Found:
     hint = f"Set {field}: null, or add ci."
     return _Found(rule, (field,), message, hint, {field: None}, "warning")
+
+
+def label_problems(name: str, pool: Pool, node: Node, *, has_ci: bool) -> Iterator[Problem]:
+    """With a CI system, the pool's name is a label too. But one such as win-64 may say what it builds for."""
+    labels: list[tuple[str, tuple[str, ...], str]] = [
+        (label, ("labels",), "Remove the label.") for label in pool.labels
+    ]
+    if has_ci and not re.fullmatch(_PLATFORM, name.lower()):
+        labels.append((name, (), "Rename the pool, since its name is a label."))
+    for label, path, hint in labels:
+        if truth := _contradiction(label.lower(), pool):
+            message = f"Jobs that ask for {quote(label)} would run on {truth}."
+            rest = [each for each in pool.labels if not _contradiction(each.lower(), pool)]
+            fix = {"labels": rest or None} if path else None
+            yield Problem(LABEL_CONTRADICTS, node.locate(path), message, hint, pool=name, fix=fix)
+
+
+def _contradiction(label: str, pool: Pool) -> str | None:
+    """What the pool is, if the label says something else."""
+    if platform := re.fullmatch(_PLATFORM, label):
+        named = "x64" if platform["processor"] == "64" else platform["processor"]
+        return _contradiction(platform[1], pool) or _contradiction(named, pool)
+    system, processor = (
+        next((name for name, pattern in names.items() if re.fullmatch(pattern, label)), None)
+        for names in (_SYSTEMS, _PROCESSORS)
+    )
+    if _is_other_release(label, pool.os) or system not in (None, "Windows" if pool.is_windows else "Linux"):
+        return pool.os
+    if processor and processor != (own := target(pool.os, pool.instance).arch):
+        return own
+    return None
+
+
+def _is_other_release(label: str, os: str) -> bool:
+    """ubuntu-24, ubuntu2404 and ubuntu-24.04.1 are all ubuntu-24.04."""
+    if not (release := re.fullmatch(_RELEASE, label)):
+        return False
+    said, own = (re.sub(r"[.-]", "", each) for each in (release[1] + release[2], os))
+    return not (said.startswith(own) or own.startswith(said))

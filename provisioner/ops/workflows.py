@@ -5,7 +5,7 @@ from pathlib import Path
 
 from provisioner.ops.operator import Operator
 from provisioner.ops.specs import load_top_level
-from provisioner.pull_requests import repository, requirements, workflows
+from provisioner.pull_requests import repository, wheel, workflows
 from provisioner.sandbox.tools import TERRAFORM_VERSION
 from provisioner.spec.load import load
 
@@ -15,7 +15,7 @@ def write_workflows(file: Path, operator: Operator, package: str | None) -> None
     spec, root = load_top_level(file, operator), repository.root_of(file)
     texts = workflows.workflow_files(file, spec, package, TERRAFORM_VERSION)
     new = {path: text.encode() for path, text in texts.items() if not path.exists()}
-    new |= requirements.requirement_files(root, package)
+    new |= wheel.requirement_files(root, package)
     for path in texts | new:
         operator.note(f"{'Wrote' if path in new else 'Kept'} {os.path.relpath(path)}")
         if path in new:
@@ -29,9 +29,9 @@ def write_workflows(file: Path, operator: Operator, package: str | None) -> None
             operator.note("  It does not build the changed pools. For that, delete it and run this again.")
         elif path.name.endswith("-apply.yml") and b"exec fleet apply" in path.read_bytes():
             operator.warn(f"Cancelling {path.name} can leave the state locked. Delete it and run this again.")
-    for warning in requirements.requirement_warnings(root, package):
+    for warning in wheel.requirement_warnings(root, package):
         operator.warn(warning)
-    if not package and root / requirements.REQUIREMENTS in new and (address := workflows.own_requirement()):
+    if not package and root / wheel.REQUIREMENTS in new and (address := workflows.own_requirement()):
         operator.note(f"If CI can reach it with no password, `{address}` can take the wheel's place.")
     if any(path.name.endswith("-apply.yml") for path in new):
         branch = repository.default_branch(root)

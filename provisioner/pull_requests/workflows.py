@@ -8,7 +8,7 @@ from importlib import metadata, resources
 from pathlib import Path
 
 from provisioner.errors import FleetError
-from provisioner.pull_requests import repository, requirements
+from provisioner.pull_requests import repository, wheel
 from provisioner.pull_requests.wheel import DISTRIBUTION
 from provisioner.spec.machine import SSM_PREFIX
 from provisioner.spec.models import Pool, Spec
@@ -46,8 +46,8 @@ def workflow_files(file: Path, spec: Spec, requirement: str | None, terraform: s
     folder, names = root / ".github" / "workflows", ("review", "apply", "drift")
     return {
         **{folder / f"{file.stem}-{name}.yml": filled(f"{name}.yml") for name in names},
-        root / requirements.ACTION / "action.yml": filled("setup-action.yml"),
-        root / requirements.REQUIREMENTS: f"{requirement or requirements.packed_requirement()}\n",
+        root / wheel.ACTION / "action.yml": filled("setup-action.yml"),
+        root / wheel.REQUIREMENTS: f"{requirement or wheel.packed_requirement()}\n",
     }
 
 

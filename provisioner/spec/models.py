@@ -9,14 +9,24 @@ from provisioner.spec import bearing as b
 from provisioner.spec import software
 from provisioner.spec import values as v
 from provisioner.spec.alerts import Alerts
-from provisioner.spec.capacity import DEFAULT_IDLE_TIMEOUT, PREFER_SPOT, Duration, Spot, spot_percent
+from provisioner.spec.capacity import (
+    DEFAULT_IDLE_TIMEOUT,
+    PREFER_SPOT,
+    Count,
+    Duration,
+    ScheduledSize,
+    Size,
+    Spot,
+    distinct_times,
+    fixed_size,
+    spot_percent,
+)
 from provisioner.spec.ci import Ci
 from provisioner.spec.ci.block import CiBlock, NoCi
 from provisioner.spec.cuda_arch import CudaArchitectures
 from provisioner.spec.machine import SSM_PREFIX, Disk, DiskSize, ImageName, ImageQuery, map_or_value
 from provisioner.spec.permissions import Permissions
 from provisioner.spec.resources import PolicyArn
-from provisioner.spec.sizes import Count, ScheduledSize, Size, distinct_times, fixed_size
 from provisioner.spec.software import Conda as Conda
 from provisioner.spec.software import CudaVersions, Docker, DriverChoice, Flavour, Gcc, Library, Msvc
 from provisioner.spec.tags import Tags

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from provisioner.pull_requests.repository import default_branch, github_name
-from provisioner.pull_requests.requirements import REQUIREMENTS, requirement_files, requirement_warnings
+from provisioner.pull_requests.wheel import REQUIREMENTS, requirement_files, requirement_warnings
 from provisioner.sandbox import conda
 from tests.support import spec_of
 

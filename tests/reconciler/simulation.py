@@ -14,7 +14,7 @@ from provisioner import github_api
 from provisioner.aws import connection
 from provisioner.aws.connection import FleetClients
 from provisioner.bucket import ledger, records
-from provisioner.ci.github import auth, polling, reader, webhook
+from provisioner.ci.github import auth, polling, queue, reader
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
 from provisioner.contract import keys
@@ -220,7 +220,7 @@ class Simulation:
         body = json.dumps(event)
         signature = hmac.new(SECRET.encode(), body.encode(), hashlib.sha256).hexdigest()
         headers = {"x-github-event": "workflow_job", "x-hub-signature-256": f"sha256={signature}"}
-        webhook.answer(
+        queue.answer(
             {"headers": headers, "body": body}, SECRET, self.clients, self._start_pass, self.clock.now
         )
 

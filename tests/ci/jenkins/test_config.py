@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from provisioner.ci.jenkins.config import as_yaml, clouds
-from provisioner.ci.jenkins.controller import controller_variable
+from provisioner.ci.jenkins.system import controller_variable
 from provisioner.render.root import VARIABLES_FILE, render
 from tests.ci.jenkins import plugins
 from tests.ci.jenkins.specs import POOLS, jenkins_spec, resolved
