@@ -15,6 +15,7 @@ import yaml
 from werkzeug.serving import make_server
 
 from provisioner.check import check
+from provisioner.render.bundle import Inputs
 from provisioner.sandbox import process
 from provisioner.sandbox.replies import WholeReplies
 from tests.forked import run_forked
@@ -41,6 +42,10 @@ def check_text(text, scripts=None):
 
 def check_spec(spec, scripts=None):
     return check_text(yaml.dump(spec, Dumper=yaml.CSafeDumper, sort_keys=False), scripts)
+
+
+def bundle_files(fleet, pool):
+    return Inputs.of(fleet, pool).files()
 
 
 def tags_of(resource):

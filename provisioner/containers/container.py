@@ -1,20 +1,16 @@
-"""A container that cannot outlive the process that started it, and the job that runs in it."""
+"""A container that cannot outlive the process that started it, and whether one can have this machine's GPU."""
 
 import os
 import secrets
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.containers.cache import KIND_LABEL, StepCache
 from provisioner.containers.engine import Engine, EngineError, reason_in
-from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Destination
-from provisioner.hosts.remote import LINUX_PYTHON, command_line
 from provisioner.render.archives import tarred
 from provisioner.signals import uninterrupted
 
@@ -26,9 +22,6 @@ _HOW_TO_PASS = {
     "podman": "run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`",
     "docker": "run `sudo nvidia-ctk runtime configure --runtime=docker` and restart Docker",
 }
-USER, HOME = "fleet", "/home/fleet"
-# What systemd or a login sets, before the job's own environment.
-SESSION = {"HOME": HOME, "USER": USER, "LOGNAME": USER, "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
 
 
 @dataclass(frozen=True)
@@ -120,32 +113,3 @@ def check_gpu(engine: Engine, image: str) -> None:
             error.reason,
             f"Install NVIDIA's Container Toolkit, then {_HOW_TO_PASS[engine.name]}.",
         ) from None
-
-
-def work_folder(container: Container) -> Destination:
-    flags = ["--interactive", f"--env=HOME={HOME}"]
-    command = container.command(LINUX_PYTHON, *PYTHON_ARGUMENTS, user=USER, flags=flags)
-    return Destination("the container", command, f"{HOME}/work")
-
-
-def run_command(container: Container, command: list[str], folder: Path) -> int:
-    """Run the command in that folder of the working tree's copy, on fleet's own streams."""
-    has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
-    flags = ["--interactive", *(["--tty"] if has_terminal else []), f"--workdir={HOME}"]
-    flags += [f"--env={name}={value}" for name, value in SESSION.items()]
-    line = f". /etc/fleet/environment.sh; {command_line(command, folder, windows=False)}"
-    code = subprocess.run(container.command("/bin/bash", "-c", line, user=USER, flags=flags)).returncode
-    return code if code >= 0 else 128 - code
-
-
-def keep_image(cache: StepCache, image: str, tag: str) -> None:
-    """Name an image whose containers start as the job's user, with the job's environment."""
-    with running(cache.engine, image) as container:
-        variables = container.output("cat", "/etc/fleet/environment.0").split("\0")[:-1]
-    # Through a container, since a Dockerfile's ENV cannot hold every value.
-    flags = [
-        f"--env={each}" for each in (*(f"{name}={value}" for name, value in SESSION.items()), *variables)
-    ]
-    flags += [f"--user={USER}", f"--workdir={HOME}", f"--label={KIND_LABEL}=kept"]
-    with running(cache.engine, image, flags) as container:
-        container.commit(tag, cache.folder, ['CMD ["/bin/bash"]'])

@@ -13,6 +13,7 @@ from provisioner.importers.draft import Notes, UnusableRunnerError
 from provisioner.importers.source import refusal, shown_key
 from provisioner.spec.diagnostics import Position
 from provisioner.spec.values import InstanceType
+from provisioner.text import listed_briefly
 from provisioner.toolchain.target import DRIVER_KINDS, Machine, machine
 
 MAX_TYPES = 40
@@ -102,10 +103,6 @@ def _for_one_pool(found: list[Machine], wanted: Requirements, at: Position, note
     return found
 
 
-def has_nvidia_gpu(types: list[str]) -> bool:
-    return machine(types[0]).has_nvidia_gpu
-
-
 @cache
 def _matching(pattern: str) -> tuple[Machine, ...]:
     if "." in pattern and "*" not in pattern:
@@ -148,6 +145,4 @@ def _size(wanted: Requirements) -> str:
 
 
 def _listed(names: Iterable[str]) -> str:
-    shown = list(map(shown_key, names))
-    more = f" and {len(shown) - _SHOWN_NAMES} more" if len(shown) > _SHOWN_NAMES else ""
-    return ", ".join(shown[:_SHOWN_NAMES]) + more
+    return listed_briefly(list(map(shown_key, names)), _SHOWN_NAMES)

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from provisioner.importers.draft import DEFAULT_MAX, MAX_WORKERS, Draft, Notes, PoolDraft, UnusableRunnerError
-from provisioner.importers.instances import Requirements, choose_types, has_nvidia_gpu
+from provisioner.importers.instances import Requirements, choose_types
 from provisioner.importers.source import Section, refusal, shown_key, with_lower_case_keys
 from provisioner.importers.systems import AMAZON_LINUX, system_named_in
 from provisioner.spec.diagnostics import Position, quote
 from provisioner.spec.document import Node
 from provisioner.spec.machine import ImageQuery
 from provisioner.spec.values import ImageId, Label
+from provisioner.toolchain.target import machine
 
 FORMAT = "a PyTorch-style scale-config.yml"
 
@@ -86,7 +87,7 @@ def _pool(name: str, at: Position, node: Node, region: str, fleet_notes: Notes) 
     if windows and "image" in pool.fields:
         # On Windows the scaler installs nothing, so the image has the compiler and the driver.
         pool.fields["msvc"] = False
-        if has_nvidia_gpu(types):
+        if machine(types[0]).has_nvidia_gpu:
             pool.keep_image_driver(runner.at("ami"), fleet_notes)
     # On Linux its user data installs a compiler, Docker and the driver, whatever the image.
     pool.fields |= {"sudo": True} if windows else {"docker": True, "sudo": True}

@@ -7,17 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from provisioner import catalog
+from provisioner.containers import job
 from provisioner.containers.build import Builder, Progress, StepError, base_image_id
 from provisioner.containers.cache import StepCache
-from provisioner.containers.container import (
-    Container,
-    check_gpu,
-    has_local_gpu,
-    keep_image,
-    run_command,
-    running,
-    work_folder,
-)
+from provisioner.containers.container import Container, check_gpu, has_local_gpu, running
 from provisioner.containers.engine import Engine, EngineError, find_engine
 from provisioner.containers.plan import Plan
 from provisioner.errors import FleetError
@@ -77,7 +70,7 @@ def try_pool(
     def announce() -> None:
         progress.note(f"{name} passed its self-test after {time.monotonic() - began:.0f} s.")
         if options.tag:
-            keep_image(cache, image, options.tag)
+            job.keep_image(cache, image, options.tag)
             progress.note(f"Kept as {options.tag}: `{engine.name} run --rm -it {options.tag}`")
 
     if not with_gpu:
@@ -168,5 +161,5 @@ def _test_gpu(builder: Builder, container: Container, plan: Plan) -> None:
 
 def _run_in_copy(file: Path, container: Container, tree: Tree, command: list[str], progress: Progress) -> int:
     with progress.working(f"Copying {counted(len(tree.files), 'file')}"):
-        mirror(tree, work_folder(container), local_folder(file, "mirror"), progress.warn)
-    return run_command(container, command, tree.folder)
+        mirror(tree, job.work_folder(container), local_folder(file, "mirror"), progress.warn)
+    return job.run_command(container, command, tree.folder)

@@ -61,10 +61,6 @@ def build_bundle(fleet: Fleet, pool: ResolvedPool) -> Bundle:
     return Inputs.of(fleet, pool).pack()
 
 
-def bundle_files(fleet: Fleet, pool: ResolvedPool) -> dict[str, bytes]:
-    return Inputs.of(fleet, pool).files()
-
-
 def user_data_stub(system: str) -> bytes:
     """Return the user data, with each line `#include PATH` replaced by that file of the bundle."""
     stub, files = assets.files(f"worker-images/{system}")[STUBS[system]], own_scripts(system == "windows")

@@ -16,7 +16,6 @@ from provisioner.ops import ci_operations
 from provisioner.ops.doctor import ci as doctor
 from provisioner.ops.doctor.results import Check
 from provisioner.reconciler import handler
-from provisioner.render.bundle import bundle_files
 from provisioner.render.variables import fleet_variables
 from provisioner.review import declared
 from provisioner.review.changes import total_cost
@@ -27,7 +26,7 @@ from provisioner.spec import ci, load
 from provisioner.spec.ci.block import CiBlock, Parameter, Secret
 from provisioner.spec.models import Spec
 from provisioner.spec.values import Address
-from tests.support import check_spec, spec_of
+from tests.support import bundle_files, check_spec, spec_of
 
 GITHUB = {"github": {"org": "acme", "token_parameter": "/ci/token"}}
 ALERTS = {"email": "ops@example.com", "wait": "10m"}

@@ -8,8 +8,7 @@ import pytest
 from provisioner import catalog
 from provisioner.containers.cache import MAX_AGE, VERSIONS_KEPT, Layer, outdated
 from provisioner.containers.plan import Plan
-from provisioner.render.bundle import bundle_files
-from tests.support import check_spec, spec_of
+from tests.support import bundle_files, check_spec, spec_of
 
 POOL = {
     "os": "debian-12",

@@ -12,7 +12,6 @@ import pytest
 from provisioner import assets
 from provisioner.images.pins import expiring_images
 from provisioner.render import recipe as recipes
-from provisioner.render.bundle import bundle_files
 from provisioner.render.images import image_id
 from provisioner.render.recipe import Contents
 from provisioner.review.diff import diff_report
@@ -21,7 +20,7 @@ from provisioner.review.lock_notes import lock_notes
 from provisioner.spec.lock import BakedImage, BaseImage, PoolLock, empty_lock
 from provisioner.toolchain.parts import PARTS
 from provisioner.toolchain.reasons import reasons
-from tests.support import REPOSITORY, check_spec, spec_of
+from tests.support import REPOSITORY, bundle_files, check_spec, spec_of
 
 LINUX = {"os": "ubuntu-24.04", "instance": "g5.xlarge", "cuda": "12.8"}
 WINDOWS = LINUX | {"os": "windows-2022"}

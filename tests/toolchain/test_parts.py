@@ -7,12 +7,11 @@ from functools import reduce
 import pytest
 
 from provisioner import assets, catalog
-from provisioner.render.bundle import bundle_files
 from provisioner.spec.lock import Picks
 from provisioner.spec.models import Pool
 from provisioner.toolchain.picks import LIBRARIES
 from tests.compat.release import OLDEST
-from tests.support import check_spec, spec_of
+from tests.support import bundle_files, check_spec, spec_of
 
 SCRIPTS = {name: data.decode() for name, data in assets.files("worker-images").items()}
 LINUX = {"os": "ubuntu-24.04", "instance": "c7i.large"}

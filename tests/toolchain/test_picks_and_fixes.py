@@ -5,13 +5,12 @@ from itertools import product
 
 import pytest
 
-from provisioner.render.bundle import bundle_files
 from provisioner.spec.models import Pool
 from provisioner.spec.values import OPERATING_SYSTEMS
 from provisioner.toolchain.findings import examine
 from provisioner.toolchain.fits import matches
 from provisioner.toolchain.reasons import reasons
-from tests.support import check_spec, spec_of
+from tests.support import bundle_files, check_spec, spec_of
 from tests.toolchain.test_resolver import FACTS, GPU_TYPES, RELEASES
 
 TYPES = [*GPU_TYPES, "g5.xlarge", "g4dn.xlarge", "c7i.large", "c7g.large"]

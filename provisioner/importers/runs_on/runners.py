@@ -3,7 +3,7 @@
 import re
 
 from provisioner.importers.draft import DEFAULT_MAX, Draft, Notes, PoolDraft, UnusableRunnerError
-from provisioner.importers.instances import Range, Requirements, choose_types, has_nvidia_gpu
+from provisioner.importers.instances import Range, Requirements, choose_types
 from provisioner.importers.runs_on.images import SCRIPT_REASONS, Image, Images
 from provisioner.importers.source import Section, boolean, refusal
 from provisioner.importers.systems import arch_named_in
@@ -13,6 +13,7 @@ from provisioner.spec.document import Node
 from provisioner.spec.machine import BASE_IOPS, Disk
 from provisioner.spec.pasted import is_secret_variable
 from provisioner.spec.tags import Tags
+from provisioner.toolchain.target import machine
 
 _UNITS = {
     "size": {"": 1, "g": 1, "gb": 1, "gib": 1, "tb": 1024, "tib": 1024},
@@ -56,7 +57,7 @@ def read_runner(
     types = choose_types(_requirements(name, runner, image, region), runner.at("family"), pool.notes)
     for key, value in image.fields.items():
         pool.put(key, value, runner.at("image"))
-    if image.may_have_driver and has_nvidia_gpu(types):
+    if image.may_have_driver and machine(types[0]).has_nvidia_gpu:
         pool.keep_image_driver(runner.at("image"), fleet_notes)
     pool.put("instance", types, runner.at("family"))
     pool.fields["size"] = {"min": 0, "max": DEFAULT_MAX}

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from provisioner.render.bundle import bundle_files, user_data_stub
-from tests.support import check_spec, spec_of
+from provisioner.render.bundle import user_data_stub
+from tests.support import bundle_files, check_spec, spec_of
 from tests.workers.linux.aws import Instance
 from tests.workers.linux.mirror import Mirror
 from tests.workers.linux.network import Handler, Server

@@ -3,8 +3,8 @@
 import pytest
 
 from provisioner.check import check
-from provisioner.render.bundle import bundle_files
 from tests.compat.release import OLDEST, RELEASES, Release
+from tests.support import bundle_files
 from tests.workers.windows.machine import INSTALLERS, Machine
 from tests.workers.windows.pools import SMALL_POOL, SMALL_SETUP, Pool, render, with_purpose
 
