@@ -9,14 +9,14 @@ demo: .venv/.product
 
 # Files that take a minute or more, the longest first. One fleet's whole life stays in `make test`.
 LONG := \
-	tests/e2e/test_manual.py \
 	tests/compat/test_upgrade.py \
+	tests/reconciler/test_simulation.py \
+	tests/e2e/test_manual.py \
+	tests/bench/test_parts.py \
 	tests/e2e/test_installed.py \
 	tests/e2e/test_review.py \
 	tests/permissions/test_applied.py \
 	tests/e2e/test_hosts_and_images.py \
-	tests/reconciler/test_simulation.py \
-	tests/bench/test_parts.py \
 	tests/e2e/test_faults.py \
 	tests/e2e/test_users_engine.py \
 	tests/ci/jenkins/test_controller.py \

@@ -32,6 +32,11 @@ class Truth:
                 super().power_off()
                 truth._change(self, "stopped" if self.id in self.compute.machines else None)
 
+            def _finish(self):
+                # Also where its runner is wedged, and goes on saying that it is busy.
+                truth._change(self, "idle")
+                super()._finish()
+
             def _set_state(self, state, **more):
                 super()._set_state(state, **more)
                 truth._change(

@@ -55,7 +55,7 @@ async def _install_python(folder):
     gateway = rattler.Gateway(cache_dir=cache_folder() / "repodata")
     specs, platforms = [f"python={PYTHON_VERSION}"], ["win-64", "noarch"]
     records = await rattler.solve(["conda-forge"], specs, gateway=gateway, platforms=platforms)
-    windows, packages = rattler.Platform("win-64"), cache_folder() / "packages"
+    windows, packages = rattler.Subdir("win-64"), cache_folder() / "packages"
     await rattler.install(records, folder, cache_dir=packages, platform=windows, show_progress=False)
 
 
