@@ -54,10 +54,3 @@ def list_keys(clients: FleetClients, prefix: str) -> list[str]:
 def read_secret(ssm: Any, name: str) -> str:
     value: str = ssm.get_parameter(Name=name, WithDecryption=True)["Parameter"]["Value"]
     return value.strip()
-
-
-def describe_parameter(ssm: Any, name: str) -> Any:
-    """Its type, key and description, but not its value. None if there is none."""
-    named = [{"Key": "Name", "Option": "Equals", "Values": [name]}]
-    pages = ssm.get_paginator("describe_parameters").paginate(ParameterFilters=named)
-    return next(pages.search("Parameters[]"), None)

@@ -53,8 +53,7 @@ def in_package(field: str, package: str) -> list[Undeclared]:
         version = (groups.get("version") or "").replace("-", ".") or pinned
         if kind == "driver" and not re.match(r"\d{3}", version or ""):
             version = None
-        is_used = kind == "driver"
-        found.append(Undeclared(kind, version, is_used, groups.get("cuda") or cuda, field, package))
+        found.append(Undeclared(kind, version, kind == "driver", groups.get("cuda") or cuda, field, package))
     return found
 
 

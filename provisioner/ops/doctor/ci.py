@@ -7,7 +7,8 @@ from botocore.exceptions import ClientError
 from provisioner.aws import errors
 from provisioner.aws.account import Account
 from provisioner.aws.lambda_function import webhook_url
-from provisioner.aws.storage import describe_parameter, read_secret
+from provisioner.aws.ssm import describe_parameter
+from provisioner.aws.storage import read_secret
 from provisioner.ops.ci_operations import ci_operations, untrusted_address
 from provisioner.ops.doctor.results import Check, if_allowed
 from provisioner.spec.ci.block import Secret

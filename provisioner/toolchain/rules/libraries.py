@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 
 from provisioner import catalog
-from provisioner.catalog import CudaRelease, CudaSeries, LibraryBuild
+from provisioner.catalog import CudaRelease, CudaSeries, LibraryBuild, version_key
 from provisioner.catalog.libraries import library
 from provisioner.spec.diagnostics import Fix
 from provisioner.spec.values import NEWEST, OwnBuild
@@ -61,7 +61,7 @@ def no_build(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> I
     typed = getattr(subject.pool, name)
     if not typed or name in subject.picks.libraries or (subject.pool.is_windows and name in LINUX_ONLY):
         return
-    served = sorted({_series_of(b.version) for b in _builds(name, subject, cuda)}, key=catalog.version_key)
+    served = sorted({_series_of(b.version) for b in _builds(name, subject, cuda)}, key=version_key)
     title, numbers = LIBRARIES[name], library(name).numbers
     wanted = title if typed == NEWEST else f"{title} {typed}"
     message = (
@@ -84,14 +84,10 @@ def _other_cudas(name: str, version: str, cuda: CudaRelease) -> str | None:
     facts = library(name)
     if "." not in version or facts.support_with(version, cuda.series):
         return None
-    majors = {_major(series) for series in catalog.load().cuda if facts.support_with(version, series)}
-    if not majors or _major(cuda.series) in majors:
+    majors = {version_key(series)[0] for series in catalog.load().cuda if facts.support_with(version, series)}
+    if not majors or version_key(cuda.series)[0] in majors:
         return None
-    return f"{LIBRARIES[name]} {version} is built for CUDA {' and '.join(sorted(majors, key=int))}."
-
-
-def _major(series: str) -> str:
-    return series.partition(".")[0]
+    return f"{LIBRARIES[name]} {version} is built for CUDA {' and '.join(map(str, sorted(majors)))}."
 
 
 def wrong_cuda(name: str, subject: Subject, cuda: CudaRelease, _: CudaSeries) -> Iterator[Finding]:

@@ -189,10 +189,8 @@ def _with_part(subject: Subject, part: Undeclared) -> Iterator[Subject]:
         )
         yield subject.changed({}, driver=driver)
     elif part.kind in _ARCHITECTURES and cuda and (entries := _read_architectures(version)):
-        pool = subject.pool.model_copy(update={"cuda_arch": entries})
-        yield subject.changed(
-            {"cuda_arch": entries}, cuda_arch=pick_architectures(pool, subject.target, cuda)
-        )
+        named = subject.changed({"cuda_arch": entries})
+        yield named.changed({}, cuda_arch=pick_architectures(named.pool, subject.target, cuda))
     elif part.kind in LIBRARIES and cuda:
         builds = [
             build

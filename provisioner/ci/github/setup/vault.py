@@ -11,7 +11,8 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.errors import explain, ignoring
-from provisioner.aws.storage import describe_parameter, read_secret
+from provisioner.aws.ssm import describe_parameter
+from provisioner.aws.storage import read_secret
 from provisioner.errors import FleetError
 from provisioner.ops.operator import Operator
 
