@@ -224,10 +224,16 @@ def test_a_copy_that_was_cut_short_is_not_taken_for_an_edit(pair, monkeypatch, i
     write(pair.here, {"main.c": "2", "old.h": "2"})
     send_stream, started, popen = Channel.send_stream, [], subprocess.Popen
 
+    def has_arrived():
+        try:
+            return (pair.there / "main.c").read_text() == "2"
+        except FileNotFoundError:  # the old file has gone, and the new one is not in its place yet
+            return False
+
     def cut(channel, source):
         if source.name.endswith("old.h"):
             channel._outgoing.flush()
-            while (pair.there / "main.c").read_text() != "2":
+            while not has_arrived():
                 assert started[-1].poll() is None
             if is_killed:
                 started[-1].kill()
