@@ -77,6 +77,7 @@ class Family:
     nvswitch: tuple[str, ...] = ()  # the types that need Fabric Manager
     nvlsm: bool = False  # whether those types need nvlsm too
     successor: str | None = None
+    gpu_mib: int | None = None  # of each GPU. None where the types have slices of one.
     unsure: frozenset[str] = frozenset()
 
 

@@ -43,7 +43,7 @@ def usage(
         str | None, typer.Option(metavar="YYYY-MM", help="A calendar month instead; also this or last.")
     ] = None,
 ) -> None:
-    """Show each pool's jobs, waits, machine-hours and estimated cost."""
+    """Show each pool's jobs, waits, machine-hours, GPU use and estimated cost."""
     from provisioner.ops.usage import calendar_month, fleet_usage, last_days, today
 
     if days and month is not None:
@@ -77,7 +77,7 @@ def usage_text(found: "FleetUsage", width: int) -> str:
         for name, figures in [*named.items(), *others]
         if figures
     ]
-    head = ("POOL", "JOBS", "WAIT", "P95", "HOURS", "IDLE", "SPOT", "COST", "TREND")
+    head = ("POOL", "JOBS", "WAIT", "P95", "HOURS", "IDLE", "SPOT", "GPU", "CACHE", "COST", "TREND")
     prices = f" Prices are {' and '.join(found.prices)}, and EC2's own for spot." if found.prices else ""
     legend = [
         f"WAIT is the median. Each bar of TREND is the cost of {counted(step, 'day')}.",
@@ -92,13 +92,17 @@ def usage_text(found: "FleetUsage", width: int) -> str:
             f"from {each.current} to {each.suggested}. {each.reason}"
             for each in found.suggestions
         ),
+        "\n".join(
+            f"{each.pool}: {each.instance} saves about ${each.monthly_saving:,.0f} a month. {each.reason}"
+            for each in found.advice
+        ),
     ]
     return "\n\n".join(filter(None, paragraphs))
 
 
 def _cells(figures: "PeriodFigures") -> Sequence[str]:
     hours, cost = figures.machine_hours, figures.cost
-    shares = figures.idle_share, figures.spot_share
+    shares = figures.idle_share, figures.spot_share, figures.gpu_use, figures.cache_hit_rate
     return (
         _UNKNOWN if figures.jobs is None else f"{figures.jobs:,}",
         *map(_duration, (figures.median_wait_seconds, figures.p95_wait_seconds)),

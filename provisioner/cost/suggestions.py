@@ -12,7 +12,7 @@ from provisioner.cost.usage import idle_share, percentile, summed
 from provisioner.text import counted
 
 # Less than this says nothing of a pool. A cut needs a whole week, since weekends are quiet.
-_FEWEST_DAYS, _FEWEST_DAYS_TO_CUT, _FEWEST_JOBS = 1, 7, 20
+FEWEST_DAYS, _FEWEST_DAYS_TO_CUT, FEWEST_JOBS = 1, 7, 20
 _FULL_SECONDS_A_DAY = 15 * 60
 _LONG_WAIT_SECONDS = 5 * 60
 # A warm worker takes about half of this to wake, so it would save little on a shorter wait.
@@ -36,7 +36,7 @@ def suggestions(days: Sequence[Day], capacities: Mapping[str, Capacity]) -> list
     for pool, capacity in sorted(capacities.items()):
         alike = _last_days_with(days, pool, capacity)
         length = sum(day.seconds - day.gap_seconds for day in alike) / DAY_SECONDS
-        if length >= _FEWEST_DAYS:
+        if length >= FEWEST_DAYS:
             totals = summed(day.totals[pool] for day in alike if pool in day.totals)
             changes = [*_for_waits(capacity, totals, length)] or [*_for_waste(capacity, totals, length)]
             found += [Suggestion(pool, *change) for change in changes]
@@ -51,7 +51,7 @@ def _last_days_with(days: Sequence[Day], pool: str, capacity: Capacity) -> list[
 
 def _for_waits(capacity: Capacity, totals: Totals, days: float) -> Iterator[tuple[str, int, int, str]]:
     timed = sum(totals.waits.values())
-    if timed < _FEWEST_JOBS:
+    if timed < FEWEST_JOBS:
         return
     median, slow = (percentile(totals.waits, share) or 0 for share in (0.5, 0.95))
     if totals.full_seconds / days >= _FULL_SECONDS_A_DAY and slow >= _LONG_WAIT_SECONDS:

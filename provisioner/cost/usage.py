@@ -24,6 +24,9 @@ class Figures:
     failed_workers: int
     cost: float
     unpriced_hours: float  # the part of `machine_hours` whose instances are not in `cost`
+    gpu_use: float | None  # the share of the jobs' sampled time in which the average GPU ran a kernel
+    cache_hit_rate: float | None  # of the compiles that used the shared cache
+    reported_jobs: int | None  # those of `jobs` on which these two rest
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ def idle_share(totals: Totals) -> float | None:
 
 def _figures(totals: Totals, knows_jobs: bool) -> Figures:
     knows_jobs = knows_jobs or totals.jobs > 0
+    use = totals.all_use
     return Figures(
         jobs=totals.jobs if knows_jobs else None,
         timed_jobs=sum(totals.waits.values()) if knows_jobs else None,
@@ -85,6 +89,9 @@ def _figures(totals: Totals, knows_jobs: bool) -> Figures:
         failed_workers=totals.failures,
         cost=round(totals.cost, 2),
         unpriced_hours=_hours(totals.unpriced),
+        gpu_use=_share(use.gpu_busy_seconds, use.gpu_seconds),
+        cache_hit_rate=_share(use.cache_hits, use.cache_hits + use.cache_misses),
+        reported_jobs=use.jobs if knows_jobs else None,
     )
 
 

@@ -13,9 +13,11 @@ from provisioner.aws.account import fleet_clients
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.errors import explain
 from provisioner.bucket.usage_records import read_days, read_meter
+from provisioner.check import check
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.contract.rows import CONTROLLER, HOSTS
 from provisioner.contract.usage import GAP_SECONDS, Day, Meter, date_of
+from provisioner.cost.smaller_types import Advice, advice
 from provisioner.cost.suggestions import Suggestion, suggestions
 from provisioner.cost.usage import PeriodFigures, period_figures
 from provisioner.errors import FleetError
@@ -25,6 +27,7 @@ from provisioner.spec.ci import titles_of
 from provisioner.spec.diagnostics import quote
 from provisioner.terraform.state import StateStore
 from provisioner.text import counted
+from provisioner.toolchain.picks import Fleet
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class FleetUsage:
     prices: list[str]
     notes: list[str]  # what the figures leave out
     suggestions: list[Suggestion]
+    advice: list[Advice]  # on cheaper instance types
 
 
 def today() -> date:
@@ -95,12 +99,18 @@ def fleet_usage(session: Session, period: Period) -> FleetUsage:
                 notes.append(f"Any records from before a destroy are left out. {why.message}")
                 return days
 
-        found = usage(clients, period, time.time(), with_kept)
+        # A pool that does not validate keeps its figures, and gets no advice.
+        fleet = check(session.file, budget=False).valid_part
+        found = usage(clients, period, time.time(), with_kept, fleet)
     return replace(found, notes=[*found.notes, *notes])
 
 
 def usage(
-    clients: FleetClients, period: Period, now: float, with_kept: Callable[[list[Day]], list[Day]] = list
+    clients: FleetClients,
+    period: Period,
+    now: float,
+    with_kept: Callable[[list[Day]], list[Day]] = list,
+    fleet: Fleet | None = None,
 ) -> FleetUsage:
     """Reads one object for each day, however many workers there were."""
     try:
@@ -130,6 +140,7 @@ def usage(
         prices=sorted({source for day in days for source in day.prices}),
         notes=_notes(days, period, total, gap),
         suggestions=suggestions(days, present),
+        advice=advice(days, fleet.pools if fleet else {}),
     )
 
 

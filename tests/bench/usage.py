@@ -6,6 +6,7 @@ from collections import Counter
 from functools import partial
 
 from provisioner.bucket.usage_records import write_meter
+from provisioner.contract.job_report import Use
 from provisioner.contract.usage import (
     DAY_SECONDS,
     Capacity,
@@ -29,7 +30,7 @@ def measure(project, scale):
     project.write(spec)
     pools, dice, now = list(spec["pools"]), random.Random(1), time.time()
     *closed, today = (
-        _day(date_of(now - ago * DAY_SECONDS), pools, workers, dice) for ago in reversed(range(DAYS))
+        _day(date_of(now - ago * DAY_SECONDS), spec["pools"], workers, dice) for ago in reversed(range(DAYS))
     )
     machines = {
         f"i-{number:017x}": Machine(pools[number % len(pools)], now, now, 1.0, takes_job=True, ready=now)
@@ -56,5 +57,9 @@ def _day(date, pools, workers, dice):
         day.totals[pool] = Totals(
             seconds, busy=seconds, cost=size * 24, jobs=waits.total(), waits=dict(waits)
         )
+        # Light jobs, so that each pool has cheaper types to try.
+        use = Use(seconds, 0, seconds, seconds / 10, gpus=1, peak_cores=1, jobs=waits.total(), cost=size * 24)
+        types = pools[pool]["instance"]
+        day.totals[pool].add_use(types if isinstance(types, str) else types[0], "1", use)
         day.capacity[pool] = Capacity(max=size, has_job_queue=True)
     return day

@@ -86,6 +86,8 @@ def test_every_gpu_type_has_its_family_and_gpu():
         if instance.gpu:
             family = CATALOG.families[instance.family]
             assert family.gpu == instance.gpu
+            # Without it, `fleet usage` would neither advise the type nor advise against it.
+            assert family.gpu_mib or instance.retired or family.flavour in (None, "grid"), family
             assert bool(family.flavour) == bool(CATALOG.gpus[instance.gpu].capability), family
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from provisioner.bucket.usage_records import write_meter
 from provisioner.contract import keys
+from provisioner.contract.job_report import Use
 from provisioner.contract.rows import HOSTS
 from provisioner.contract.usage import DAY_SECONDS, Capacity, Day, Meter, Totals, date_of
 from tests.manual import TEXTS, blocks
@@ -13,7 +14,7 @@ from tests.reconciler.bare import BareFleet
 from tests.support import spec_of
 
 HOUR = 3600
-SPEC = spec_of({"linux-gpu": {"os": "debian-12", "instance": "g5.xlarge"}}) | {"name": "gpu-ci"}
+SPEC = spec_of({"linux-gpu": {"os": "debian-12", "instance": "g5.2xlarge"}}) | {"name": "gpu-ci"}
 
 
 def day(date, load):
@@ -28,6 +29,10 @@ def day(date, load):
         cold_jobs=jobs,
         waits={"240": jobs - 2 * load, "600": 2 * load},
     )
+    peaks = {"gpus": 1, "peak_cores": 3.1, "peak_memory_mib": 9216, "peak_gpu_memory_mib": 6144}
+    use = Use(1800, 0, 1800, 720, cache_hits=90, cache_misses=10, **peaks).of_one_job(1800, hourly=1)
+    for _ in range(jobs):
+        gpu.add_use("g5.2xlarge", "1", use)
     lint = Totals(24 * HOUR, 24 * HOUR, busy=6 * HOUR, idle=18 * HOUR, cost=1.92, jobs=90, waits={"2": 90})
     capacity = {
         "linux-gpu": Capacity(max=8, has_job_queue=True),
@@ -60,6 +65,9 @@ def test_the_figures(fleet):
     gpu, lint = found["pools"]["linux-gpu"], found["pools"]["lint"]
     assert (gpu["jobs"], gpu["median_wait_seconds"], gpu["p95_wait_seconds"]) == (520, 240, 600)
     assert (lint["machine_hours"], lint["idle_share"], lint["spot_share"]) == (168, 0.75, 1)
+    assert (gpu["gpu_use"], gpu["cache_hit_rate"], gpu["reported_jobs"]) == (0.4, 0.9, 520)
+    assert (lint["gpu_use"], lint["cache_hit_rate"], lint["reported_jobs"]) == (None, None, 0)
+    assert [(each["kind"], each["instance"]) for each in found["advice"]] == [("smaller-type", "g5.xlarge")]
     assert found["total"]["cost"] == pytest.approx(520 * 0.6 + 7 * 1.92 + 7)
     assert found["notes"] == [f"The records begin on {gpu['days'][0]['date']}."]
 

@@ -24,6 +24,10 @@ def lost(old, new, path=""):
         ]
     if path.endswith("/requires"):
         return [f"{path} now has {name}" for name in new if name not in old]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [
+            each for at, pair in enumerate(zip(old, new, strict=True)) for each in lost(*pair, f"{path}/{at}")
+        ]
     return [] if old == new else [f"{path} was {old!r} and is {new!r}"]
 
 
