@@ -24,7 +24,7 @@ from provisioner.toolchain.pinned import is_outdated
 # No rule reads these, so pools that differ only in them are judged once, and a mistake in one hides nothing.
 _UNJUDGED = {
     *("size", "schedule", "spot", "warm", "job_timeout", "idle_timeout", "max_jobs"),
-    *("labels", "tags", "subnets", "permissions"),
+    *("labels", "tags", "subnets", "permissions", "reservation"),
 }
 
 

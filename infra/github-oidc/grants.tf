@@ -41,7 +41,7 @@ locals {
       on      = local.reconcilers
     },
     {
-      actions = ["autoscaling:Describe*", "ec2:Describe*", "iam:ListInstanceProfiles", "iam:ListRoles", "logs:DescribeLogGroups", "pricing:GetProducts"]
+      actions = ["autoscaling:Describe*", "ec2:Describe*", "ec2:GetGroupsForCapacityReservation", "iam:ListInstanceProfiles", "iam:ListRoles", "logs:DescribeLogGroups", "pricing:GetProducts"]
       on      = ["*"]
     },
     { actions = ["ssm:GetParameter"], on = local.images },

@@ -8,7 +8,7 @@ Shortage = Literal["drought", "quota"]
 _SIGNS: dict[Shortage, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "quota": (
         ("VcpuLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded"),
-        ("vcpu limit", "max spot instance count exceeded", "your quota allows for"),
+        ("vcpu limit", "max spot instance count exceeded", "your quota allows for", "maximum fleet requests"),
     ),
     "drought": (
         (
@@ -32,9 +32,8 @@ _SIGNS: dict[Shortage, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 def shortage_of(code: str, message: str = "") -> Shortage | None:
     """A drought is one type's in one zone. A quota is the region's, so no other zone will do."""
-    if code:
-        return next((kind for kind, (codes, _) in _SIGNS.items() if code in codes), None)
     for kind, (codes, phrases) in _SIGNS.items():
-        if any(f"{each} -" in message for each in codes) or any(each in message.lower() for each in phrases):
+        is_named = any(each == code or f"{each} -" in message for each in codes)
+        if is_named or any(each in message.lower() for each in phrases):
             return kind
     return None

@@ -58,13 +58,17 @@ def cost(
         from provisioner.aws.account import Account, regional_prices
 
         region, types = fleet.spec.region, {name for usage in used.values() for name in usage.types}
-        prices = regional_prices(lambda: Account(region), region, types)
+        prices = _with_reservations(regional_prices(lambda: Account(region), region, types), fleet)
     costs, alerts = fleet_costs(fleet, prices), alerts_cost(fleet)
+    reserved = {name: len(usage.reserved_types(prices)) for name, usage in used.items()}
     caches = caches_cost(fleet)
     bakes, images = _images(fleet, prices)
     together = total([*costs.values(), *filter(None, [alerts, images])])
     if format is Format.json:
-        pools = {name: asdict(costs[name]) | _capacity(pool.spec) for name, pool in fleet.pools.items()}
+        pools = {
+            name: asdict(costs[name]) | _capacity(pool.spec, reserved[name])
+            for name, pool in fleet.pools.items()
+        }
         parts = {"pools": pools, "controller": asdict(costs[CONTROLLER]) if CONTROLLER in costs else None}
         parts["alerts"] = asdict(alerts) if alerts else None
         parts["images"] = asdict(images) | {"bakes": [*map(asdict, bakes)]} if images else None
@@ -76,7 +80,7 @@ def cost(
         rows = [("POOL", "TYPE", "WORKERS", "AN HOUR", "IDLE MONTH", "FULL MONTH", "")]
         for name, each in costs.items():
             pool, hourly = fleet.pools.get(name), "unknown" if each.hourly is None else f"${each.hourly:.4f}"
-            usage, remark = used[name], _remark(pool.spec) if pool else ""
+            usage, remark = used[name], _remark(pool.spec, reserved[name]) if pool else ""
             months = dollars(each.monthly_min), dollars(each.monthly_max)
             rows.append((name, usage.types[0], f"{usage.fewest}-{usage.most}", hourly, *months, remark))
         if alerts:
@@ -94,6 +98,8 @@ def cost(
             basis += (
                 f"\nThe shared caches add {caches} in S3, if a full month keeps {caches.assumed_gb:,} GB."
             )
+        if any({*usage.reservations} - prices.reserved.keys() for usage in used.values()):
+            basis += "\nEach reservation is taken to hold one instance. With credentials, --live looks it up."
         output.result(f"{table(rows, output.width())}\n\n{basis}")
     if refusal := over_budget(fleet, prices):
         raise refusal
@@ -112,21 +118,36 @@ def _images(fleet: "Fleet", prices: "Prices") -> "tuple[list[Bake], Monthly | No
     return bakes, images_cost(sharing, prices) if sharing else None
 
 
-def _capacity(pool: "Pool") -> dict[str, object]:
+def _capacity(pool: "Pool", reserved: int) -> dict[str, object]:
     return {
         "spot": bool(pool.spot),
         "spot_percent": pool.spot_percent,
         "spot_fallback": pool.prefers_spot,
         "spare": pool.size.spare,
         "warm": pool.warm,
+        "reserved": reserved,
     }
 
 
-def _remark(pool: "Pool") -> str:
+def _with_reservations(prices: "Prices", fleet: "Fleet") -> "Prices":
+    from botocore.exceptions import BotoCoreError
+
+    from provisioner.aws.account import Account
+    from provisioner.ops.reservations import targets_of, with_reserved_places
+
+    try:
+        targets = targets_of(fleet)
+        return with_reserved_places(Account(fleet.spec.region), prices, targets) if targets else prices
+    except BotoCoreError:
+        return prices
+
+
+def _remark(pool: "Pool", reserved: int) -> str:
     market = "spot" if pool.spot is True else "spot first" if pool.prefers_spot else f"{pool.spot} spot"
     remarks = (
         pool.size.spare and f"{pool.size.spare} spare",
         pool.warm and f"{pool.warm} warm: disks only",
+        reserved and f"{reserved} reserved: billed while idle",
         pool.spot and f"{market}: at most this",
     )
     return ", ".join(each for each in remarks if each)

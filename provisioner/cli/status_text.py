@@ -82,6 +82,10 @@ def _pool_text(name: str, pool: PoolStatus, *, brief: bool) -> str:
     lines += [f"  role: {pool.role}"] if pool.role and not brief else []
     lines += [f"  ! {pool.problem}"] if pool.problem else []
     lines += [f"  {pool.notice}"] if pool.notice else []
+    lines += [
+        f"  empty: {each.type} ({each.market}) in {', '.join(each.zones) or 'some zone'}"
+        for each in pool.empty
+    ]
     workers = [each for each in (*pool.workers, *pool.warm) if not brief or _needs_a_look(each)]
     warm = {worker.id for worker in pool.warm}
     rows = [_worker_row(worker, is_warm=worker.id in warm) for worker in workers]

@@ -48,8 +48,11 @@ def reconcile(
     from provisioner.ops.reconcile import reconcile_once
 
     outcome = reconcile_once(session(file, sandbox), dry_run=dry_run, retry=retry)
+    actions = [
+        {key: value for key, value in asdict(each).items() if key != "route"} for each in outcome.actions
+    ]
     format.show(
-        {"dry_run": dry_run, "actions": [asdict(each) for each in outcome.actions], "errors": outcome.errors},
+        {"dry_run": dry_run, "actions": actions, "errors": outcome.errors},
         "\n".join(f"{'would ' * dry_run}{action}" for action in outcome.actions) or "Nothing to do.",
     )
     if outcome.errors:

@@ -10,6 +10,8 @@ from provisioner.contract.messages import JOB_STATES
 FORMAT = 2
 
 FAILED_BOOTS_TO_SUSPEND = 3
+# A machine with a GPU counts against its quota for minutes after it is terminated.
+_QUOTA_RETURNS_SECONDS = 10 * 60
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,34 @@ class FailureStreak:
 
 
 @dataclass(frozen=True)
+class LaunchRefusal:
+    """AWS has refused a type in a place. What it did not name is empty."""
+
+    cause: str  # drought or quota
+    type: str
+    zone: str
+    subnet: str
+    at: float
+
+
+@dataclass(frozen=True)
+class Scarcity:
+    """What AWS has lately refused one group."""
+
+    refusals: list[LaunchRefusal] = field(default_factory=list)
+    served: str = ""  # the subnet in which it last got a worker
+    cause: str = ""  # drought or quota, while the group gets no worker anywhere
+    at: float = 0  # when that was last seen
+    since: float = 0
+    owed: int = 0  # how much of the group's size AWS had then failed to launch by itself
+    filled_at: float = 0  # when the fleet's own machines were last seen to use that quota
+
+    def is_own_limit(self, now: float) -> bool:
+        """Whether jobs only wait for the fleet's other jobs, as they do at a pool's `max`."""
+        return self.cause == "quota" and now - self.filled_at < _QUOTA_RETURNS_SECONDS
+
+
+@dataclass(frozen=True)
 class PoolHistory:
     booted: float = 0  # the latest launch of a worker that has passed its self-test
     worked: float = 0  # the latest launch of one that has taken a job
@@ -77,6 +107,15 @@ class PoolHistory:
     stale: list[str] = field(default_factory=list)  # the workers of other versions that are to be replaced
     stale_at: float = 0  # when those were listed
     stale_rounds: int = 0  # how often new ones have turned up since the version changed
+    scarcity: Scarcity | None = None
+    fallback_scarcity: Scarcity | None = None  # of its on-demand group
+
+    def scarcity_of(self, is_fallback: bool) -> Scarcity | None:
+        return self.fallback_scarcity if is_fallback else self.scarcity
+
+    def scarcity_at(self, now: float) -> Scarcity | None:
+        """That of the group in which it launches."""
+        return self.scarcity_of(now < self.on_demand_until)
 
 
 @dataclass(frozen=True)

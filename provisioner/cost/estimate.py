@@ -1,7 +1,7 @@
 """Prices a fleet, and holds it to its budget. An unknown price is None, and so is every sum that holds one."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from provisioner.contract.rows import CONTROLLER as CONTROLLER
@@ -37,6 +37,7 @@ class Usage:
     iops: int = BASE_IOPS
     throughput: int = BASE_THROUGHPUT
     warm: int = 0  # stopped workers beside those, which pay for their disks alone
+    reservations: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, fleet: Fleet, pool: ResolvedPool) -> Self:
@@ -45,9 +46,8 @@ class Usage:
         fewest = min(max(size.min, min(spare, size.max)) for size in sizes)
         most, public = max(size.max for size in sizes), not fleet.spec.network
         speed = spec.volume.iops, spec.volume.throughput
-        return cls(
-            spec.instance, spec.is_windows, fewest, most, pool.toolchain.disk, public, *speed, spec.warm
-        )
+        disk, kept = pool.toolchain.disk, (spec.warm, spec.reservation)
+        return cls(spec.instance, spec.is_windows, fewest, most, disk, public, *speed, *kept)
 
     @classmethod
     def of_controller(cls, public_address: bool) -> Self:
@@ -59,7 +59,23 @@ class Usage:
         types, windows = tuple(summary["instance"].split(", ")), summary["os"].startswith("windows")
         speed = int(summary.get("disk.iops", BASE_IOPS)), int(summary.get("disk.throughput", BASE_THROUGHPUT))
         disk, warm = int(summary["disk"]), int(summary.get("warm", 0))
-        return cls(types, windows, fewest, most, disk, "public_address" in summary, *speed, warm)
+        reservations = tuple(filter(None, summary.get("reservation", "").split(", ")))
+        return cls(
+            types, windows, fewest, most, disk, "public_address" in summary, *speed, warm, reservations
+        )
+
+    def reserved_types(self, prices: Prices) -> list[str]:
+        """The type of each reserved place. A reservation that was not looked up is taken to hold one worker."""
+        return [name for target in self.reservations for name in prices.reserved.get(target, self.types[:1])]
+
+
+def reserved_once(pools: Mapping[str, Usage]) -> dict[str, Usage]:
+    """Leaves a reservation that several pools share to the first by name, since it is billed once."""
+    owners = {target: name for name in sorted(pools, reverse=True) for target in pools[name].reservations}
+    return {
+        name: replace(usage, reservations=tuple(each for each in usage.reservations if owners[each] == name))
+        for name, usage in pools.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -85,6 +101,7 @@ def pool_cost(usage: Usage, prices: Prices) -> PoolCost:
     """Prices a pool at its smallest and its largest.
 
     The maximum assumes the most expensive type, on demand and at full load, since the group may fall back on any.
+    A reserved place costs the same whether or not a worker is in it.
     """
     hourly = [prices.hourly.get((name, usage.windows)) for name in usage.types]
     at_full_load = (
@@ -95,13 +112,15 @@ def pool_cost(usage: Usage, prices: Prices) -> PoolCost:
     address = usage.public_address * PUBLIC_ADDRESS_PER_HOUR * HOURS_A_MONTH
     disk = prices.disk_monthly(usage.disk, usage.iops, usage.throughput)
     disk_and_address, stopped = disk + address, usage.warm * disk
+    places = usage.reserved_types(prices)
+    reserved = [prices.hourly.get((name, usage.windows)) for name in places]
 
     def monthly(workers: int, price: float | None) -> float | None:
-        if workers == 0:
-            return round(stopped, 2)
-        if price is None:
+        unreserved = max(0, workers - sum(name in usage.types for name in places))
+        if None in reserved or (unreserved and price is None):
             return None
-        return round(workers * (price * HOURS_A_MONTH + disk_and_address) + stopped, 2)
+        machines = unreserved * (price or 0) + sum(each or 0 for each in reserved)
+        return round(machines * HOURS_A_MONTH + workers * disk_and_address + stopped, 2)
 
     first = hourly[0]
     return PoolCost(monthly(usage.fewest, first), monthly(usage.most, highest), first and round(first, 6))
@@ -121,7 +140,7 @@ def fleet_costs(fleet: Fleet, prices: Prices) -> dict[str, PoolCost]:
 
 def usages(fleet: Fleet) -> dict[str, Usage]:
     """Everything that costs money: the pools by name, and CONTROLLER if there is one."""
-    found = {name: Usage.of(fleet, pool) for name, pool in fleet.pools.items()}
+    found = reserved_once({name: Usage.of(fleet, pool) for name, pool in fleet.pools.items()})
     if fleet.spec.ci_block.has_controller:
         found[CONTROLLER] = Usage.of_controller(not fleet.spec.network)
     return found

@@ -3,8 +3,8 @@
 import csv
 import pkgutil
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 
 # The Lambda's package has these two files of the catalog, and none of its code.
@@ -30,6 +30,8 @@ class Prices:
     source: str
     hourly: Mapping[tuple[str, bool], float]  # by instance type, and whether it runs Windows
     disk_per_gb_month: float
+    # By a reservation's id or a group's ARN, the type of each place that is billed. Only AWS can tell.
+    reserved: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def disk_monthly(self, size: int, iops: int, throughput: int) -> float:
         """What a gp3 volume costs."""

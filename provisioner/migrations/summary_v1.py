@@ -13,7 +13,7 @@ _KEPT = {
 _UNSET = {"app", "github.runner_group", "sudo", "channels", "docker.registry_mirror", "other_repos"}
 _UNSET_PREFIXES = (
     "permissions", "alerts.", "alarms", "size.spare", "warm", "job_timeout", "idle_timeout", "max_jobs", "admit.",
-    "docker.images",
+    "docker.images", "reservation",
 )  # fmt: skip
 
 

@@ -45,6 +45,7 @@ def carry_out(deployment: Deployment, proposal: Proposal, operator: Operator) ->
     account, spec, plan = deployment.account, deployment.spec, proposal.plan
     if plan.is_empty:
         deployment.resume_paused_launches()
+        deployment.follow_reservations()
     else:
         before = proposal.before.summaries
         kept = {summary.get("ami") for summary in plan.summaries_after(before).values()}

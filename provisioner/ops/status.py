@@ -20,6 +20,7 @@ from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import Host, describe_hosts, hosts_among
 from provisioner.ops.sandbox_ci import scheduler_of
 from provisioner.ops.session import Session
+from provisioner.ops.status_capacity import empty_zones, shortage
 from provisioner.ops.status_model import FleetStatus, HeldWorker, PoolStatus, WorkerStatus
 from provisioner.permissions.policy import partition_of
 from provisioner.spec.load import load
@@ -168,18 +169,27 @@ def status(
         warm = observe_warm_workers(clients, group, instances)
         jobs = [worker.job for worker in workers if worker.state == "ready"]
         knows_jobs = scheduler or group.takes_queued_jobs
+        history, now = ledger.history(pool), time.time()
+        short = shortage(
+            group, history, now, is_needed=bool(queued.get(pool)) or len(workers) < group.desired
+        )
+        problem = launch_problems[pool].result()
+        # AWS's own message tells of one zone's last try.
+        problem = short.problem if short.cause and group.launching else problem
         pools[pool] = PoolStatus(
             group.min,
             group.max,
             group.desired,
             group.name,
-            launch_problems[pool].result() or _left_by_ci_change(pool, group, workers, ledger),
+            problem or _left_by_ci_change(pool, group, workers, ledger),
             idle=jobs.count("idle") + jobs.count("waiting") if knows_jobs else None,
             busy=jobs.count("busy") if knows_jobs else None,
             queued=queued.get(pool),
             workers=workers,
             warm=[_describe(each, group, instances[each.id], None, has_order=False) for each in warm],
-            notice=_market_notice(ledger.history(pool).on_demand_until),
+            notice=" ".join(filter(None, [_market_notice(history.on_demand_until), short.notice])) or None,
+            shortage=short.cause,
+            empty=list(empty_zones(group, history)),
             held_workers=[
                 HeldWorker(host.id, host.name, host.owner, host.expires.isoformat())
                 for host in hosts

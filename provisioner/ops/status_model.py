@@ -35,6 +35,16 @@ class HeldWorker:
 
 
 @dataclass(frozen=True)
+class EmptyZones:
+    """Where AWS has refused a type in the last minutes."""
+
+    type: str
+    market: str
+    zones: list[str]  # none, if AWS did not name them
+    seen: str
+
+
+@dataclass(frozen=True)
 class PoolStatus:
     """The counts of jobs are None where no CI system tells."""
 
@@ -52,6 +62,8 @@ class PoolStatus:
     notice: str | None = None  # what it does for now, with no need to act
     # Among `workers` only until they have left the group.
     held_workers: list[HeldWorker] = field(default_factory=list)
+    shortage: str | None = None  # drought or quota, while it gets no worker in any zone
+    empty: list[EmptyZones] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

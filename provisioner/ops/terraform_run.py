@@ -14,10 +14,11 @@ from provisioner.cost.estimate import over_budget
 from provisioner.errors import FleetError
 from provisioner.images.pins import expiring_images
 from provisioner.ops.ci_operations import ci_operations
+from provisioner.ops.reservations import plan_notes, with_reserved_places
 from provisioner.ops.survey import added_by_hand, survey
 from provisioner.render.root import Files, backend, imports, pools_with_fallback, rendered_pools
 from provisioner.review.bakes import Sharing
-from provisioner.review.changes import types_in
+from provisioner.review.changes import reservations_in, types_in
 from provisioner.review.effects import FALLBACK_ADDRESS, Live, Situation
 from provisioner.review.report import Report, build_report, situation_of
 from provisioner.review.saved import Manifest, Sources, open_plan, save_plan
@@ -32,6 +33,7 @@ from provisioner.terraform.before_apply import (
 )
 from provisioner.terraform.importable import import_ids
 from provisioner.terraform.plan import Plan, pool_of
+from provisioner.terraform.reserved_zones import follow_reservations
 from provisioner.terraform.state import Applied, StateStore, locked_error
 from provisioner.terraform.workdir import Workdir
 from provisioner.toolchain.picks import Fleet
@@ -121,6 +123,10 @@ class Deployment:
         plan, before = proposal.plan, proposal.before.summaries
         after = plan.summaries_after(before)
         prices = self.account.prices(() if plan.is_empty and not bakes else types_in(before, after))
+        # The sandbox has no reservations, and must not show them as free of charge.
+        if (targets := reservations_in(before, after)) and not self.account.sandbox_url:
+            prices = with_reserved_places(self.account, prices, targets)
+            notes = [*notes, *(plan_notes(self.account, budgeted) if budgeted else ())]
         if budgeted and (refusal := over_budget(budgeted, prices)):
             raise refusal
         expiring = expiring_images(self.account, budgeted, date.today()) if budgeted else ()
@@ -200,11 +206,22 @@ class Deployment:
         with self._machines_ended(situation), self.store.applying():
             self._leave_warm_pools(situation)
             self._make_room_for_mins(situation)
+            self._leave_reservations(situation)
             try:
                 self.workdir.apply()
             except FleetError:
                 self._keep_irreplaceable()
                 raise
+        self.follow_reservations()
+
+    def follow_reservations(self) -> None:
+        """Sets what Terraform cannot. An apply with no changes does so too, after one that was cut short."""
+        follow_reservations(self.account.autoscaling, self.spec.name)
+
+    def _leave_reservations(self, situation: Situation) -> None:
+        changed = {name: pool for name, pool in situation.pools.items() if pool.changes("reservation")}
+        if leaving := [name for name, pool in changed.items() if "reservation" not in pool.after]:
+            follow_reservations(self.account.autoscaling, self.spec.name, leaving=leaving)
 
     def _leave_warm_pools(self, situation: Situation) -> None:
         pools = _losing_warm_pool(situation)

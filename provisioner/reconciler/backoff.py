@@ -47,7 +47,10 @@ def why_stopped(pool: Pool, history: PoolHistory, now: float) -> str | None:
         return "its boots keep failing"
     if not pool.launching:
         return "its launches are suspended"
-    if history.unlaunched_since is not None and now - history.unlaunched_since >= _UNLAUNCHED_SECONDS:
+    scarcity, since = history.scarcity_at(now), history.unlaunched_since
+    if scarcity and scarcity.cause:
+        since = None if scarcity.is_own_limit(now) else min(scarcity.since, since or now)
+    if since is not None and now - since >= _UNLAUNCHED_SECONDS:
         return "AWS launches none of the workers that it lacks"
     return None
 

@@ -8,6 +8,7 @@ from provisioner.reconciler.backoff import judge_launches
 from provisioner.reconciler.failed_boots import failed_workers, silences, why_it_left
 from provisioner.reconciler.model import Action, Pool, Verb, World
 from provisioner.reconciler.scaling import scale
+from provisioner.reconciler.scarcity import watch_scarcity
 from provisioner.reconciler.staleness import why_stale
 from provisioner.reconciler.unhealthy import with_faults
 
@@ -20,6 +21,7 @@ def decide(world: World) -> tuple[list[Action], Ledger]:
     expiries = [
         Action("expire", "", id, "its time is up") for id, at in world.expiries.items() if at <= world.now
     ]
+    world = replace(world, ledger=watch_scarcity(world))
     silent_since = silences(world)
     failed = {pool.name: failed_workers(pool, world, silent_since) for pool in world.pools}
     halts, resumes, ledger = judge_launches(world, failed)

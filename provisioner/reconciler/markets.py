@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from provisioner.contract.ledger import PoolHistory
 from provisioner.reconciler.model import Action, Markets, Pool
+from provisioner.reconciler.scarcity import GROUP_TRIES_SECONDS, is_refused
 
 # Spot prices move by zone and hour, and a ranking needs only their usual order: below on demand.
 _SPOT_PRICE_SHARE = 0.5
-# A group tries each of its zones and types well within the first. After the second, spot gets another chance.
-_DROUGHT_AFTER_SECONDS = 45
-_ON_DEMAND_SECONDS = 10 * 60
+# After this, spot gets another chance. A quota has room again as soon as one of the fleet's workers is gone.
+_ON_DEMAND_SECONDS, _OVER_QUOTA_SECONDS = 10 * 60, 60
 _MOST_DOUBLINGS = 4
 
 
@@ -29,12 +29,23 @@ def watch_spot(pool: Pool, history: PoolHistory, now: float) -> PoolHistory:
     launches, since = [w.launched for w in pool.workers if not w.is_fallback], history.spot_short_since
     if any(launched > history.on_demand_until for launched in launches):
         history = replace(history, droughts=0)
-    if not pool.launching or markets.is_spot_paused or len(launches) >= markets.spot.desired:
+    if not pool.launching or markets.is_spot_paused:
+        return replace(history, spot_short_since=None)
+    if (scarcity := history.scarcity) and is_refused(scarcity, now):
+        if now < history.on_demand_until:
+            return history
+        # Workers that stand in for `min` would be replaced at each try.
+        if scarcity.cause == "quota" and not pool.min:
+            return replace(history, spot_short_since=None, on_demand_until=now + _OVER_QUOTA_SECONDS)
+        return _in_drought(pool, markets, history, now)
+    if len(launches) >= markets.spot.desired:
         return replace(history, spot_short_since=None)
     if since is None or any(launched > since for launched in launches):
         return replace(history, spot_short_since=now)
-    if now - since < _DROUGHT_AFTER_SECONDS:
-        return history
+    return history if now - since < GROUP_TRIES_SECONDS else _in_drought(pool, markets, history, now)
+
+
+def _in_drought(pool: Pool, markets: Markets, history: PoolHistory, now: float) -> PoolHistory:
     # Where idle workers have to make room before spot can be tried, each try costs their boots.
     doublings = min(history.droughts, _MOST_DOUBLINGS) if pool.min > markets.headroom else 0
     until = now + _ON_DEMAND_SECONDS * 2**doublings

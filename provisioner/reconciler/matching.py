@@ -144,7 +144,7 @@ def _place(wish: _Wish) -> None:
         for planner in wish.choices:
             if planner.free[scope]:
                 return _count_on(wish, planner, planner.free[scope].pop())
-    for planner in wish.choices:
+    for planner in sorted(wish.choices, key=lambda each: not each.has_paid_place):
         if planner.has_room:
             planner.launches += 1
             wish.planner = planner

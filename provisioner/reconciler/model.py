@@ -10,6 +10,7 @@ from provisioner.contract.ledger import Ledger, Runner
 from provisioner.contract.offers import Offer
 from provisioner.workers.inventory import Instance
 from provisioner.workers.lifecycle import Worker
+from provisioner.workers.zone_walk import Attempt, Route
 
 IDLE_SECONDS = 10 * 60
 
@@ -58,6 +59,10 @@ class Pool:
     warm: Sequence[Worker] = ()  # not among `workers`
     gone_in_hook: Sequence[str] = ()  # terminated instances, for which its boot hook still waits
     described: Offer = field(default_factory=Offer)  # as the last apply stored it
+    types: Sequence[str] = ()
+    unlisted: int = 0  # instances that its groups have, and that EC2 does not list yet
+    launches_at_once: bool = False  # AWS then tells at once whether it has room
+    reserved: Mapping[str, int] = field(default_factory=dict)  # the free places of its reservations, by zone
 
     @property
     def offer(self) -> Offer:
@@ -84,6 +89,8 @@ class World:
     instances: Mapping[str, Instance] = field(default_factory=dict)  # all that the fleet has
     # Whether idle workers still have their registrations. It is asked seldom, unless a job passes one over.
     registered: Mapping[str, bool] = field(default_factory=dict)
+    # What groups have failed to launch by themselves: by pool, and whether its on-demand group is meant.
+    failed_launches: Mapping[tuple[str, bool], Attempt] = field(default_factory=dict)
 
     @property
     def can_ask(self) -> bool:
@@ -133,6 +140,7 @@ class Action:
     scope: str | None = None
     labels: list[str] | None = None  # to register with, unless those are all of the pool's
     is_fallback: bool = False  # it resizes the pool's on-demand group
+    route: Route | None = None  # for a resize that may launch at once
     unless_ordered: bool = False  # if the worker has an order that the ledger has lost, it is drained instead
     leaves_note: bool = False  # `why` and the worker's console output are kept for `fleet logs`
 

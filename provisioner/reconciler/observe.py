@@ -1,9 +1,15 @@
 """Gathers what a pass decides on, from AWS and from the job queue."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
+from botocore.exceptions import BotoCoreError, ClientError
+
 from provisioner.aws.connection import FleetClients, in_parallel
+from provisioner.aws.reservations import reservations_of
 from provisioner.bucket.records import read_record
 from provisioner.ci.queue import JobQueue
 from provisioner.contract import keys, tags
@@ -13,12 +19,17 @@ from provisioner.reconciler.choice import Chooser
 from provisioner.reconciler.model import IDLE_SECONDS, Market, Markets, Pool, World
 from provisioner.reconciler.runners import is_passed_over
 from provisioner.reconciler.scaling import has_left_registration
+from provisioner.reconciler.scarcity import GroupKey, own_attempt
 from provisioner.workers import inventory
 from provisioner.workers.inventory import Group
 from provisioner.workers.lifecycle import Worker
 from provisioner.workers.observer import FULL, Rechecks, observe_warm_workers, observe_workers, read_worker
+from provisioner.workers.zone_walk import Attempt, own_failures
 
+_log = logging.getLogger(__name__)
 _SWEEP_SECONDS = 10 * 60
+# A group can fail this long before a pass finds it short.
+_NOTICED_SECONDS = 10
 
 
 def read_world(
@@ -41,11 +52,56 @@ def read_world(
         pool = _pool(name, group, workers[name], warm, inventory.terminated(clients.ec2, unlisted))
         pools.append(replace(pool, described=offers.get(name, Offer())))
     expiries = {id: instance.expires.timestamp() for id, instance in instances.items() if instance.expires}
-    world = World(now, pools, expiries, ledger, instances=instances)
+    failed = dict(_failed_launches(clients, groups, ledger, now))
+    world = World(now, pools, expiries, ledger, instances=instances, failed_launches=failed)
     if not any(pool.spot_share for pool in pools):
         return world
     lost = [id for id, runner in world.gone.items() if runner.state != "done"]
     return replace(world, interrupted=inventory.spot_interruptions(clients.ec2, lost))
+
+
+def _failed_launches(
+    clients: FleetClients, groups: Mapping[str, Group], ledger: Ledger, now: float
+) -> Iterator[tuple[GroupKey, Attempt]]:
+    """Asks only of a pool that the last pass found short too."""
+    for name, pool in groups.items():
+        since = ledger.history(name).unlaunched_since
+        for is_fallback, group in ((False, pool.spot or pool), (True, pool.fallback)):
+            if since and group and group.launching and len(group.instances) < group.desired:
+                with _doing_without(f"why {group.name} launches nothing"):
+                    if refusals := own_failures(clients.autoscaling, group, since - _NOTICED_SECONDS):
+                        yield (name, is_fallback), own_attempt(group, refusals, now - since)
+
+
+def with_reservations(world: World, clients: FleetClients, groups: Mapping[str, Group]) -> World:
+    """Adds the free places of the pools that may be about to launch."""
+
+    def free_places(group: Group) -> dict[str, int]:
+        free, windows = Counter[str](), inventory.runs_windows(group.tags)
+        with _doing_without(f"the reservations of {group.name}"):
+            for target in group.reservations:
+                for each in reservations_of(clients.ec2, target, group.types):
+                    if each.free and not each.why_unfit(group.types, group.zones, windows=windows):
+                        free[each.zone] += each.free
+        return dict(free)
+
+    has_jobs = world.demand and world.demand.jobs
+    pools = [
+        replace(pool, reserved=free_places(group))
+        if (group := groups[pool.name]).reservations and (has_jobs or pool.spare)
+        else pool
+        for pool in world.pools
+    ]
+    return replace(world, pools=pools)
+
+
+@contextmanager
+def _doing_without(what: str) -> Iterator[None]:
+    """Jobs get their workers all the same, and IAM can lag behind a new release's code."""
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        _log.warning("Could not read %s: %s", what, error)
 
 
 def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Worker], gone: set[str]) -> Pool:
@@ -70,6 +126,9 @@ def _pool(name: str, group: Group, workers: Sequence[Worker], warm: Sequence[Wor
         warm=warm,
         gone_in_hook=sorted(gone),
         image=group.tags.get(tags.IMAGE, ""),
+        types=group.types,
+        unlisted=len(group.instances) - len(workers),
+        launches_at_once=group.launches_at_once,
     )
 
 

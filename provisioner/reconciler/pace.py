@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.model import Action, Pool, World
+from provisioner.reconciler.scarcity import RETRY_SECONDS
 
 _AT_ONCE, _SOON, _IN_A_WHILE = 0.5, 2.0, 5.0
 # After this long, what has not come will not come sooner for being watched.
 _WATCH_SECONDS = 90
+_WATCH_REFUSED_SECONDS = 15 * 60
 _FOLLOWED_AT_ONCE = ("resize", "end", "replace", "drain", "pause-spot", "resume-spot")
 
 
@@ -33,6 +35,9 @@ def _delays(pool: Pool, world: World, ledger: Ledger) -> Iterator[float]:
     if pool.launching and len(pool.workers) < pool.desired and now - short_since < _WATCH_SECONDS:
         yield _SOON
     has_waiting_jobs = ledger.queued.get(pool.name, 0) > len(ledger.unserved)
+    scarcity = history.scarcity_at(now)
+    if has_waiting_jobs and scarcity and now - scarcity.since < _WATCH_REFUSED_SECONDS:
+        yield from [left] if (left := scarcity.at + RETRY_SECONDS - now) > 0 else []
     for worker in pool.workers:
         runner = ledger.runner(worker.id)
         if runner and now - (runner.due_since or 0) < _WATCH_SECONDS:

@@ -1,5 +1,6 @@
 """Plans one pool that takes queued jobs: which workers are free, which jobs count on them, and which ones go."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -8,8 +9,9 @@ from typing import Any
 from provisioner.contract.ledger import Runner
 from provisioner.reconciler.failed_boots import slow_boots, why_it_left
 from provisioner.reconciler.markets import expected_hourly, needs_spot_paused, share_out, watch_spot
-from provisioner.reconciler.model import Action, Pool, Verb, World
+from provisioner.reconciler.model import Action, Markets, Pool, Verb, World
 from provisioner.reconciler.runners import follow, is_passed_over, job_limit_of, why_overdue
+from provisioner.reconciler.scarcity import is_refused, route
 from provisioner.reconciler.staleness import why_stale
 from provisioner.workers.lifecycle import WAKING, Worker, retirement
 
@@ -59,6 +61,8 @@ class PoolPlanner:
             if not worker.is_held:
                 self._classify(worker)
         self._limit = min(pool.max, self.size + self._room_for_trial()) if self.history.retries else pool.max
+        self.scarcity = self.history.scarcity_at(world.now)
+        self._is_refused = is_refused(self.scarcity, world.now)
 
     @property
     def size(self) -> int:
@@ -67,14 +71,20 @@ class PoolPlanner:
 
     @property
     def has_room(self) -> bool:
-        return self.size < self._limit
+        return self._room > 0
 
     @property
-    def preference(self) -> tuple[bool, bool, float, str]:
+    def has_paid_place(self) -> bool:
+        """Whether its next worker is billed anyway: it has been launched already, or its place is reserved."""
+        reserved = sum(self.pool.reserved.values()) if self.pool.launching and not self._is_refused else 0
+        return self.has_room and self.launches < self.pool.unlisted + reserved
+
+    @property
+    def preference(self) -> tuple[bool, bool, bool, float, str]:
         """A sort key: the cheapest pool first, among those whose launches work."""
         is_starved = self.short_since is not None and self._now - self.short_since > _STARVED_AFTER_SECONDS
         hourly = expected_hourly(self.pool, self.history, self._now)
-        return not self.pool.launching, is_starved, hourly, self.pool.name
+        return not self.pool.launching, self._is_refused, is_starved, hourly, self.pool.name
 
     def labels_of(self, id: str) -> frozenset[str]:
         """Those with which a worker's runner is registered."""
@@ -119,7 +129,7 @@ class PoolPlanner:
         if self._world.can_ask:
             self._make_room_for_spot()
             self._drain_surplus()
-        self.launches += max(0, min(-self._surplus, self._limit - self.size))
+        self.launches += max(0, min(-self._surplus, self._room))
 
     def unconfigured(self, only_scope: str | None) -> Iterator[tuple[str, str]]:
         """The workers that need an order, with their scopes."""
@@ -153,13 +163,19 @@ class PoolPlanner:
         return Action(verb, self.pool.name, id, why, scope=scope, labels=self.runners[id].labels)
 
     def resize(self) -> Iterator[Action]:
+        for action in self._resizes():
+            scarcity = self.history.scarcity_of(action.is_fallback)
+            may_launch = action.verb == "resize" and not is_refused(scarcity, self._now)
+            yield replace(action, route=route(self.pool, scarcity)) if may_launch else action
+
+    def _resizes(self) -> Iterator[Action]:
         # Workers are protected from scale-in, so a smaller size ends none of them.
-        pool, size = self.pool, max(self.pool.min, min(self.pool.max, self.size))
+        pool, size = self.pool, max(self.pool.min, min(self.pool.max, self.size - self._put_off))
         why = f"{self.queued} queued, {sum(runner.state == 'busy' for runner in self.runners.values())} busy"
         if self.history.pauses_spot and not pool.markets and self.history.retry_at is None:
             yield Action("resume-spot", pool.name, pool.name, "it has stopped preferring spot")
         if markets := pool.markets:
-            on_demand = self._on_demand(size)
+            on_demand = self._on_demand(size, markets)
             if pool.launching:
                 is_paused = markets.is_spot_paused or needs_spot_paused(pool, markets, on_demand)
                 self.history = replace(self.history, pauses_spot=is_paused)
@@ -220,13 +236,15 @@ class PoolPlanner:
             for id, worker in self.members.items()
         )
 
-    def _on_demand(self, size: int) -> int:
+    def _on_demand(self, size: int, markets: Markets) -> int:
         """The size of the on-demand group. Its workers stay until they are done. In a drought, new ones join."""
         staying = [worker for id, worker in self.members.items() if id not in self._terminating]
         # After one, they are launched for jobs and no longer for `min`, so that they dwindle until spot has room.
         is_drought = self._now < self.history.on_demand_until
         wanted = size if is_drought else 0 if self._can_use_spot else min(size, self.size)
-        return min(self.pool.max, sum(w.is_fallback for w in staying) + max(0, wanted - len(staying)))
+        leaving = sum(w.is_fallback for w in self.pool.workers) - sum(w.is_fallback for w in staying)
+        joining = max(0, wanted - len(staying) - self.pool.unlisted)
+        return min(self.pool.max, markets.on_demand.members - leaving + joining)
 
     @property
     def _can_use_spot(self) -> bool:
@@ -315,6 +333,22 @@ class PoolPlanner:
     def _free_runners(self) -> list[tuple[str, str, Runner]]:
         scopes = [scope for scope in self.free if scope != BOOTING]
         return [(scope, id, self.runners[id]) for scope in scopes for id in self.free[scope]]
+
+    @property
+    def _room(self) -> int:
+        """How many more it may launch. After a refusal, jobs count only on those that are on their way."""
+        pool, coming = self.pool, math.inf
+        # Any other group must keep its size, to go on trying by itself.
+        if self.scarcity and self._is_refused and pool.launches_at_once:
+            coming = max(pool.unlisted, pool.desired - self.scarcity.owed - len(pool.workers))
+        return int(min(self._limit - self.size, coming - self.launches))
+
+    @property
+    def _put_off(self) -> int:
+        """The launches that wait for the next pass, since the group would make them at its own pace and unseen."""
+        pool = self.pool
+        replaces = self._terminating and self.size <= pool.desired <= len(pool.workers) + pool.unlisted
+        return max(0, self.launches - pool.unlisted) if replaces and pool.launches_at_once else 0
 
     @property
     def _surplus(self) -> int:

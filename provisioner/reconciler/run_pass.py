@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -17,15 +17,19 @@ from provisioner.reconciler.decide import decide
 from provisioner.reconciler.metering import Pass
 from provisioner.reconciler.model import Action
 from provisioner.reconciler.monitor import Monitor
-from provisioner.reconciler.observe import read_world, with_demand, with_finished_read
+from provisioner.reconciler.observe import read_world, with_demand, with_finished_read, with_reservations
 from provisioner.reconciler.pace import next_pass_in
+from provisioner.reconciler.scarcity import GroupKey, with_attempts
 from provisioner.workers import control, inventory
 from provisioner.workers.inventory import Group
 from provisioner.workers.observer import FULL, QUICK
+from provisioner.workers.zone_walk import Attempt
 
 _SHOWN_PROBLEMS = 5
 # The schedule's pass has not come.
 _POLL_OVERDUE_SECONDS = 90
+# From this long after a pass began, groups launch at their own pace. Many empty zones must not use up its time.
+_LAUNCHING_SECONDS = 45
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class PassResult:
     errors: list[str]
     next_pass_in: float | None = None  # seconds, if something is expected of which no event will tell
     is_heartbeat: bool = False  # it was a full pass, which read the queue and could size the groups
+
+
+@dataclass(frozen=True)
+class _Launches:
+    deadline: float
+    attempts: dict[GroupKey, Attempt] = field(default_factory=dict)
 
 
 def run_pass(
@@ -80,6 +90,7 @@ def _attempt(
     world = read_world(clients, groups, ledger, now, FULL if poll else QUICK)
     if queue:
         world = with_finished_read(with_demand(world, queue, poll=poll), clients, groups)
+        world = with_reservations(world, clients, groups)
     actions, next_ledger = decide(world)
     errors = queue.problems if queue else []
     if dry_run:
@@ -93,7 +104,9 @@ def _attempt(
     recorded = len(errors)
     # Before the actions, which can take long: jobs wait for these.
     ungranted = broker.send_grants(world, groups) if broker else []
-    undone = [action for action in actions if not _carry_out(action, clients, groups, queue, errors)]
+    launches = _Launches(now + _LAUNCHING_SECONDS)
+    undone = [each for each in actions if not _carry_out(each, clients, groups, queue, errors, launches)]
+    next_ledger, planned = with_attempts(next_ledger, launches.attempts, answered := time.time()), next_ledger
     unsent = [action for action in undone if action.verb in ("configure", "renew", "relabel")]
     is_heartbeat = poll and world.demand is not None and all(action.verb != "resize" for action in undone)
     if is_heartbeat:
@@ -105,8 +118,9 @@ def _attempt(
     if monitor:
         done = Pass(replace(world, ledger=next_ledger), groups, actions, time.time(), is_full=poll)
         errors += monitor.record(done, has_failed=bool(errors))
-    if len(errors) > recorded or unsent:
+    if len(errors) > recorded or unsent or next_ledger != planned:
         ledger, etag = read_ledger(clients)
+        ledger = with_attempts(ledger, launches.attempts, answered)
         write_ledger(clients, replace(_with_unsent(ledger, unsent), problems=errors[:_SHOWN_PROBLEMS]), etag)
     # What has just failed would fail again.
     delay = None if is_troubled else next_pass_in(world, actions, next_ledger)
@@ -130,6 +144,7 @@ def _carry_out(
     groups: Mapping[str, Group],
     queue: JobQueue | None,
     errors: list[str],
+    launches: _Launches,
 ) -> bool:
     """Says whether it was done. A failure goes to `errors`, and the next pass comes back to it."""
     try:
@@ -138,7 +153,7 @@ def _carry_out(
             if action.leaves_note:
                 control.leave_note(clients, action.subject, action.why)
         finally:
-            is_done = _perform(action, clients, groups, queue)
+            is_done = _perform(action, clients, groups, queue, launches)
     except (BotoCoreError, ClientError) as error:
         errors.append(f"Could not {action.verb} {action.subject}: {error}")
         return False
@@ -146,7 +161,11 @@ def _carry_out(
 
 
 def _perform(
-    action: Action, clients: FleetClients, groups: Mapping[str, Group], queue: JobQueue | None
+    action: Action,
+    clients: FleetClients,
+    groups: Mapping[str, Group],
+    queue: JobQueue | None,
+    launches: _Launches,
 ) -> bool:
     """False if the CI system did not register the worker."""
     autoscaling, pool, subject, scope = clients.autoscaling, action.pool, action.subject, action.scope or ""
@@ -166,7 +185,14 @@ def _perform(
         case "pause-spot" | "resume-spot":
             control.set_launching(autoscaling, groups[pool], to=action.verb == "resume-spot")
         case "resize":
-            control.resize(autoscaling, groups[pool], action.size or 0, fallback=action.is_fallback)
+            launches.attempts[pool, action.is_fallback] = control.resize(
+                autoscaling,
+                groups[pool],
+                action.size or 0,
+                fallback=action.is_fallback,
+                route=action.route,
+                deadline=launches.deadline,
+            )
         case "release":
             control.complete_boot_hook(autoscaling, groups[pool], subject)
         case "abandon":

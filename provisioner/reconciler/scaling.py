@@ -35,7 +35,10 @@ def scale(world: World, failed: Collection[str]) -> tuple[list[Action], dict[str
             planner.drain_unfit()
         unclaimed = UnclaimedJobs(world)
         matched = match(world, demand, chooser, planners, unclaimed)
-        for planner in planners:
+        # Of pools that share a quota, the one that has waited longest for it asks first.
+        for planner in sorted(
+            planners, key=lambda each: (each.scarcity and each.scarcity.since) or world.now
+        ):
             planner.drain_unneeded()
             resizes += planner.resize()
         writes, ledger = _writes(world, demand, planners) if world.can_ask else ([], world.ledger)

@@ -101,6 +101,7 @@ def pool_summary(fleet: Fleet, pool: ResolvedPool, bundle: Bundle) -> Summary:
         "public_address": usage.public_address,
         "labels": sorted(spec.labels),
         "spot": spec.spot,
+        "reservation": sorted(spec.reservation),
         "image": image_id(fleet, pool),
         "image_source": spec.image_source,
         "subnets": sorted(spec.subnets),

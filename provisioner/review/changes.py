@@ -7,7 +7,15 @@ from functools import cached_property
 from ipaddress import IPv4Network, collapse_addresses
 from typing import Literal
 
-from provisioner.cost.estimate import CONTROLLER_TYPE, Monthly, Usage, cost_of_alarms, pool_cost, total
+from provisioner.cost.estimate import (
+    CONTROLLER_TYPE,
+    Monthly,
+    Usage,
+    cost_of_alarms,
+    pool_cost,
+    reserved_once,
+    total,
+)
 from provisioner.cost.images import Image, images_cost
 from provisioner.cost.prices import Prices
 from provisioner.migrations import summary_v1
@@ -124,7 +132,7 @@ def cost_of(summary: Summary, prices: Prices, stuck: int = 0) -> Monthly:
 
 def total_cost(snapshot: Snapshot, prices: Prices, stuck: Mapping[str, int] | None = None) -> Monthly:
     pools = {name: summary for name, summary in snapshot.items() if name != FLEET}
-    costs = [cost_of(summary, prices, (stuck or {}).get(name, 0)) for name, summary in pools.items()]
+    costs = [cost_of(summary, prices, (stuck or {}).get(name, 0)) for name, summary in _once(pools).items()]
     costs.append(
         images_cost((Image.parse(each[SNAPSHOT]) for each in pools.values() if SNAPSHOT in each), prices)
     )
@@ -135,6 +143,20 @@ def total_cost(snapshot: Snapshot, prices: Prices, stuck: Mapping[str, int] | No
         usages = [Usage.from_summary(summary) for summary in pools.values() if INVALID not in summary]
         costs.append(cost_of_alarms(alarms, usages, has_job_queue=ci_of(fleet).has_job_queue))
     return total(costs)
+
+
+def _once(pools: Snapshot) -> Snapshot:
+    """Leaves each reservation in the summary of the pool that pays for it."""
+    sharing = {name: Usage.from_summary(each) for name, each in pools.items() if "reservation" in each}
+    paid = {name: ", ".join(usage.reservations) for name, usage in reserved_once(sharing).items()}
+    return {
+        name: each | {"reservation": paid.get(name, "")} if each else each for name, each in pools.items()
+    }
+
+
+def reservations_in(*snapshots: Snapshot) -> set[str]:
+    summaries = (summary for snapshot in snapshots for summary in snapshot.values())
+    return {target for summary in summaries for target in items_of(summary, "reservation")}
 
 
 def types_in(*snapshots: Snapshot) -> set[str]:

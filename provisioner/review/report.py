@@ -10,7 +10,15 @@ from provisioner.cost.prices import Prices
 from provisioner.render.summary import ALARMS, RENDERED
 from provisioner.review.bakes import Sharing, new_images, once_baked, priced
 from provisioner.review.by_hand import kept_notes
-from provisioner.review.changes import FLEET, Change, Snapshot, cost_of, pool_changes, total_cost
+from provisioner.review.changes import (
+    FLEET,
+    Change,
+    Snapshot,
+    cost_of,
+    pool_changes,
+    reservations_in,
+    total_cost,
+)
 from provisioner.review.drift import Drift, drift
 from provisioner.review.effects import Effects, Live, Situation
 from provisioner.review.risks import Risk, risks_of
@@ -127,6 +135,7 @@ def build_report(
             *notes,
             *_fleet_notes(situation.fleet),
             *_cache_notes(situation.plan),
+            *_reservation_notes(situation, prices),
             *kept_notes(live.hand_policies if live else ()),
         ],
         workers=live.workers if live else None,
@@ -136,6 +145,12 @@ def build_report(
         stuck=situation.stuck,
         bakes=priced(bakes, after, prices),
     )
+
+
+def _reservation_notes(situation: Situation, prices: Prices) -> Iterator[str]:
+    changed = reservations_in({name: pool.after for name, pool in situation.pools.items()})
+    if changed - prices.reserved.keys():
+        yield "A reservation is billed while idle. Its size was not looked up, so it is priced as one instance."
 
 
 def _cache_notes(plan: Plan) -> Iterator[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from provisioner.review.access import wider_by_plan
 from provisioner.review.by_hand import lost_with_roles
-from provisioner.review.changes import Change, changes_offered_labels
+from provisioner.review.changes import Change, changes_offered_labels, reservations_in
 from provisioner.review.declared import declared_risks
 from provisioner.review.effects import Cause, Situation, share_change
 from provisioner.spec.bearing import RiskKind
@@ -160,6 +160,12 @@ def _leftovers(situation: Situation) -> Iterator[Risk]:
     going = situation.live.removed_images if situation.live else ()
     images = sorted({summary["image"] for summary in removed if "baked" in summary} - {*going})
     yield Risk("billing", "Leaves baked images, which are billed until `fleet bake --prune`", images)
+    named = reservations_in({name: pool.before for name, pool in situation.pools.items()})
+    yield Risk(
+        "billing",
+        "Stops using capacity reservations, which are billed until you cancel them",
+        sorted(named - reservations_in(situation.after)),
+    )
     yield Risk(
         "expiry",
         "AWS will soon withdraw a Windows image, and launches then fail. `fleet lock --update` pins the latest",

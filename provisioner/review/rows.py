@@ -24,7 +24,7 @@ from provisioner.toolchain.picks import LIBRARIES
 
 # What is listed first, and all that describes a pool that is removed.
 _HEADLINE = (
-    *("os", "instance", "size", "size.spare", "warm", "spot"),
+    *("os", "instance", "size", "size.spare", "warm", "spot", "reservation"),
     *("cuda", "driver", "gcc", "msvc", *LIBRARIES, "python", "cache"),
 )
 _TITLES = {
@@ -59,6 +59,7 @@ _LISTS = (
     "env",
     "labels",
     "tags",
+    "reservation",
     "subnets",
     "security_groups",
     "allow_from",
@@ -96,6 +97,7 @@ _NOT_IN_BUNDLE = (
     "size",
     "schedule",
     "spot",
+    "reservation",
     "disk",
     "labels",
     "tags",

@@ -22,7 +22,7 @@ _UNDER_NO_WAIVER = {
     *(RENDERED, "bundle", "scripts", "tools", "cache", "container_toolkit", "driver_version", "disk"),
     *("image", "ami", "baked", OUTDATED_IMAGE),
     *("size", "size.spare", "range", "schedule", "spot", "job_timeout", "idle_timeout", "max_jobs"),
-    *(FORKS, "admit.refs", "admit.repos"),
+    *("reservation", FORKS, "admit.refs", "admit.repos"),
 }
 
 

@@ -20,6 +20,7 @@ from moto.ssm.models import Parameter, ParameterDict
 from provisioner.sandbox import images
 from provisioner.sandbox.groups import patch_groups
 from provisioner.sandbox.launch_instances import add_launch_instances
+from provisioner.sandbox.reservations import add_reservations
 from provisioner.sandbox.warm_pools import add_warm_pools
 from provisioner.sandbox.wrapping import Original, wrap
 
@@ -28,6 +29,7 @@ def patch_moto() -> None:
     patch_groups()
     add_warm_pools()
     add_launch_instances()
+    add_reservations()
     wrap(ParameterDict, "__init__", _with_image_parameters)
     wrap(LaunchTemplate, "__init__", _keeping_own_tags_out_of_the_data)
     wrap(LaunchTemplate, "create_version", _with_user_data_that_launches)

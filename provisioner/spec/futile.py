@@ -12,6 +12,7 @@ from provisioner.spec.ci.block import CiBlock
 from provisioner.spec.diagnostics import Problem, quote
 from provisioner.spec.load import Loaded
 from provisioner.spec.models import Pool, Spec
+from provisioner.spec.reservation import region_of
 from provisioner.spec.tags import MAX_TAGS, is_portable
 
 # The field's path, the message and the hint.
@@ -20,7 +21,7 @@ _HIGHEST_PORT = 65_535
 
 
 def placement_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
-    """What is wrong between a pool's own tags and subnets and the fleet's."""
+    """What is wrong between a pool's own tags, subnets and reservations and the rest of the spec."""
     fleet_keys = {key.lower(): key for key in spec.tags}
     for name, pool in loaded.pools.items():
         locate = loaded.pool_nodes[name].locate
@@ -30,6 +31,15 @@ def placement_problems(loaded: Loaded, spec: Spec) -> Iterator[Problem]:
             yield Problem(
                 "subnets-need-network", at, message, "Add network.", pool=name, fix={"subnets": None}
             )
+        if pool.reservation and pool.spot:
+            message = "A spot instance cannot use a reservation, which would be billed and stay empty."
+            hint = "Remove spot, or give the reservation a pool of its own with the same labels."
+            at = locate(("reservation",))
+            yield Problem("reservation-spot", at, message, hint, pool=name, fix={"spot": False})
+        for region in {region_of(each) for each in pool.reservation} - {None, spec.region}:
+            message = f"The group of reservations is in {region}, and the fleet is in {spec.region}."
+            hint = "Name a group of the fleet's region."
+            yield Problem("reservation-region", locate(("reservation",)), message, hint, pool=name)
         if len(spec.tags | pool.tags) > MAX_TAGS:
             message = f"With the fleet's, the pool has {len(spec.tags | pool.tags)} tags."
             yield Problem("limit", locate(("tags",)), message, f"Keep at most {MAX_TAGS}.", pool=name)

@@ -29,6 +29,7 @@ from provisioner.spec.cuda_arch import CudaArchitectures
 from provisioner.spec.job import Folders, Hooks
 from provisioner.spec.machine import SSM_PREFIX, Disk, DiskSize, ImageName, ImageQuery, map_or_value
 from provisioner.spec.permissions import Permissions
+from provisioner.spec.reservation import Reservations
 from provisioner.spec.resources import PolicyArn
 from provisioner.spec.software import Conda as Conda
 from provisioner.spec.software import CudaVersions, Docker, DriverChoice, Flavour, Gcc, Library, Msvc
@@ -67,6 +68,9 @@ class Pool(Model):
     spot: Annotated[Spot, TO_TERRAFORM, b.NO_BEARING] = Field(
         False,
         description="Use spot instances: true, prefer (on demand while there are none) or a share (70%).",
+    )
+    reservation: Annotated[Reservations, TO_TERRAFORM, b.NO_BEARING] = Field(
+        (), description="Capacity reservations to use first: an id, a list of ids, or a resource group's ARN."
     )
     job_timeout: Annotated[Duration | None, b.NO_BEARING] = Field(
         None, description="A worker is ended when its job has run this long. Default: the CI system's limit."

@@ -1,23 +1,20 @@
 """Acts on a fleet's groups and workers. Each action is safe to repeat."""
 
-import logging
-import random
 import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import write_text
 from provisioner.contract import keys, tags
 from provisioner.contract.messages import RunnerOrder
 from provisioner.workers.inventory import BOOT_HOOK, Group
+from provisioner.workers.zone_walk import Attempt, Route, walk_zones
 
-_log = logging.getLogger(__name__)
-_LAUNCHES_A_CALL = 100
 # A console's colours and cursor movements, which would act on the terminal of whoever reads the log.
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;?=]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
@@ -61,32 +58,25 @@ def _tell_hook(call: Callable[..., object], group: Group, instance: str, **more:
             raise
 
 
-def resize(autoscaling: Any, pool: Group, size: int, *, fallback: bool) -> None:
-    """Sets the size of the pool's own group, or of its on-demand one."""
-    group = (pool.fallback if fallback else pool.spot) or pool
+def resize(
+    autoscaling: Any, pool: Group, size: int, *, fallback: bool, route: Route | None, deadline: float
+) -> Attempt:
+    """Sets the size of the pool's own group, or of its on-demand one. With a route, it first launches at once.
+
+    The size leaves out what AWS refuses, since a group would try that ever more seldom, and when no job needs it.
+    """
+    group, attempt = (pool.fallback if fallback else pool.spot) or pool, Attempt()
     # Protected workers can outnumber the desired size, and a launch at once would come on top of them.
-    if (missing := size - max(group.desired, len(group.instances))) > 0:
-        _launch_at_once(autoscaling, group, missing)
-    autoscaling.set_desired_capacity(
-        AutoScalingGroupName=group.name, DesiredCapacity=size, HonorCooldown=False
-    )
-
-
-def _launch_at_once(autoscaling: Any, group: Group, count: int) -> None:
-    """Saves the seconds that a group takes to notice its new size. It launches whatever this does not."""
+    missing = size - max(group.desired, len(group.instances))
     # Lambda's own boto3 may be older than the call.
     is_known = hasattr(autoscaling, "launch_instances")
-    if not is_known or group.warm or group.spot_share not in (0, 1) or not group.launching:
-        return
-    try:
-        autoscaling.launch_instances(
-            AutoScalingGroupName=group.name,
-            RequestedCapacity=min(count, _LAUNCHES_A_CALL),
-            SubnetIds=[random.choice(group.subnets)],
-            RetryStrategy="retry-with-group-configuration",
-        )
-    except (BotoCoreError, ClientError) as error:
-        _log.warning("%s launches at its own pace, since LaunchInstances failed: %s", group.name, error)
+    if missing > 0 and route and is_known and group.launches_at_once and group.launching:
+        attempt = walk_zones(autoscaling, group, missing, route, deadline)
+        size -= missing - len(attempt.launched) if attempt.cause else 0
+    autoscaling.set_desired_capacity(
+        AutoScalingGroupName=group.name, DesiredCapacity=max(size, group.min), HonorCooldown=False
+    )
+    return attempt
 
 
 def set_launching(autoscaling: Any, *groups: Group, to: bool) -> None:

@@ -34,6 +34,14 @@ class Group:
     held_by_hook: Sequence[str] = ()  # the instances that wait for BOOT_HOOK
     entering: Sequence[str] = ()  # those that are not in service yet, and so not protected
     suspended_by_aws: Sequence[str] = ()  # processes to resume, as after a day of failed launches
+    zones: Sequence[str] = ()
+    zone_strategy: str = ""  # how it spreads its own launches over them
+    reservations: Sequence[str] = ()  # the ids of capacity reservations, or the ARN of a group of them
+
+    @property
+    def launches_at_once(self) -> bool:
+        """Whether AWS takes LaunchInstances for it."""
+        return not self.warm and self.spot_share in (0, 1)
 
     @property
     def headroom(self) -> int:
@@ -164,6 +172,7 @@ def _group(group: dict[str, Any]) -> Group:
     policy, warm_pool = group.get("MixedInstancesPolicy", {}), group.get("WarmPoolConfiguration", {})
     template = policy.get("LaunchTemplate", {})
     on_demand = policy.get("InstancesDistribution", {}).get("OnDemandPercentageAboveBaseCapacity", 100)
+    reserved = group.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
     members = [
         each
         for each in group.get("Instances", [])
@@ -179,6 +188,9 @@ def _group(group: dict[str, Any]) -> Group:
         instances=sorted(member["InstanceId"] for member in members),
         types=[override["InstanceType"] for override in template.get("Overrides", [])],
         subnets=group.get("VPCZoneIdentifier", "").split(","),
+        zones=group.get("AvailabilityZones", []),
+        zone_strategy=group.get("AvailabilityZoneDistribution", {}).get("CapacityDistributionStrategy", ""),
+        reservations=[each for targets in reserved.values() for each in targets],
         protected=sorted(member["InstanceId"] for member in members if member.get("ProtectedFromScaleIn")),
         protects=group.get("NewInstancesProtectedFromScaleIn", False),
         template_version=template.get("LaunchTemplateSpecification", {}).get("Version", "$Latest"),

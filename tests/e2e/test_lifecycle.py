@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 AWKWARD = """${var.x} %{ if true } "double" 'single' $(id) `id` $$ %PATH% \\n é"""
 LONG = "linux.g6.4xlarge.experimental.nvidia.gpu.nonephemeral.for.testing"
+RESERVATION = "cr-0123456789abcdef0"
 SPEC = spec_of(
     {
         "linux-gpu": {
@@ -27,6 +28,7 @@ SPEC = spec_of(
             "size": {"min": 1, "max": 8},
             "cuda": "12.8",
             "disk": 123,
+            "reservation": RESERVATION,
             "docker": True,
             "schedule": [{"cron": "0 8 * * MON-FRI", "timezone": "Europe/Berlin", "min": 2, "max": 9}],
         },
@@ -88,6 +90,13 @@ def test_a_confirmed_first_apply_creates_the_groups(fleet):
     spot = groups[f"{LONG}.a"]["MixedInstancesPolicy"]["InstancesDistribution"]
     assert spot["OnDemandPercentageAboveBaseCapacity"] == 0
     assert [process["ProcessName"] for process in linux["SuspendedProcesses"]] == ["AZRebalance"]
+    assert linux["CapacityReservationSpecification"] == {
+        "CapacityReservationPreference": "capacity-reservations-first",
+        "CapacityReservationTarget": {"CapacityReservationIds": [RESERVATION]},
+    }
+    assert linux["AvailabilityZoneDistribution"] == {
+        "CapacityDistributionStrategy": "reservations-then-balanced"
+    }
 
 
 def test_a_pool_uses_the_zones_that_offer_its_types(fleet):
@@ -275,7 +284,7 @@ def test_a_security_group_opened_by_hand_is_drift_and_outdates_a_saved_plan(flee
 
 def test_a_new_toolchain_shows_in_the_plan_and_leaves_workers_running_but_stale(fleet):
     before = fleet.groups()
-    fleet.write(changed(linux_gpu={"cuda": "12.9.1", "size": {"min": 1, "max": 7}}))
+    fleet.write(changed(linux_gpu={"cuda": "12.9.1", "size": {"min": 1, "max": 7}, "reservation": None}))
     report = fleet.json("apply", "--yes")
     assert list(report["pools"]) == ["linux-gpu"]
     assert [drift["address"] for drift in report["drift"]] == ["module.network.aws_security_group.workers"]
@@ -283,6 +292,8 @@ def test_a_new_toolchain_shows_in_the_plan_and_leaves_workers_running_but_stale(
 
     after = fleet.groups()
     assert (after["linux-gpu"]["MinSize"], after["linux-gpu"]["MaxSize"]) == (1, 7)
+    for setting in ("CapacityReservationSpecification", "AvailabilityZoneDistribution"):
+        assert after["linux-gpu"][setting] == after["windows-gpu"][setting]
     kept, started = (
         [i["InstanceId"] for i in groups["linux-gpu"]["Instances"]] for groups in (after, before)
     )

@@ -1,6 +1,8 @@
 """S3, Auto Scaling and EC2 in simulated time, with the methods of boto3's clients that the reconciler calls."""
 
 import io
+import json
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,6 +15,19 @@ DISK_GB, SPOT_HOURLY = 100, 0.31
 HOOK_SECONDS = 7200
 # As infra/modules/pool/unattended.tf has it, and what CloudWatch takes beyond that.
 ALARM_SECONDS = 15 * 60 + 3 * 60
+ZONES = "abcdef"
+# Assumed, not measured: what LaunchInstances takes to answer, and how long a terminated GPU keeps its place.
+LAUNCH_SECONDS, SHUTDOWN_SECONDS = 0.8, (120, 360)
+# A group that has failed in every zone waits twice as long each time.
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 10, 600
+MESSAGES = {
+    "InsufficientInstanceCapacity": "We currently do not have sufficient {type} capacity in the Availability Zone "
+    "you requested ({zone}).",
+    "UnfulfillableCapacity": "Unable to fulfill capacity due to your request configuration.",
+    "VcpuLimitExceeded": "You have requested more vCPU capacity than your current vCPU limit of 8 allows for the "
+    "instance bucket that the specified instance type belongs to.",
+    "MaxSpotInstanceCountExceeded": "Max spot instance count exceeded",
+}
 
 
 class NoSuchKeyError(ClientError):
@@ -85,6 +100,11 @@ class Group:
     launched_bundle: str | None = None  # if its launch template is not the one that its tag names
     machines: dict = field(default_factory=dict)
     warm: dict = field(default_factory=dict)
+    types: tuple = ("g6.xlarge",)
+    reservation: str | None = None
+    activities: list = field(default_factory=list)  # the latest first
+    failures: int = 0  # of its own launches, in a row
+    next_try: float = 0
 
     def described(self):
         suspended = (
@@ -99,9 +119,33 @@ class Group:
             "Tags": _listed(self.tags),
             "Instances": _states(self.machines),
             "SuspendedProcesses": suspended,
-            "MixedInstancesPolicy": {"InstancesDistribution": distribution},
+            "MixedInstancesPolicy": {
+                "InstancesDistribution": distribution,
+                "LaunchTemplate": {"Overrides": [{"InstanceType": each} for each in self.types]},
+            },
+            "AvailabilityZones": [*ZONES],
+            "VPCZoneIdentifier": ",".join(f"subnet-{zone}" for zone in ZONES),
+            "CapacityReservationSpecification": self._reserved(),
             "WarmPoolConfiguration": {"MinSize": self.warm_size},
         }
+
+    def _reserved(self):
+        if not self.reservation:
+            return {"CapacityReservationPreference": "default"}
+        key = "CapacityReservationResourceGroupArns" if ":" in self.reservation else "CapacityReservationIds"
+        return {
+            "CapacityReservationPreference": "capacity-reservations-first",
+            "CapacityReservationTarget": {key: [self.reservation]},
+        }
+
+
+@dataclass
+class Reservation:
+    id: str
+    zone: str
+    count: int
+    type: str = "g6.xlarge"
+    group: str | None = None
 
 
 def _listed(tags):
@@ -123,6 +167,9 @@ class Compute:
         )
         self.machines, self.interrupted, self.refuses_prices = {}, set(), False
         self.launches_above_max, self.heartbeat = [], clock.now
+        self.empty = set()  # of types and zones
+        self.quota = {False: math.inf, True: math.inf}  # machines, by whether they are spot
+        self.reservations, self.shutting_down = [], set()
 
     def pools(self):
         """Each pool's own group, and then its on-demand one."""
@@ -136,19 +183,19 @@ class Compute:
             if self.clock.now - self.heartbeat > ALARM_SECONDS:
                 group.desired = group.min
             self._scale_in(group)
-            while self._can_launch(group) and len(group.machines) < group.desired:
+            while len(group.machines) < group.desired and (room := self._own_try(group)):
                 stopped = next((m for m in group.warm.values() if m.lifecycle == "Warmed:Stopped"), None)
                 if stopped and self.clock.chance(0.1, "warm workers without capacity"):
                     self.remove(stopped)
-                    self._launch(group, group.machines)
+                    self._launch(group, group.machines, *room)
                 elif stopped:
                     group.machines[stopped.id], stopped.lifecycle = group.warm.pop(stopped.id), "Pending:Wait"
                     self._note_launch(group, stopped)
                     self.clock.after(2, 8, stopped.wake)
                 else:
-                    self._launch(group, group.machines)
-            while self._can_launch(group) and len(group.warm) < group.warm_size:
-                self._launch(group, group.warm).lifecycle = "Warmed:Pending:Wait"
+                    self._launch(group, group.machines, *room)
+            while len(group.warm) < group.warm_size and (room := self._own_try(group)):
+                self._launch(group, group.warm, *room).lifecycle = "Warmed:Pending:Wait"
 
     def _scale_in(self, group):
         """Protection starts only in service."""
@@ -160,12 +207,62 @@ class Compute:
         for place in (self.machines, machine.group.machines, machine.group.warm):
             place.pop(machine.id, None)
         machine.power_off()
+        if not machine.is_stopped and (machine.reservation or self.quota[machine.group.is_spot] < math.inf):
+            self.shutting_down.add(machine)
+            self.clock.after(*SHUTDOWN_SECONDS, self.shutting_down.discard, machine)
 
-    def _can_launch(self, group):
-        return group.has_capacity and not group.suspension
+    def _own_try(self, group):
+        """A group tries one zone at a time, and tells of a failure only in its activities."""
+        if group.suspension or self.clock.now < group.next_try:
+            return None
+        zone = ZONES[group.failures % len(ZONES)]
+        room, errors = self._room(group, zone)
+        activity = {
+            "Description": "Launching a new EC2 instance",
+            "StartTime": datetime.fromtimestamp(self.clock.now, UTC),
+            "StatusCode": "Successful" if room else "Failed",
+            "Details": json.dumps({"Subnet ID": f"subnet-{zone}", "Availability Zone": zone}),
+        }
+        group.activities = [activity, *group.activities[:99]]
+        group.failures = 0 if room else group.failures + 1
+        if not room:
+            market, said = "Spot" if group.is_spot else "On-Demand", "{ErrorCode} - {ErrorMessage}"
+            activity["StatusMessage"] = f"Could not launch {market} Instances. {said.format(**errors[0])}"
+            rounds, zones_left = divmod(group.failures, len(ZONES))
+            wait = min(LONGEST_RETRY_SECONDS, FIRST_RETRY_SECONDS * 2 ** min(rounds, 10))
+            group.next_try = self.clock.now + (1 if zones_left else wait)
+        return room
 
-    def _launch(self, group, place):
+    def _counted(self):
+        return (each for each in (*self.machines.values(), *self.shutting_down) if not each.is_stopped)
+
+    def _free(self, reservation):
+        return reservation.count - sum(each.reservation is reservation for each in self._counted())
+
+    def _room(self, group, zone):
+        """The type, zone and reservation of one more machine, and the errors of the types that came before."""
+        for each in self.reservations if group.reservation else ():
+            if group.reservation in (each.id, each.group) and each.zone == zone and self._free(each):
+                return (each.type, zone, each), []
+        quota, errors = self.quota[group.is_spot], []
+        is_over = quota < math.inf and quota <= sum(m.group.is_spot == group.is_spot for m in self._counted())
+        for type in group.types:
+            if is_over:
+                code = "MaxSpotInstanceCountExceeded" if group.is_spot else "VcpuLimitExceeded"
+            elif not group.has_capacity or (type, zone) in self.empty:
+                code = "UnfulfillableCapacity" if group.is_spot else "InsufficientInstanceCapacity"
+            else:
+                return (type, zone, None), errors
+            self.clock.counts[code] += 1
+            where = {"InstanceType": type, "AvailabilityZone": zone, "SubnetId": f"subnet-{zone}"}
+            errors.append(
+                where | {"ErrorCode": code, "ErrorMessage": MESSAGES[code].format(type=type, zone=zone)}
+            )
+        return None, errors
+
+    def _launch(self, group, place, type, zone, reservation):
         machine = self.new_machine(group)
+        machine.type, machine.zone, machine.reservation = type, zone, reservation
         machine.lifecycle = "Pending:Wait" if group.warm_size else "InService"
         place[machine.id] = self.machines[machine.id] = machine
         self.clock.counts["launched"] += 1
@@ -187,7 +284,9 @@ class Compute:
             self._end_hook(machine, "CONTINUE")
 
     def get_paginator(self, operation):
-        def paginate(AutoScalingGroupName=None, Filters=(), **_):
+        def paginate(AutoScalingGroupName=None, Filters=(), **request):
+            if "capacity_reservation" in operation:
+                return SimpleNamespace(search=lambda _: self._reserved(request))
             if operation in ("describe_volumes", "describe_spot_price_history"):
                 return SimpleNamespace(search=lambda _: self._priced(operation, Filters))
             self.clock.call(self.clock.random.uniform(0.3, 1.5))
@@ -207,6 +306,20 @@ class Compute:
 
         return SimpleNamespace(paginate=paginate)
 
+    def _reserved(self, request):
+        self.clock.call(0.2)
+        if id := request.get("CapacityReservationId"):
+            return [each.group for each in self.reservations if each.id == id and each.group]
+        ids = request.get("CapacityReservationIds")
+        if not (found := [each for each in self.reservations if not ids or each.id in ids]) and ids:
+            raise refusal("InvalidCapacityReservationId.NotFound")
+        return [
+            {"CapacityReservationId": each.id, "InstanceType": each.type, "AvailabilityZone": each.zone}
+            | {"InstancePlatform": "Linux/UNIX", "State": "active", "TotalInstanceCount": each.count}
+            | {"AvailableInstanceCount": self._free(each)}
+            for each in found
+        ]
+
     def _fate(self, id):
         code = "Server.SpotInstanceTermination" if id in self.interrupted else "Client.UserInitiatedShutdown"
         return {"InstanceId": id, "State": {"Name": "terminated"}, "StateReason": {"Code": code}}
@@ -220,7 +333,7 @@ class Compute:
             volume = {"Size": DISK_GB, "Iops": 3000, "Throughput": 125}
             return [volume | {"Attachments": [{"InstanceId": id}]} for id in filters[0]["Values"]]
         offer = {"InstanceType": "g6.xlarge", "ProductDescription": "Linux/UNIX"}
-        history = [("a", 2, SPOT_HOURLY), ("a", 1, 9), ("b", 3, 9)]
+        history = [*((zone, 2, SPOT_HOURLY) for zone in ZONES), ("a", 1, 9), ("z", 3, 9)]
         return [
             offer | {"AvailabilityZone": zone, "Timestamp": at, "SpotPrice": str(price)}
             for zone, at, price in history
@@ -230,8 +343,8 @@ class Compute:
         return {
             "InstanceId": machine.id,
             "State": {"Name": "stopped" if machine.is_stopped else "running"},
-            "InstanceType": "g6.xlarge",
-            "Placement": {"AvailabilityZone": "a"},
+            "InstanceType": machine.type,
+            "Placement": {"AvailabilityZone": machine.zone},
             "ImageId": machine.image,
             "LaunchTime": datetime.fromtimestamp(int(machine.launched), UTC),
             "Tags": _listed(machine.tags),
@@ -246,10 +359,15 @@ class Compute:
     def set_desired_capacity(self, AutoScalingGroupName, DesiredCapacity, **_):
         group = self._group(AutoScalingGroupName)
         assert group.min <= DesiredCapacity <= group.max
+        if DesiredCapacity != group.desired:
+            group.failures = group.next_try = 0
         group.desired = DesiredCapacity
 
-    def launch_instances(self, AutoScalingGroupName, RequestedCapacity, **_):
-        group = self._group(AutoScalingGroupName)
+    def launch_instances(self, AutoScalingGroupName, RequestedCapacity, RetryStrategy, **place):
+        self.clock.call(LAUNCH_SECONDS)
+        self.clock.counts["LaunchInstances"] += 1
+        group, ((named,),) = self.groups[AutoScalingGroupName], place.values()
+        assert RetryStrategy == "none"
         assert not group.warm_size
         assert RequestedCapacity <= 100
         if (
@@ -257,9 +375,19 @@ class Compute:
             or len(group.machines) + RequestedCapacity > group.max
         ):
             raise refusal("ValidationError", "That is above the group's max")
-        group.desired += RequestedCapacity
-        for _ in range(RequestedCapacity if self._can_launch(group) else 0):
-            self._launch(group, group.machines)
+        if group.suspension:
+            raise refusal("ValidationError", "The group's Launch process is suspended")
+        launched, errors = defaultdict(list), {}
+        for _ in range(RequestedCapacity):
+            room, refused = self._room(group, named.removeprefix("subnet-"))
+            errors |= {each["InstanceType"]: each for each in refused}
+            if not room:
+                break
+            group.desired += 1
+            launched[room[0]].append(self._launch(group, group.machines, *room).id)
+        where = {"AvailabilityZone": named[-1], "SubnetId": f"subnet-{named[-1]}"}
+        instances = [where | {"InstanceType": type, "InstanceIds": ids} for type, ids in launched.items()]
+        return {"Instances": instances, "Errors": [*errors.values()]}
 
     def suspend_processes(self, AutoScalingGroupName, **_):
         self._group(AutoScalingGroupName).suspension = f"User suspended at {self.clock.text()}"
@@ -323,8 +451,8 @@ class Compute:
     def record_lifecycle_action_heartbeat(self, AutoScalingGroupName, InstanceId, **_):
         assert self._group(AutoScalingGroupName).warm[InstanceId].lifecycle == "Warmed:Pending:Wait"
 
-    def describe_scaling_activities(self, **_):
-        return {"Activities": []}
+    def describe_scaling_activities(self, AutoScalingGroupName, MaxRecords):
+        return {"Activities": self._group(AutoScalingGroupName).activities[:MaxRecords]}
 
     def get_console_output(self, **_):
         return {"Output": "Kernel panic"}

@@ -23,7 +23,7 @@ from provisioner.ops import status
 from provisioner.reconciler import run_pass
 from provisioner.reconciler.machine_prices import PriceFinder
 from provisioner.reconciler.monitor import Monitor
-from provisioner.workers import control
+from provisioner.workers import control, zone_walk
 from tests.reconciler.clock import Clock, Killed
 from tests.reconciler.invariants import Invariants
 from tests.reconciler.simulated_aws import BUCKET, S3, CloudWatch, Compute, Group
@@ -122,10 +122,11 @@ class Simulation:
         self._heartbeat = None, clock.now  # what workers read, and since when
         self.has_accidents, self.job_seconds = False, (20, 900)
         self._next_tick, self._next_pass = clock.now, None
-        for module in (run_pass, control, reader, status, ledger):
+        for module in (run_pass, control, reader, status, ledger, zone_walk):
             monkeypatch.setattr(module, "time", clock)
         for module in (connection, polling, status):
             monkeypatch.setattr(module, "ThreadPoolExecutor", InTurn)
+        monkeypatch.setattr(zone_walk, "random", clock.random)
         monkeypatch.setattr(auth, "_tokens", {})
         monkeypatch.setattr(github_api.GitHubClient, "_request", self._request())
         clock.after(0, 0, self._go_on)

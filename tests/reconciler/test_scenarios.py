@@ -79,7 +79,8 @@ def test_without_a_webhook_a_new_job_is_seen_within_two_passes(world, repositori
 
 @pytest.mark.parametrize(("most", "launched"), [(50, 2), (20, 1)])
 def test_a_run_whose_jobs_github_cannot_list_holds_up_no_other(world, most, launched):
-    done = world(has_webhook=False)
+    # A worker that was ready in time could be given the job that is not seen, and the other would need a second.
+    done = world(cpu(baked=False), has_webhook=False)
     done.github.most_jobs_a_page = most
     done.github.add_job(queue(done, 90, ["ubuntu-22.04"]), ["linux"])
     queue(done)

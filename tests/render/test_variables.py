@@ -49,7 +49,7 @@ def test_each_field_marked_for_terraform_is_an_option_of_the_same_type_that_the_
 def test_the_lambdas_package_has_only_the_parts_that_it_needs():
     names = zipfile.ZipFile(io.BytesIO(FILES["reconciler.zip"])).namelist()
     parts = {name.split("/")[1] for name in names if name.endswith(".py")}
-    modules = {"__init__.py", "github_api.py", "http_client.py", "waiting.py"}
+    modules = {"__init__.py", "errors.py", "github_api.py", "http_client.py", "waiting.py"}
     assert parts == {
         *modules,
         "aws",

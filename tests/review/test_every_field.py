@@ -118,6 +118,7 @@ FIELDS = {
     "pools.a.image.owner": ("image", "self", "000000000001"),
     "pools.a.image.name": ("image", "one-*", "two-*"),
     "pools.a.spot": ("spot", None, True, "prefer", "70%", "30%"),
+    "pools.a.reservation": ("reservation", None, f"cr-{1:017}", [f"cr-{1:017}", f"cr-{2:017}"]),
     "pools.a.size.spare": ("spare", None, 1, 2),
     "pools.a.warm": ("warm", None, 1),
     "pools.a.job_timeout": ("job_timeout", None, "1h", "2h"),

@@ -9,6 +9,8 @@ locals {
 
   spot_percent = tonumber(lookup({ "true" = "100", "prefer" = "100", "false" = "0" }, var.options.spot, trimsuffix(var.options.spot, "%")))
 
+  reservation_is_group = anytrue([for target in var.options.reservation : startswith(target, "arn:")])
+
   has_job_queue = contains(keys(var.pool.matching), "fleet:labels")
 
   # A group takes 50 tags.
@@ -41,6 +43,21 @@ resource "aws_autoscaling_group" "this" {
   # A missing quota or a zone without capacity must not hang an apply; `fleet status` names it.
   wait_for_capacity_timeout = "0"
   force_delete              = true
+
+  # It is there without a reservation too, so that removing one takes it off the group.
+  capacity_reservation_specification {
+    capacity_reservation_preference = length(var.options.reservation) > 0 ? "capacity-reservations-first" : "default"
+
+    dynamic "capacity_reservation_target" {
+      for_each = length(var.options.reservation) > 0 ? [var.options.reservation] : []
+      iterator = targets
+
+      content {
+        capacity_reservation_ids                 = local.reservation_is_group ? null : targets.value
+        capacity_reservation_resource_group_arns = local.reservation_is_group ? targets.value : null
+      }
+    }
+  }
 
   mixed_instances_policy {
     # Auto Scaling picks a zone first, so the types' order holds within a zone. Spot goes by price and capacity.

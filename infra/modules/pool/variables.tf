@@ -26,8 +26,9 @@ variable "instance_zones" {
 variable "options" {
   description = "The pool's fields that are marked TO_TERRAFORM in provisioner/spec/models.py."
   type = object({
-    spot = string
-    warm = number
+    reservation = list(string)
+    spot        = string
+    warm        = number
   })
 }
 

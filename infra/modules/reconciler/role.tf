@@ -21,9 +21,12 @@ resource "aws_iam_role_policy" "this" {
         Effect = "Allow"
         Action = [
           "autoscaling:DescribeAutoScalingGroups",
+          "autoscaling:DescribeScalingActivities",
           "autoscaling:DescribeWarmPool",
+          "ec2:DescribeCapacityReservations",
           "ec2:DescribeInstances",
           "ec2:DescribeLaunchTemplateVersions",
+          "ec2:GetGroupsForCapacityReservation",
         ]
         Resource = "*"
       },

@@ -13,6 +13,7 @@ from provisioner.ops.doctor.launching import (
     encryption_checks,
     image_checks,
     plan_checks,
+    reservation_checks,
     route_checks,
     zone_checks,
 )
@@ -71,6 +72,7 @@ def account_checks(
         yield from if_allowed("quota", lambda: resource_quota_checks(quotas, account, fleet))
         yield from if_allowed("quota", lambda: concurrency_checks(account, fleet.spec))
         yield from if_allowed("disk encryption", lambda: encryption_checks(account))
+        yield from if_allowed("reservation", lambda: reservation_checks(account, fleet))
         yield from if_allowed("caches", lambda: cache_checks(account, fleet))
     note("Checking zones, the network and images...")
     yield from guarded("zones", lambda: zone_checks(account, fleet))

@@ -11,6 +11,7 @@ from provisioner.cost.estimate import usages
 from provisioner.images.found import find_images
 from provisioner.images.pins import describe_images, newest_base
 from provisioner.ops.doctor.results import Check
+from provisioner.ops.reservations import look_up, targets_of, unusable
 from provisioner.render.images import image_id
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.workers.launch import zones_offering
@@ -110,6 +111,17 @@ def zone_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
             )
     if not any(lacking.values()):
         yield Check("zones", "ok", "every type is offered")
+
+
+def reservation_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
+    found = look_up(account, targets_of(fleet))
+    problems = list(unusable(account, fleet, found))
+    hint = "Its workers launch on demand. Correct `reservation`, or the pool's `instance` or `subnets`."
+    yield from (Check("reservation", "error", problem, hint) for problem in problems)
+    if found and not problems:
+        held = (each for reservations in found.values() for each in reservations)
+        places = (f"{each.free} of {each.total} {each.type} free in {each.zone}" for each in held)
+        yield Check("reservation", "ok", "; ".join(places))
 
 
 def image_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
