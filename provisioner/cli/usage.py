@@ -11,6 +11,7 @@ import typer
 from provisioner.cli import output
 from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox
 from provisioner.cli.terminal import session
+from provisioner.cli.usage_capacity import capacity_lines
 from provisioner.text import counted, table
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ def usage_text(found: "FleetUsage", width: int) -> str:
         f"{found.fleet}, {found.first_day} to {found.last_day} (UTC)",
         table([head, *rows], width),
         "\n".join([*legend, *found.notes]),
+        "\n".join(capacity_lines(found)),
         "\n".join(
             f"{each.pool}: {'raise' if each.suggested > each.current else 'lower'} {each.field} "
             f"from {each.current} to {each.suggested}. {each.reason}"

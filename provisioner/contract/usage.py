@@ -5,7 +5,7 @@ Times are Unix seconds, days are in UTC, and money is in USD.
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -60,6 +60,9 @@ class Totals:
     # How long any job was queued, and that time weighted by the number of jobs.
     queue_seconds: float = 0
     queue_job_seconds: float = 0
+    # The parts of `queue_job_seconds` in which AWS refused the job's worker: in every zone, or for a quota.
+    drought_job_seconds: float = 0
+    quota_job_seconds: float = 0
     # The same for the jobs that had no worker because the pool was at its max.
     full_seconds: float = 0
     full_job_seconds: float = 0
@@ -108,6 +111,8 @@ class Day:
     resized: list[str] = field(default_factory=list)  # the pools whose capacity changed during it
     prices: list[str] = field(default_factory=list)  # where its prices came from
     price_problems: list[str] = field(default_factory=list)
+    # By pool, the types that it had during all of its droughts.
+    scarce_types: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def cost(self) -> float:
@@ -115,6 +120,9 @@ class Day:
 
     def of(self, row: str) -> Totals:
         return self.totals.get(row) or self.totals.setdefault(row, Totals())
+
+    def note_drought(self, pool: str, types: Sequence[str]) -> None:
+        self.scarce_types[pool] = [each for each in self.scarce_types.get(pool, types) if each in types]
 
     def add(self, later: "Day") -> None:
         """Takes in a later part of the same day."""
@@ -127,6 +135,8 @@ class Day:
         self.capacity |= later.capacity
         self.prices = sorted({*self.prices, *later.prices})
         self.price_problems = sorted({*self.price_problems, *later.price_problems})
+        for pool, types in later.scarce_types.items():
+            self.note_drought(pool, types)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

@@ -16,6 +16,8 @@ class Figures:
     timed_jobs: int | None  # those of `jobs` whose wait is known
     median_wait_seconds: int | None
     p95_wait_seconds: int | None
+    capacity_wait_hours: float | None  # of all jobs together, while no zone had their pool's types
+    quota_wait_hours: float | None  # and while a vCPU quota had no room
     machine_hours: float
     busy_hours: float | None
     idle_share: float | None  # of `machine_hours`: ready, and with no job
@@ -81,6 +83,8 @@ def _figures(totals: Totals, knows_jobs: bool) -> Figures:
         timed_jobs=sum(totals.waits.values()) if knows_jobs else None,
         median_wait_seconds=percentile(totals.waits, 0.5),
         p95_wait_seconds=percentile(totals.waits, 0.95),
+        capacity_wait_hours=_hours(totals.drought_job_seconds) if knows_jobs else None,
+        quota_wait_hours=_hours(totals.quota_job_seconds) if knows_jobs else None,
         machine_hours=_hours(totals.running),
         busy_hours=_hours(totals.busy) if knows_jobs else None,
         idle_share=idle_share(totals),

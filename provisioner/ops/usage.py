@@ -3,11 +3,11 @@
 import calendar
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.account import fleet_clients
 from provisioner.aws.connection import FleetClients
@@ -17,11 +17,13 @@ from provisioner.check import check
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.contract.rows import CONTROLLER, HOSTS
 from provisioner.contract.usage import GAP_SECONDS, Day, Meter, date_of
+from provisioner.cost.more_types import MoreTypes
 from provisioner.cost.smaller_types import Advice, advice
 from provisioner.cost.suggestions import Suggestion, suggestions
 from provisioner.cost.usage import PeriodFigures, period_figures
 from provisioner.errors import FleetError
 from provisioner.ops.kept_usage import with_kept_days
+from provisioner.ops.more_types import propose_types
 from provisioner.ops.session import Session
 from provisioner.spec.ci import titles_of
 from provisioner.spec.diagnostics import quote
@@ -56,6 +58,7 @@ class FleetUsage:
     gap_hours: float  # for how long the reconciler recorded nothing
     prices: list[str]
     notes: list[str]  # what the figures leave out
+    more_types: list[MoreTypes]  # for the pools whose jobs have long waited for capacity
     suggestions: list[Suggestion]
     advice: list[Advice]  # on cheaper instance types
 
@@ -99,9 +102,16 @@ def fleet_usage(session: Session, period: Period) -> FleetUsage:
                 notes.append(f"Any records from before a destroy are left out. {why.message}")
                 return days
 
+        def propose(days: list[Day]) -> list[MoreTypes]:
+            try:
+                return list(propose_types(account, fleet, days)) if fleet else []
+            except (BotoCoreError, ClientError) as error:
+                notes.append(f"No further instance types are proposed. {explain(error).message}")
+                return []
+
         # A pool that does not validate keeps its figures, and gets no advice.
         fleet = check(session.file, budget=False).valid_part
-        found = usage(clients, period, time.time(), with_kept, fleet)
+        found = usage(clients, period, time.time(), with_kept, fleet, propose=propose)
     return replace(found, notes=[*found.notes, *notes])
 
 
@@ -111,6 +121,8 @@ def usage(
     now: float,
     with_kept: Callable[[list[Day]], list[Day]] = list,
     fleet: Fleet | None = None,
+    *,
+    propose: Callable[[list[Day]], Iterable[MoreTypes]] = lambda _: (),
 ) -> FleetUsage:
     """Reads one object for each day, however many workers there were."""
     try:
@@ -139,6 +151,7 @@ def usage(
         gap_hours=round(gap / 3600, 2),
         prices=sorted({source for day in days for source in day.prices}),
         notes=_notes(days, period, total, gap),
+        more_types=list(propose(days)),
         suggestions=suggestions(days, present),
         advice=advice(days, fleet.pools if fleet else {}),
     )

@@ -110,6 +110,15 @@ class _UsageCounter:
         if unserved > 0 and len(pool.workers) >= pool.max >= capacity.max:
             totals.full_seconds += seconds
             totals.full_job_seconds += seconds * unserved
+        # Those beyond its max would have waited anyway.
+        refused = min(unserved, pool.max - len(pool.workers))
+        scarcity = world.ledger.history(pool.name).scarcity_at(world.now)
+        if refused > 0 and pool.launching and scarcity:
+            if scarcity.cause == "quota":
+                totals.quota_job_seconds += seconds * refused
+            elif scarcity.cause == "drought":
+                totals.drought_job_seconds += seconds * refused
+                today.note_drought(pool.name, pool.types)
 
     def close(self) -> list[Day]:
         meter = self._meter
