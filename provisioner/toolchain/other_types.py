@@ -20,7 +20,8 @@ def on_types(pool: ResolvedPool, types: Sequence[str]) -> ResolvedPool | None:
     fixes = (
         fix for name in findings.keys() - known for fix in findings[name].fixes if name.startswith("arch-")
     )
-    if archs := next((fix["cuda_arch"] for fix in fixes if fix.get("cuda_arch")), None):
+    archs = next((fix["cuda_arch"] for fix in fixes if fix.get("cuda_arch")), None)
+    if isinstance(archs, list | tuple):
         spec = spec.model_copy(update={"cuda_arch": tuple(archs)})
         toolchain, findings = _examined(pool, spec)
     if findings.keys() - known or _versions(toolchain) != _versions(pool.toolchain):

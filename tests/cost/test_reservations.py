@@ -35,6 +35,11 @@ def fleet(**pools):
     return check_spec(spec_of(pools)).fleet
 
 
+class NamedAccount(SimpleNamespace):
+    def __str__(self):
+        return "account 123456789012"
+
+
 def account_with(held):
     ec2 = boto3.Session("x", "x", region_name="us-east-1").client("ec2")
     stub, call = Stubber(ec2), "describe_capacity_reservations"
@@ -43,7 +48,7 @@ def account_with(held):
     else:
         stub.add_response(call, {"CapacityReservations": [held]}, {"CapacityReservationIds": [ID]})
     stub.activate()
-    return SimpleNamespace(ec2=ec2, prices=lambda _: PRICES)
+    return NamedAccount(ec2=ec2, prices=lambda _: PRICES)
 
 
 @pytest.mark.parametrize(

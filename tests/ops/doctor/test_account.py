@@ -65,6 +65,8 @@ class CannedAccount(Account):
     def _answer(self, model, **_):
         if model.name == "GetServiceQuota":
             answer = {"Quota": {"Value": self._quotas[self._asked["ServiceCode"], self._asked["QuotaCode"]]}}
+        elif model.name == "DescribeImages" and self._asked.get("Owners") == ["self"]:
+            answer = {"Images": []}
         else:
             answer = self._answers[model.name]
         if "Error" in answer:
