@@ -210,6 +210,8 @@ class Ledger:
     # By run and labels.
     backoffs: dict[str, UnclaimedJobBackoff] = field(default_factory=dict)
     parallelism: dict[str, Parallelism] = field(default_factory=dict)
+    # By quota: the minute in which a machine of the fleet's was last seen to use it.
+    quotas_used: dict[str, float] = field(default_factory=dict)
     # Of the CI system.
     polled: float = 0  # when the last full pass began
     swept: float = 0  # when left-over registrations were last removed

@@ -106,7 +106,8 @@ def _attempt(
     ungranted = broker.send_grants(world, groups) if broker else []
     launches = _Launches(now + _LAUNCHING_SECONDS)
     undone = [each for each in actions if not _carry_out(each, clients, groups, queue, errors, launches)]
-    next_ledger, planned = with_attempts(next_ledger, launches.attempts, answered := time.time()), next_ledger
+    planned, answered = next_ledger, time.time()
+    next_ledger = with_attempts(planned, world, launches.attempts, answered)
     unsent = [action for action in undone if action.verb in ("configure", "renew", "relabel")]
     is_heartbeat = poll and world.demand is not None and all(action.verb != "resize" for action in undone)
     if is_heartbeat:
@@ -120,7 +121,7 @@ def _attempt(
         errors += monitor.record(done, has_failed=bool(errors))
     if len(errors) > recorded or unsent or next_ledger != planned:
         ledger, etag = read_ledger(clients)
-        ledger = with_attempts(ledger, launches.attempts, answered)
+        ledger = with_attempts(ledger, world, launches.attempts, answered)
         write_ledger(clients, replace(_with_unsent(ledger, unsent), problems=errors[:_SHOWN_PROBLEMS]), etag)
     # What has just failed would fail again.
     delay = None if is_troubled else next_pass_in(world, actions, next_ledger)

@@ -42,17 +42,26 @@ def own_attempt(group: Group, refusals: Sequence[LaunchRefusal], short_seconds: 
     return Attempt((), refusals, "drought" if has_tried_all else None, owed)
 
 
-def with_attempts(ledger: Ledger, attempts: Mapping[GroupKey, Attempt], now: float) -> Ledger:
-    pools = dict(ledger.pools)
+def with_attempts(ledger: Ledger, world: World, attempts: Mapping[GroupKey, Attempt], now: float) -> Ledger:
+    by_name, pools = {pool.name: pool for pool in world.pools}, dict(ledger.pools)
+    running = (each for each in world.instances.values() if each.power in ("pending", "running"))
+    machines = {(each.type, each.is_spot) for each in running} | {
+        (type, _is_spot(by_name[name], is_fallback))
+        for (name, is_fallback), attempt in attempts.items()
+        for type, _ in attempt.launched
+    }
+    # Remembered, since a machine that shuts down still counts and is not listed. By the minute, to spare writes.
+    used = ledger.quotas_used | dict.fromkeys(_quotas(machines), now - now % 60)
     for (name, is_fallback), attempt in attempts.items():
         history = pools.get(name) or PoolHistory()
-        pools[name] = _with(history, is_fallback, _after(history.scarcity_of(is_fallback), attempt, now))
-    return replace(ledger, pools=pools)
+        scarcity = _after(history.scarcity_of(is_fallback), attempt, now)
+        pools[name] = _with(history, is_fallback, _filled(scarcity, by_name[name], is_fallback, used))
+    return replace(ledger, pools=pools, quotas_used=used)
 
 
 def watch_scarcity(world: World) -> Ledger:
     """The ledger with the groups' own failures, and without what is no longer true."""
-    ledger = with_attempts(world.ledger, world.failed_launches, world.now)
+    ledger = with_attempts(world.ledger, world, world.failed_launches, world.now)
     pools = dict(ledger.pools)
     for pool in world.pools:
         for is_fallback in (False, True):
@@ -96,11 +105,24 @@ def _aged(scarcity: Scarcity, pool: Pool, is_fallback: bool, world: World) -> Sc
     if not scarcity.cause or has_launched or now - scarcity.at > _NEEDED_SECONDS:
         recent = [each for each in scarcity.refusals if now - each.at < _REMEMBERED_SECONDS]
         return Scarcity(recent, scarcity.served) if recent else None
-    if scarcity.cause != "quota":
+    return scarcity
+
+
+def _filled(
+    scarcity: Scarcity | None, pool: Pool, is_fallback: bool, used: Mapping[str, float]
+) -> Scarcity | None:
+    """With the time at which the fleet itself last used the quota that refuses it."""
+    if not (scarcity and scarcity.cause == "quota"):
         return scarcity
-    is_spot = pool.spot_share > 0 and not is_fallback
-    types = [each.type for each in scarcity.refusals if each.cause == "quota"]
-    quotas = {quota_of(name, is_spot) for each in types for name in ([each] if each else pool.types)}
-    running = (each for each in world.instances.values() if each.power in ("pending", "running"))
-    is_ours = any(quota_of(each.type, each.is_spot) in quotas for each in running)
-    return replace(scarcity, filled_at=now) if is_ours else scarcity
+    named = (each.type for each in scarcity.refusals if each.cause == "quota")
+    types = (name for each in named for name in ([each] if each else pool.types))
+    quotas = _quotas((name, _is_spot(pool, is_fallback)) for name in types)
+    return replace(scarcity, filled_at=max((used.get(code, 0) for code in quotas), default=0))
+
+
+def _is_spot(pool: Pool, is_fallback: bool) -> bool:
+    return pool.spot_share > 0 and not is_fallback
+
+
+def _quotas(machines: Iterable[tuple[str, bool]]) -> set[str]:
+    return {quota.code for type, is_spot in machines if (quota := quota_of(type, is_spot))}

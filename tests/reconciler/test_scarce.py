@@ -146,7 +146,8 @@ def test_with_a_quota_of_two_gpus_over_two_pools_200_jobs_finish_with_no_drought
     while len(done.github.waits) < 200 or done.compute.machines:
         found = shown(done.run(10 * MINUTE))
         shortages |= {pool.shortage for pool in found.pools.values()}
-        assert (found.concerns(), [pool.empty for pool in found.pools.values()]) == ([], [[], []])
+        assert [(pool.problem, pool.empty) for pool in found.pools.values()] == [(None, [])] * 2
+        assert found.concerns() == []
         # Each of the two places serves a job in a boot, the job and a shutdown, which take 5.5 minutes on average.
         assert done.clock.now < began + 100 * 6.5 * MINUTE
     assert {run.shown()["conclusion"] for run in done.github.runs.values()} == {"success"}
