@@ -45,6 +45,8 @@ def advice(days: Sequence[Day], pools: Mapping[str, ResolvedPool]) -> list[Advic
     return [
         each
         for _, pool in sorted(pools.items())
+        # A reservation is paid for whether the pool leaves it or not.
+        if not pool.spec.reservation
         for each in _Jobs(pool, days).advice()
         if each.monthly_saving >= _LEAST_SAVING
     ]

@@ -1,7 +1,8 @@
 """Bakes images, with the workers' own steps on a builder that tests and seals itself."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,6 +11,7 @@ from provisioner.aws.account import Account, paged
 from provisioner.aws.ec2 import filters, tag_list
 from provisioner.aws.errors import explained
 from provisioner.aws.quotas import Quota, quota_of
+from provisioner.aws.reservations import reservations_of
 from provisioner.aws.storage import read_tail
 from provisioner.contract import keys, tags
 from provisioner.errors import FleetError
@@ -17,12 +19,12 @@ from provisioner.hosts.lifecycle import POLL_SECONDS, boot_failure, now, require
 from provisioner.images.pins import describe_images
 from provisioner.render.bundle import build_bundle
 from provisioner.render.images import base_id
-from provisioner.render.recipe import Contents
+from provisioner.render.recipe import Contents, digest_of
 from provisioner.sandbox.boot.reports import STEP as SANDBOX_STEP
 from provisioner.spec.lock import BakedImage
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.waiting import polls
-from provisioner.workers.inventory import Group, Instance, of_fleet, runs_windows, tags_of
+from provisioner.workers.inventory import Group, Instance, instances, of_fleet, runs_windows, tags_of
 from provisioner.workers.launch import Launcher, LaunchRequest, ShortageError, applied_group, offered_types
 from provisioner.workers.reports import read_report
 
@@ -33,6 +35,7 @@ _IN_TIME = f"within {BUILDER_LIFETIME.seconds // 3600} hours"
 _FIRST_REPORT = timedelta(minutes=45)
 # For so long, a machine with a GPU may count against the quota after it was terminated.
 _SHUTDOWN = timedelta(minutes=10)
+_WAIT_FOR_JOBS = timedelta(minutes=30)
 _POLLS_BETWEEN_LAUNCHES = 10
 _SANDBOX_POLL_SECONDS = 1
 
@@ -47,6 +50,7 @@ class Recipe:
     base: str
     pools: Sequence[ResolvedPool]
     older_digests: Sequence[str] = ()  # the same image's, in earlier versions of the recipe
+    is_trial: bool = False  # `base` is baked already, and has only to pass the self-test
 
     @property
     def names(self) -> list[str]:
@@ -65,6 +69,11 @@ def recipes(fleet: Fleet) -> list[Recipe]:
         base = base_id(fleet, pool) or ""
         sharing.setdefault((base, *Contents.of(fleet, pool).recipes(base)), []).append(pool)
     return [Recipe(digest, base, pools, older) for (base, digest, *older), pools in sharing.items()]
+
+
+def trial_of(pool: ResolvedPool, image: BakedImage) -> Recipe:
+    digest = digest_of([image.id, pool.name, str(pool.spec.env), pool.spec.path])
+    return Recipe(digest, image.id, [pool], is_trial=True)
 
 
 def baked_images(account: Account, fleet: str) -> list[Any]:
@@ -117,7 +126,11 @@ class Bakery:
         self._counted: dict[str, tuple[Quota | None, datetime]] = {}  # each builder's quota, and until when
 
     def bake(
-        self, wanted: Sequence[Recipe], at_once: int, sites: Mapping[str, str] | None = None
+        self,
+        wanted: Sequence[Recipe],
+        at_once: int,
+        sites: Mapping[str, str] | None = None,
+        each_round: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[Recipe, BakedImage | FleetError]]:
         """Each result as it comes. The bakes take turns in one thread, so that Ctrl-C reaches them all.
 
@@ -125,6 +138,7 @@ class Bakery:
         """
         waiting, running = list(wanted), dict[str, tuple[Recipe, Iterator[BakedImage | None]]]()
         for _ in polls(_SANDBOX_POLL_SECONDS if self._account.sandbox_url else POLL_SECONDS):
+            each_round()
             while waiting and len(running) < at_once:
                 each = waiting.pop(0)
                 running[each.digest] = each, self._one(each, (sites or {}).get(each.digest, each.pool.name))
@@ -152,7 +166,7 @@ class Bakery:
                     self._count(builder, BUILDER_LIFETIME)
                     if self._account.boots(builder.tags):
                         yield from self._until_sealed(wanted, group, builder)
-                    image = self._create_image(wanted, builder)
+                    image = wanted.base if wanted.is_trial else self._create_image(wanted, builder)
                 began = builder.launched if builder else now()
                 while not (found := self._once_available(image)):
                     if now() > began + BUILDER_LIFETIME:
@@ -200,10 +214,11 @@ class Bakery:
             self._count(builder, _SHUTDOWN)
 
     def _once_launched(self, wanted: Recipe, group: Group) -> Generator[None, None, Instance]:
-        """Waits for as long as other builders take the quota. For an apply, a spot pool may use spot's too."""
+        """Waits while other builders take the quota, and a while for jobs. An apply may use a spot pool's too."""
         spec = wanted.pool.spec
         markets = (False, True) if self._for_apply and spec.spot else (self._spot,)
         quotas = {quota_of(name, spot) for name in spec.instance for spot in markets}
+        patience = now() + (timedelta() if wanted.is_trial else _WAIT_FOR_JOBS)
         for attempt in itertools.count():
             refusals = []
             for spot in markets:
@@ -211,13 +226,38 @@ class Bakery:
                     return self._launch(wanted, group, spot)
                 except ShortageError as error:
                     refusals.append(error)
-            is_ours = any(quota in quotas and now() < until for quota, until in self._counted.values())
-            if refusals[0].shortage != "quota" or not is_ours:
+            if refusals[0].shortage != "quota":
+                break
+            workers = self._workers_under(quotas)
+            if now() < patience and len(workers) > self._kept_ready(workers):
+                for worker in workers:
+                    self._count(worker, _SHUTDOWN)
+            if not any(quota in quotas and now() < until for quota, until in self._counted.values()):
+                if workers:
+                    raise ShortageError(
+                        "quota",
+                        "The fleet's own workers leave no room for a builder in the account's vCPU quota.",
+                        "Ask for more, as `fleet doctor` shows, or apply `size: {min: 0, spare: 0}` by itself first.",
+                    )
                 break
             if attempt == 0:
-                self._tell(f"{wanted.pool.name}: waiting for another builder's share of the quota")
+                self._tell(f"{wanted.pool.name}: waiting for another machine's share of the quota")
             yield from [None] * _POLLS_BETWEEN_LAUNCHES
         raise refusals[0]
+
+    def _workers_under(self, quotas: Collection[Quota | None]) -> list[Instance]:
+        return [
+            each
+            for each in instances(self._account.ec2, self._fleet.spec.name).values()
+            if each.power in ("pending", "running") and tags.POOL in each.tags and not each.expires
+            if quota_of(each.type, each.is_spot) in quotas
+        ]
+
+    def _kept_ready(self, workers: Sequence[Instance]) -> int:
+        """How many workers their pools keep when there is no job."""
+        pools = {name: pool.spec for name, pool in self._fleet.pools.items()}
+        names = {each.tags[tags.POOL] for each in workers} & pools.keys()
+        return sum(max(pools[name].size.min, pools[name].size.spare) for name in names)
 
     def _launch(self, wanted: Recipe, group: Group, spot: bool) -> Instance:
         pool, bundle = wanted.pool, build_bundle(self._fleet, wanted.pool)
@@ -248,9 +288,28 @@ class Bakery:
         order = LaunchRequest(
             "builder", expires, own_tags, types, overrides, bundle.sha256, spot, not self._for_apply
         )
-        builder = self._launcher.launch(group, order)
+        builder = None if spot else self._in_reservation(pool, group, order)
+        builder = builder or self._launcher.launch(group, order)
         self._tell(f"{pool.name}: building on {builder.id}, a {builder.type}")
         return builder
+
+    def _in_reservation(self, pool: ResolvedPool, group: Group, order: LaunchRequest) -> Instance | None:
+        """Its places are paid for and count against the quota, and only a launch that names it is sure to get one."""
+        ec2 = self._account.ec2
+        for held in (
+            each for name in pool.spec.reservation for each in reservations_of(ec2, name, order.types)
+        ):
+            if held.free and not held.why_unfit(order.types, None, windows=pool.spec.is_windows):
+                there = filters({"subnet-id": group.subnets, "availability-zone": held.zone})
+                subnets = paged(ec2, "describe_subnets", "Subnets[].SubnetId", Filters=there)
+                target = {"CapacityReservationTarget": {"CapacityReservationId": held.id}}
+                overrides = {**order.overrides, "CapacityReservationSpecification": target}
+                with suppress(ShortageError):
+                    return self._launcher.launch(
+                        replace(group, subnets=subnets),
+                        replace(order, types=[held.type], overrides=overrides),
+                    )
+        return None
 
     def _until_sealed(self, wanted: Recipe, group: Group, builder: Instance) -> Iterator[None]:
         s3, step, bundle = self._account.s3, None, builder.tags[tags.BUNDLE]

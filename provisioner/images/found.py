@@ -18,6 +18,12 @@ class Images:
     fleet: Fleet  # what was found is in its lock, as if that pinned it
     missing: Sequence[Recipe] = ()
     bases: Mapping[str, BaseImage | None] = field(default_factory=dict)  # None: the spec gives its id
+    # The running pools whose jobs get another `env` or `path`, with which their image has not passed.
+    untried: Sequence[str] = ()
+
+    @property
+    def need_builders(self) -> bool:
+        return bool(self.missing or self.untried)
 
     @property
     def sharing(self) -> list[list[str]]:
@@ -30,7 +36,7 @@ class Images:
     def with_image(self, recipe: Recipe, image: BakedImage) -> "Images":
         pins = {name: {"base": self.bases[name], "baked": image} for name in recipe.names}
         missing = [each for each in self.missing if each is not recipe]
-        return Images(_with_pins(self.fleet, pins), missing, self.bases)
+        return replace(self, fleet=_with_pins(self.fleet, pins), missing=missing)
 
 
 def find_images(

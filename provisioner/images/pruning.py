@@ -1,7 +1,7 @@
 """Decides which baked images are no longer needed, and removes them."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from provisioner.aws.account import Account
@@ -47,11 +47,17 @@ def superseded_images(account: Account, fleet: Fleet) -> list[Any]:
     images = applys_images(account, fleet.spec.name)
     in_use = {pin.baked.id for pin in fleet.lock.pools.values() if pin.baked} if fleet.lock else set()
     left = [image for image in images if tags.LEFT in tags_of(image) and image["ImageId"] not in in_use]
+    left = [image for image in left if tags_of(image).get(tags.POOL) in fleet.pools or _was_just_left(image)]
     left.sort(key=lambda image: tags_of(image)[tags.LEFT])
     last: Collection[str] = {tags_of(image).get(tags.POOL): image["ImageId"] for image in left}.values()
     return unused_images(
         account, fleet, [image for image in images if image["ImageId"] not in last and not _is_fresh(image)]
     )
+
+
+def _was_just_left(image: Any) -> bool:
+    """A pool that was removed may yet be put back."""
+    return now() - datetime.fromisoformat(tags_of(image)[tags.LEFT]) < timedelta(days=7)
 
 
 def _is_fresh(image: Any) -> bool:

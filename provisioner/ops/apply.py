@@ -15,6 +15,7 @@ from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.found import Images
 from provisioner.images.pruning import applys_images, remove_image
 from provisioner.migrations.function_variables import ledger_format
+from provisioner.ops.bake_mark import require_no_other_bake
 from provisioner.ops.diff import with_workflows
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.lambda_libraries import lambda_libraries
@@ -55,7 +56,7 @@ def plan(session: Session, out: Path | None = None, base: str | None = None) -> 
         proposal, report, images = propose(deployment, session, fleet)
         if out:
             deployment.save(
-                proposal, out, replace(sources, recipes=images.digests) if images.missing else None
+                proposal, out, replace(sources, recipes=images.digests) if images.need_builders else None
             )
     return with_workflows(report, session.file, fleet, base) if base else report
 
@@ -86,7 +87,8 @@ def apply(
             more = [f"bake {counted(len(report.bakes), 'image')}"] * bool(report.bakes)
             more += [f"create the state bucket {deployment.store.bucket}"] * (not deployment.store.exists)
             operator.confirm(f"{', and '.join([f'Apply this to {deployment.account}', *more])}?")
-        if images and images.missing:
+        require_no_other_bake(deployment, operator.note)
+        if images and images.need_builders:
             libraries = _libraries(session, images.fleet)
             Rollout(deployment, proposal, images, libraries, operator, allow_destroy).run()
         else:
@@ -204,6 +206,11 @@ def propose(
     """Plans a fleet with those of its images that exist, and reports the others as bakes."""
     images, notes = session.images(fleet, deployment.account)
     proposal = deployment.propose(render(images.fleet, _libraries(session, fleet)), adopt=adopt)
+    images = _with_untried(images, session, proposal)
+    if images.untried:
+        notes.append(
+            f"A builder first runs the self-test with the new `env` and `path` of {some_pools([*images.untried])}."
+        )
     emulated = [
         name
         for name, pool in fleet.pools.items()
@@ -231,7 +238,21 @@ def _propose_saved(
     ):
         message = f"{path} is stale: an image, or the release of fleet, has changed since."
         raise FleetError(message, "Plan again, and review the new plan.")
-    return proposal, deployment.report(proposal, bakes=images.sharing), images
+    report = deployment.report(proposal, bakes=images.sharing)
+    return proposal, report, _with_untried(images, session, proposal)
+
+
+def _with_untried(images: Images, session: Session, proposal: Proposal) -> Images:
+    fleet, changes = images.fleet, proposal.situation.pools
+    # A bake tests its own pool as it is.
+    baking = {recipe.pool.name for recipe in images.missing}
+    untried = [
+        name
+        for name, pool in fleet.pools.items()
+        if name in changes.keys() - baking and changes[name].changes("env", "env_values", "path")
+        if apply_bakes(fleet, pool) and session.boots(pool) and not proposal.adopts
+    ]
+    return replace(images, untried=untried)
 
 
 def _libraries(session: Session, fleet: Fleet) -> Files:

@@ -3,7 +3,8 @@
 Terraform runs once, after the bakes. It also runs before them if a builder needs what the plan creates.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -11,24 +12,29 @@ from botocore.exceptions import BotoCoreError, ClientError
 from provisioner import names
 from provisioner.aws import errors
 from provisioner.errors import FleetError
-from provisioner.images.bake import AT_ONCE, Bakery, NeverStartedError, Recipe, applys_builders
+from provisioner.images.bake import AT_ONCE, Bakery, NeverStartedError, Recipe, applys_builders, trial_of
 from provisioner.images.found import Images
 from provisioner.images.pruning import mark_left, remove_image, superseded_images
+from provisioner.ops.bake_mark import baking
 from provisioner.ops.ci_operations import ci_operations
 from provisioner.ops.operator import Operator
 from provisioner.ops.running_pool import RunningPool
 from provisioner.ops.terraform_run import Deployment, Proposal
+from provisioner.render.images import usable_baked
 from provisioner.render.permissions import PERMISSION_KEYS
 from provisioner.render.recipe import Contents
 from provisioner.render.root import VARIABLES_FILE, AppliedPool, Files, render
 from provisioner.render.variables import vendor_buckets
 from provisioner.review.changes import ci_of
 from provisioner.review.report import Report
+from provisioner.spec.lock import BakedImage
 from provisioner.terraform.plan import Plan
 from provisioner.text import counted, listed_briefly
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.workers.inventory import groups, runs_windows
 from provisioner.workers.launch import Launcher, ShortageError
+
+_NO_BUILDER = (ShortageError, NeverStartedError)
 
 
 def require_consent_to_losses(report: Report, allow_destroy: bool, outcome: str) -> None:
@@ -86,6 +92,7 @@ class Rollout:
         self._allow_destroy = allow_destroy
         self._revision, self._has_applied = reviewed.before.revision, False
         self._failures: dict[str, FleetError] = {}  # by pool
+        self._on_old_base: set[str] = set()
         pools, applied = images.fleet.pools, groups(self._account.autoscaling, deployment.spec.name)
         # From Linux to Windows or back, a pool is as good as new: its user data could not start the builder.
         self._running = {
@@ -93,6 +100,7 @@ class Rollout:
             for name, group in applied.items()
             if name in pools and runs_windows(group.tags) == pools[name].spec.is_windows
         }
+        self._untried = self._running.keys() & images.untried
 
     def run(self) -> None:
         """Raises FleetError if a bake has failed or a pool had to stay as it was, once all else is applied."""
@@ -100,8 +108,10 @@ class Rollout:
         if len(ready) < len(self._images.missing):
             if not all(map(self._as_applied, self._staying())):
                 self._bake([recipe for recipe in self._images.missing if self._running.keys() & recipe.names])
+                self._try()
             self._apply(asleep=self._unbaked().keys() - self._running.keys())
         self._bake([recipe for recipe in self._images.missing if recipe.pool.name not in self._failures])
+        self._try()
         self._apply()
         tidy(self._deployment, self._images.fleet, self._operator)
         self._tell_what_is_left()
@@ -125,20 +135,50 @@ class Rollout:
             return
         note = self._operator.note
         note(f"Baking {counted(len(recipes), 'image')}. Ctrl-C ends the builders; finished images are kept.")
-        sites = {recipe.digest: self._site(recipe) for recipe in recipes}
-        with Launcher(self._account, note) as launcher:
+        for recipe, result in self._built(recipes):
+            if isinstance(result, FleetError):
+                self._failures |= dict.fromkeys(recipe.names, result)
+                note(f"{recipe.pool.name}: no image")
+                self._keep_old_base(recipe)
+            else:
+                self._images = self._images.with_image(recipe, result)
+                note(f"{listed_briefly(recipe.names)}: baked {result.id}")
+
+    def _try(self) -> None:
+        """Every worker would fail its self-test with an `env` or a `path` that breaks the compilers."""
+        fleet, names = self._images.fleet, sorted(self._untried - self._failures.keys())
+        self._untried -= self._unbaked().keys() | self._on_old_base
+        pools = (fleet.pools[name] for name in names)
+        trials = [trial_of(pool, image) for pool in pools if (image := usable_baked(fleet, pool))]
+        for trial, result in self._built(trials) if trials else ():
+            name = trial.pool.name
+            if isinstance(result, _NO_BUILDER):
+                self._operator.warn(
+                    f"The new `env` and `path` of {name} are applied untried. {result.message}"
+                )
+            elif isinstance(result, FleetError):
+                self._failures[name] = result
+                continue
+            self._untried.remove(name)
+
+    def _built(self, recipes: Sequence[Recipe]) -> Iterator[tuple[Recipe, BakedImage | FleetError]]:
+        sites, note = {recipe.digest: self._site(recipe) for recipe in recipes}, self._operator.note
+        with baking(self._deployment) as beat, Launcher(self._account, note) as launcher:
             bakery = Bakery(self._account, self._images.fleet, launcher, note, spot=False, for_apply=True)
-            for recipe, result in bakery.bake(recipes, AT_ONCE, sites):
-                if isinstance(result, FleetError):
-                    self._failures |= dict.fromkeys(recipe.names, result)
-                    note(f"{recipe.pool.name}: no image")
-                else:
-                    self._images = self._images.with_image(recipe, result)
-                    note(f"{listed_briefly(recipe.names)}: baked {result.id}")
+            yield from bakery.bake(recipes, AT_ONCE, sites, beat)
+
+    def _keep_old_base(self, recipe: Recipe) -> None:
+        """If only the vendor's image is new, that must not hold back a lower `size` or a revoked permission."""
+        pool, running = recipe.pool, self._running.get(self._site(recipe))
+        if pool.spec.image or not (running and running.installs(Contents.of(self._images.fleet, pool))):
+            return
+        if (image := running.baked_image) and image.disk <= pool.toolchain.disk:
+            self._images = self._images.with_image(recipe, image.model_copy(update={"recipe": recipe.digest}))
+            self._on_old_base |= {*recipe.names}
 
     def _staying(self) -> list[str]:
-        """The pools that must not change until they have their image."""
-        return [name for name, pool in self._unbaked().items() if self._stays(pool)]
+        """The pools that must not change until they have their image, and it has passed with their settings."""
+        return sorted({name for name, pool in self._unbaked().items() if self._stays(pool)} | self._untried)
 
     def _stays(self, pool: ResolvedPool) -> bool:
         running = self._running.get(pool.name)
@@ -195,23 +235,27 @@ class Rollout:
 
     def _tell_what_is_left(self) -> None:
         staying = self._staying()
-        untried = (ShortageError, NeverStartedError)
-        if staying or not all(isinstance(each, untried) for each in self._failures.values()):
+        if staying or not all(isinstance(each, _NO_BUILDER) for each in self._failures.values()):
             raise self._error(staying, "All else was applied.")
         if self._failures:
             left = self._error((), "The fleet is applied all the same.")
             self._operator.warn(f"{left.message}\n{left.hint}")
 
     def _error(self, staying: Collection[str], rest: str) -> FleetError:
-        failed: Mapping[FleetError, list[str]] = {
-            self._failures[each.pool.name]: each.names
-            for each in self._images.missing
-            if each.pool.name in self._failures
-        }
-        lines = [f"{listed_briefly(pools)} got no image. {error.message}" for error, pools in failed.items()]
+        failed = defaultdict[FleetError, list[str]](list)
+        for name, error in self._failures.items():
+            failed[error].append(name)
+        tried = self._untried - self._unbaked().keys() - self._on_old_base
+        lines = [
+            f"{listed_briefly(pools)} {'got a bad `env` or `path`' if pools[0] in tried else 'got no image'}. "
+            f"{error.message}"
+            for error, pools in failed.items()
+        ]
         if staying:
             lines.append(f"Jobs go on with the old toolchain in {listed_briefly(sorted(staying))}.")
-        if unbaked := sorted(self._failures.keys() - {*staying}):
+        if old := sorted(self._on_old_base - {*staying}):
+            lines.append(f"Workers keep the same toolchain on an older base image in {listed_briefly(old)}.")
+        if unbaked := sorted(self._failures.keys() - {*staying, *old}):
             lines.append(f"Workers install everything at each boot in {listed_briefly(unbaked)}.")
         hints = dict.fromkeys(error.hint for error in failed)
         changes = self._reviewed.situation.pools

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from provisioner.aws.account import Account
-from provisioner.contract import keys
+from provisioner.contract import keys, tags
+from provisioner.images.bake import as_pin
 from provisioner.images.pins import describe_images
 from provisioner.render.recipe import Contents
 from provisioner.render.root import AppliedPool
+from provisioner.spec.lock import BakedImage
 from provisioner.terraform.state import Applied
-from provisioner.workers.inventory import Group, runs_windows
+from provisioner.workers.inventory import Group, runs_windows, tags_of
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class RunningPool:
     def has_its_image(self) -> bool:
         """If not, it launches nothing, and there is nothing to keep."""
         return "ami" not in self.summary or bool(describe_images(self.account, [self.summary["ami"]]))
+
+    @cached_property
+    def baked_image(self) -> BakedImage | None:
+        found = describe_images(self.account, [self.summary["ami"]]) if self.is_baked else {}
+        return next((as_pin(image) for image in found.values() if tags.RECIPE in tags_of(image)), None)
 
     def installs(self, contents: Contents) -> bool:
         if self._archive is None:

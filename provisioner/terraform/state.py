@@ -143,6 +143,16 @@ class StateStore:
         yield
         self._s3.delete_object(Bucket=self.bucket, Key=f"{self.key}.unfinished")
 
+    def bake_mark(self) -> dict[str, str] | None:
+        return self._read(f"{self.key}.baking")
+
+    def set_bake_mark(self, mark: Mapping[str, str] | None) -> None:
+        key = f"{self.key}.baking"
+        if mark:
+            self._s3.put_object(Bucket=self.bucket, Key=key, Body=json.dumps(mark))
+        else:
+            self._s3.delete_object(Bucket=self.bucket, Key=key)
+
     def paused_groups(self) -> list[str]:
         """The groups whose launches an apply has suspended, and has yet to resume."""
         return list((self._read(f"{self.key}.paused") or {}).get("groups", ()))

@@ -7,12 +7,14 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import yaml
+from botocore.exceptions import ClientError
 
 import provisioner
 from provisioner.aws.account import Account
 from provisioner.contract import keys, tags
 from provisioner.errors import FleetError
-from provisioner.images import bake
+from provisioner.images import bake, found
 from provisioner.ops.session import Session
 from provisioner.review.formats import as_text
 from provisioner.workers import inventory
@@ -40,6 +42,7 @@ class World:
         if not (builders := self.builders()):
             time.sleep(seconds)
             return
+        self.last_builder = builders[-1]
         if isinstance(self.reports, BaseException):
             raise self.reports
         groups = inventory.groups(self.project.client("autoscaling"), "test")
@@ -145,6 +148,44 @@ def test_a_failed_bake_leaves_its_pool_wholly_as_it_was_and_the_rest_is_applied(
     left = world.apply()
     assert (list(left.pools), [each.pools for each in left.bakes]) == (["gpu"], [["gpu"]])
     assert world.launches("gpu")[0] in set(world.images()) - {before[0]}
+
+
+def test_an_env_is_tried_on_the_pools_image_and_a_bad_one_is_not_applied(world, monkeypatch):
+    spec, before, images = (
+        yaml.safe_load(world.project.file.read_text()),
+        world.launches("twin"),
+        world.images(),
+    )
+    spec["pools"]["twin"]["env"] = {"NVCC_APPEND_FLAGS": "--no-such-flag"}
+    world.project.write(spec)
+    monkeypatch.setattr(world, "reports", BROKEN)
+    with pytest.raises(FleetError, match=r"(?s)twin got a bad `env`.*old toolchain in twin"):
+        world.apply()
+    assert (world.launches("twin"), world.last_builder.image) == (before, before[0])
+
+    monkeypatch.undo()
+    assert "A builder first runs the self-test" in as_text(world.apply())
+    image, bundle = world.launches("twin")
+    assert (image, bundle != before[1], world.images(), world.builders()) == (before[0], True, images, [])
+
+
+def test_a_new_base_image_that_gets_no_builder_holds_no_other_change_back(world, monkeypatch, caplog):
+    def refuse(*_):
+        raise ClientError({"Error": {"Code": "InsufficientInstanceCapacity"}}, "RunInstances")
+
+    spec, before, newest = (
+        yaml.safe_load(world.project.file.read_text()),
+        world.launches("twin"),
+        found.newest_base,
+    )
+    other = world.launches("gpu")[0]
+    spec["pools"]["twin"]["size"] = {"max": 3}
+    world.project.write(spec)
+    monkeypatch.setattr(found, "newest_base", lambda *given: newest(*given).model_copy(update={"id": other}))
+    monkeypatch.setattr(Launcher, "_run", refuse)
+    world.apply()
+    assert (world.launches("twin"), world.project.groups()["twin"]["MaxSize"]) == (before, 3)
+    assert "older base image in gpu, twin" in caplog.text
 
 
 def test_going_back_bakes_nothing(world):

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.aws.account import Account
+from provisioner.aws.ec2 import tag_list
+from provisioner.aws.reservations import Reservation
 from provisioner.check import check
 from provisioner.contract import tags
 from provisioner.errors import FleetError
@@ -124,6 +126,49 @@ def test_builders_take_turns_when_the_quota_has_room_for_one(bare, monkeypatch):
     assert [each.recipe for each in bake_all(bare, monkeypatch, SEALED, True, ["a", "b"])] == ["a", "b"]
 
 
+@pytest.mark.parametrize("spare", [0, 1])
+def test_a_builder_waits_for_a_job_to_free_the_quota_and_not_for_a_spare_worker(bare, monkeypatch, spare):
+    ec2, pool = (
+        bare.account.ec2,
+        {"os": "debian-12", "instance": "c5.large", "size": {"max": 1, "spare": spare}},
+    )
+    fleet = check_spec(spec_of({"cpu": pool}, ci={"github": {"org": "acme", "token_parameter": "/t"}})).fleet
+    own = [{"ResourceType": "instance", "Tags": tag_list({tags.NAME: "test", tags.POOL: "cpu"})}]
+    started = ec2.run_instances(
+        ImageId=bare.image, InstanceType="c5.large", MinCount=1, MaxCount=1, TagSpecifications=own
+    )
+    with_quota(bare, monkeypatch, 1)
+    with Launcher(bare.account, print) as launcher:
+        launcher.adopt(started["Instances"][0]["InstanceId"])
+        recipe = bake.Recipe("d", bare.image, [fleet.pools["cpu"]])
+        steps = bake.Bakery(bare.account, fleet, launcher, print, spot=False)._once_launched(
+            recipe, bare.group("cpu")
+        )
+        if spare:
+            with pytest.raises(ShortageError, match="own workers leave no room"):
+                next(steps)
+        else:
+            assert next(steps) is None
+            launcher.terminate(started["Instances"][0]["InstanceId"])
+            list(steps)
+            assert len(inventory.instances(ec2, "test")) == 1
+
+
+def test_a_builder_takes_a_free_place_of_its_pools_reservation(bare, monkeypatch):
+    id, asked, run = "cr-0123456789abcdef0", [], bare.account.ec2.run_instances
+    subnet = bare.account.ec2.describe_subnets(SubnetIds=bare.group("cpu").subnets[-1:])["Subnets"][0]
+    held = Reservation(id, "c5.large", subnet["AvailabilityZone"], "Linux/UNIX", "active", 2, 1)
+    monkeypatch.setattr(bake, "reservations_of", lambda *_: [held])
+    monkeypatch.setattr(
+        bare.account.ec2, "run_instances", lambda **request: asked.append(request) or run(**request)
+    )
+    fleet = check_spec(spec_of({"cpu": {"os": "debian-12", "instance": "c5.large", "reservation": id}})).fleet
+    bake_all(bare, monkeypatch, SEALED, True, ["reserved"], fleet)
+    assert [(each["SubnetId"], each["CapacityReservationSpecification"]) for each in asked] == [
+        (subnet["SubnetId"], {"CapacityReservationTarget": {"CapacityReservationId": id}})
+    ]
+
+
 def test_with_no_on_demand_quota_an_apply_bakes_only_a_spot_pool(bare, monkeypatch):
     with_quota(bare, monkeypatch, 0)
     (refusal,) = bake_all(bare, monkeypatch, SEALED, True, ["c"], for_apply=True)
@@ -155,5 +200,7 @@ def test_only_an_applys_unused_images_are_pruned_and_a_pools_last_stays(bare, mo
     started = account.ec2.run_instances(ImageId=ids["running"], MinCount=1, MaxCount=1, TagSpecifications=own)
     try:
         assert (pruned(5), pruned(48)) == ({"old"}, {"old", "unused"})
+        # The spec no longer has that pool.
+        assert pruned(8 * 24) == {"old", "unused", "others"}
     finally:
         account.ec2.terminate_instances(InstanceIds=[started["Instances"][0]["InstanceId"]])

@@ -38,6 +38,10 @@ def advised(instance, jobs, *, days=7, paid=1, ran_on=None, unreported=0, **fiel
     return [(each.kind, each.instance, each.monthly_saving) for each in advice(week, checked.fleet.pools)]
 
 
+def test_a_pool_with_a_reservation_would_save_nothing():
+    assert advised("g5.8xlarge", [LIGHT] * 10, reservation="cr-0123456789abcdef0") == []
+
+
 def saving(old, new, share=1, windows=False):
     return approx(HOURS * share * (price(old, windows) - price(new, windows)), abs=0.01)
 

@@ -47,7 +47,7 @@ def encryption_checks(account: Account) -> Iterator[Check]:
     if key.endswith("alias/aws/ebs"):
         return
     if account.client("kms").describe_key(KeyId=key)["KeyMetadata"]["KeyManager"] == "CUSTOMER":
-        hint = "See that its policy admits AWSServiceRoleForAutoScaling, or no worker starts."
+        hint = "Its policy must admit AWSServiceRoleForAutoScaling and whoever applies, or no machine starts."
         yield Check("disk encryption", "warning", f"disks use your own key {key}", hint)
 
 
