@@ -35,7 +35,8 @@ def _drifted_attributes(
 ) -> list[str]:
     if drifted.action == "delete":
         return ["deleted"]
-    attributes = (drifted.edits.keys() & planned.edits.keys()) - _DERIVED
+    edited = {name for name, value in drifted.edits.items() if _set(value) != _set(drifted.before.get(name))}
+    attributes = (edited & planned.edits.keys()) - _DERIVED
     if planned.removes:
         attributes &= _SET_BY_HAND
     pool = pools.get(drifted.pool or "")
@@ -43,3 +44,10 @@ def _drifted_attributes(
         attributes -= {"min_size", "max_size"}
     opened = inbound_rules(drifted.after) - inbound_rules(drifted.before)
     return [*sorted(attributes), *(f"opened {rule}" for rule in sorted(opened))]
+
+
+def _set(value: object) -> object:
+    """Without what is unset, which the provider gives as null after an apply and as empty after a refresh."""
+    if isinstance(value, dict):
+        return {key: _set(each) for key, each in value.items() if each not in (None, [], {})}
+    return [_set(each) for each in value] if isinstance(value, list) else value
