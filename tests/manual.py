@@ -3,6 +3,7 @@
 import re
 from textwrap import dedent
 
+import yaml
 from typer.main import get_command
 
 from provisioner.cli.main import app
@@ -20,6 +21,28 @@ def blocks(text):
     return [
         (language, dedent(body)) for language, body in re.findall(r"```(\w*)\n(.*?) *```", text, re.DOTALL)
     ]
+
+
+def whole_spec(body, base=None):
+    """A spec that has no name is the lines to set in `base`, by default the tutorial's."""
+    if re.search(r"^name:", body, re.MULTILINE):
+        return body
+    base = base or next(text for language, text in blocks(TEXTS["tutorial.md"]) if language == "yaml")
+    return yaml.safe_dump(_laid_over(yaml.safe_load(base), yaml.safe_load(body)), sort_keys=False)
+
+
+def _laid_over(old, new):
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _laid_over(old.get(key), value) for key, value in new.items()}
+
+
+def tutorial_actions():
+    """The text of each, with its blocks."""
+    section = TEXTS["tutorial.md"].partition("## Ten actions")[2].partition("\n## ")[0]
+    numbered = re.findall(r"^(\d+)\. (.*(?:\n(?: .*)?$)*)", section, re.MULTILINE)
+    assert [int(number) for number, _ in numbered] == list(range(1, len(numbered) + 1))
+    return [text for _, text in numbered]
 
 
 def typed_lines(language, body):

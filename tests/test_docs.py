@@ -5,10 +5,11 @@ import re
 import pytest
 
 from provisioner.check import check
+from provisioner.ci.github.setup.starter import first_spec, first_workflow
 from provisioner.render.root import render
 from provisioner.spec.models import Pool, Spec
 from provisioner.toolchain.rules import RULES
-from tests.manual import PAGES, TEXTS, blocks, typed_lines, visible_commands
+from tests.manual import PAGES, TEXTS, blocks, tutorial_actions, typed_lines, visible_commands, whole_spec
 from tests.support import REPOSITORY, check_text
 
 SPECS = [
@@ -22,7 +23,18 @@ COMMANDS = dict(visible_commands())
 
 @pytest.mark.parametrize("text", SPECS)
 def test_every_spec_in_the_manual_is_clean(text):
-    assert check_text(text).diagnostics == []
+    assert check_text(whole_spec(text)).diagnostics == []
+
+
+def test_a_first_job_takes_ten_actions_of_one_command_at_most():
+    typed = [[line for block in blocks(text) for line in typed_lines(*block)] for text in tutorial_actions()]
+    assert len(typed) == 10
+    assert [lines for lines in typed if len(lines) > 1 or re.search("[;&|]", "".join(lines))] == []
+
+
+def test_the_tutorial_shows_the_files_that_are_written():
+    shown, spec = dict(blocks(TEXTS["tutorial.md"])), first_spec(["octocat/app"], "us-east-1")
+    assert (shown["yaml"], shown["yml"]) == (spec.decode(), first_workflow(check_text(spec).fleet).decode())
 
 
 @pytest.mark.parametrize("path", sorted((REPOSITORY / "examples").glob("*.yaml")), ids=lambda path: path.name)

@@ -15,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError, CredentialRetrievalE
 
 from provisioner import names
 from provisioner.aws.connection import CLIENT_CONFIG, FleetClients
-from provisioner.aws.errors import explain
+from provisioner.aws.errors import explain, explained
 from provisioner.aws.prices import API_REGION, from_api
 from provisioner.catalog.regions import is_commercial
 from provisioner.contract import tags
@@ -124,6 +124,15 @@ def regional_prices(account: Callable[[], Account], region: str, types: Collecti
         return from_api(account().client("pricing", API_REGION), region, types)
     except (BotoCoreError, ClientError) as error:
         return shipped(region, explain(error).message.partition(":")[0].rstrip("."))
+
+
+def usual_region(*, sandbox: bool) -> str:
+    """The one that the AWS CLI would use, or else that of the shipped prices. The sandbox reads no profile."""
+    if sandbox:
+        return SHIPPED_REGION
+    with explained():
+        # botocore itself reads only AWS_DEFAULT_REGION.
+        return os.environ.get("AWS_REGION") or boto3.Session().region_name or SHIPPED_REGION
 
 
 def connect(spec: Spec, sandbox_url: str | None) -> Account:

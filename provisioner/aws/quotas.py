@@ -10,6 +10,14 @@ class Quota:
     code: str
     service: str = "ec2"
 
+    @property
+    def key(self) -> dict[str, str]:
+        return {"ServiceCode": self.service, "QuotaCode": self.code}
+
+    def page(self, region: str) -> str:
+        path = f"servicequotas/home/services/{self.service}/quotas/{self.code}"
+        return f"https://{region}.console.aws.amazon.com/{path}"
+
     def request(self, region: str, vcpus: int) -> str:
         return (
             f"aws service-quotas request-service-quota-increase --region {region} "

@@ -64,7 +64,7 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands,
     help="Windows and Linux GPU build workers on AWS, from one YAML file.",
-    epilog="Start with: fleet init && fleet apply --sandbox",
+    epilog="Start with: fleet github quickstart. With no account: fleet init && fleet apply --sandbox",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

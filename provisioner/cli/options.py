@@ -55,7 +55,8 @@ def _spec_file(context: typer.Context, file: Path) -> Path:
     source = context.get_parameter_source("file")
     if source and source.name == "DEFAULT":
         return default_spec()
-    if context.command.name == "init" and file.name == DEFAULT_FILE.name and not os.path.lexists(file):
+    writes_spec = context.command.name in ("init", "quickstart")
+    if writes_spec and file.name == DEFAULT_FILE.name and not os.path.lexists(file):
         other = file.with_name(SPEC_NAMES[1])
         if os.path.lexists(other):
             raise FleetError(

@@ -8,7 +8,6 @@ import typer
 from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, Sandbox, Yes
 from provisioner.cli.terminal import session
 from provisioner.errors import FleetError
-from provisioner.text import columns
 
 app = typer.Typer()
 
@@ -22,15 +21,21 @@ def doctor(
         str | None,
         typer.Option(metavar="URL", help="Let the CI token be tried on this api_url before it is applied."),
     ] = None,
+    fix: Annotated[
+        bool,
+        typer.Option("--fix", help="Offer to ask AWS for the paid plan and the quotas that are lacking."),
+    ] = False,
+    yes: Yes = False,
 ) -> None:
     """Check credentials, tools, quotas, zones, images and CI secrets before anything is billed."""
     from provisioner.ops.doctor import run_checks
+    from provisioner.ops.doctor.results import Check, as_table
 
-    checks = run_checks(session(file, sandbox), trust_api_url)
-    rows = [
-        row for c in checks for row in ((c.status, c.name, c.message), *[("", "", c.hint)] * bool(c.hint))
-    ]
-    format.show({"checks": [asdict(check) for check in checks]}, columns(rows))
+    def show(checks: list[Check]) -> None:
+        rows = [{"name": c.name, "status": c.status, "message": c.message, "hint": c.hint} for c in checks]
+        format.show({"checks": rows}, as_table(checks))
+
+    checks = run_checks(session(file, sandbox, yes), show, trust_api_url, fix=fix)
     raise typer.Exit(any(check.status == "error" for check in checks))
 
 

@@ -30,10 +30,10 @@ from provisioner.render.root import Files, render, render_without_pools
 from provisioner.review.lock_notes import some_pools
 from provisioner.review.report import Report
 from provisioner.review.saved import Sources, open_sources
-from provisioner.sandbox.tools import sandbox_engine, with_one_provider
+from provisioner.sandbox.tools import sandbox_engine, terraform_program, with_one_provider
 from provisioner.spec.load import disk_reader
 from provisioner.spec.models import Spec
-from provisioner.terraform.engine import users_engine
+from provisioner.terraform.engine import users_engine, users_program
 from provisioner.terraform.plan import Plan
 from provisioner.terraform.state import StateStore
 from provisioner.terraform.workdir import Workdir
@@ -194,7 +194,7 @@ def open_deployment(session: Session, spec: Spec) -> Iterator[Deployment]:
             engine = sandbox_engine(local_folder(session.file, "sandbox"), account.sandbox_url, spec.region)
             engine = stack.enter_context(with_one_provider(engine, folder, store.types()))
         else:
-            engine = users_engine(account)
+            engine = users_engine(users_program() or terraform_program(), account)
         workdir = Workdir(engine, folder, session.operator.terraform_event)
         with workdir.held():
             yield Deployment(spec, account, store, workdir)

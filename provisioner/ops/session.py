@@ -27,6 +27,7 @@ class Session:
     file: Path
     sandbox: bool
     operator: Operator
+    signed_in: Account | None = None  # an earlier operation's, so that a second MFA code is not asked for
 
     def fleet(self, *, budget: bool = True, pins: bool = True) -> Fleet:
         return load_fleet(self.file, self.operator, budget=budget, pins=pins)
@@ -69,7 +70,7 @@ class Session:
         url = self.start_sandbox(spec) if self.sandbox else None
         try:
             with explained():
-                account = connect(spec, url)
+                account = self.signed_in or connect(spec, url)
                 account.sandbox_folder = local_folder(self.file, "sandbox") if url else None
                 yield account
         except FleetError as error:

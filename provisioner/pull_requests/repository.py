@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from provisioner.errors import FleetError
@@ -31,6 +32,12 @@ def default_branch(root: Path) -> str:
         return branches[0]
     usual = [name for name in ("main", "master", "trunk", "develop") if name in branches]
     return usual[0] if usual else _git(root, "branch", "--show-current") or "main"
+
+
+def stage(root: Path, files: Iterable[Path]) -> bool:
+    """False if git would not add them all, as when one is ignored."""
+    command = ["git", "-C", root, "--literal-pathspecs", "add", "--", *(file.resolve() for file in files)]
+    return subprocess.run(list(map(str, command)), capture_output=True).returncode == 0
 
 
 def github_name(root: Path) -> str | None:

@@ -130,16 +130,20 @@ def _single_interrupt(listen: Listener) -> Iterator[_Interrupt]:
         yield interrupt
 
 
-def users_engine(account: Account | None = None) -> Engine:
-    """Finds the user's own Terraform or OpenTofu, to run with their CLI configuration, mirrors and AWS variables.
+def users_program() -> Path | None:
+    """The user's own Terraform or OpenTofu, if they have one."""
+    chosen = os.environ.get("FLEET_TERRAFORM")
+    found = shutil.which(chosen) if chosen else shutil.which("terraform") or shutil.which("tofu")
+    if chosen and found is None:
+        raise FleetError(f"FLEET_TERRAFORM names {chosen}, which is not a program.", _INSTALL)
+    return Path(found) if found else None
+
+
+def users_engine(found: Path, account: Account | None = None) -> Engine:
+    """That program, to run with the user's CLI configuration, mirrors and AWS variables.
 
     It is handed the credentials of `account` if it could not get them from the same profile.
     """
-    chosen = os.environ.get("FLEET_TERRAFORM")
-    found = shutil.which(chosen) if chosen else shutil.which("terraform") or shutil.which("tofu")
-    if found is None:
-        missing = f"FLEET_TERRAFORM names {chosen}, which is not a program." if chosen else ""
-        raise FleetError(missing or "Neither terraform nor tofu is on PATH.", _INSTALL)
     environment = {name: value for name, value in os.environ.items() if name not in _DROPPED_VARIABLES}
     answer = subprocess.run([found, "version"], capture_output=True, text=True, env=environment | _UNATTENDED)
     version = re.search(r"(?:Terraform|OpenTofu) v(\d+)\.(\d+)\S*", answer.stdout)
@@ -148,4 +152,4 @@ def users_engine(account: Account | None = None) -> Engine:
     if (int(version[1]), int(version[2])) < OLDEST_VERSION:
         raise FleetError(f"{found} is {version[0]}, which cannot lock its state in S3.", _INSTALL)
     credentials_of = account if account and needs_sharing(account) else None
-    return Engine(Path(found).absolute(), version[0], environment, credentials_of)
+    return Engine(found.absolute(), version[0], environment, credentials_of)

@@ -83,7 +83,11 @@ def test_an_odd_path_gets_a_sentence_from_every_command(path, repository):
     subprocess.run(["git", "init", "-q"], check=True)
     Path("loop").symlink_to("loop")
     Path("file").touch()
-    commands = [each for each in commands_with_a_spec(get_command(app)) if each[-1] not in ("init", "stop")]
+    commands = [
+        each
+        for each in commands_with_a_spec(get_command(app))
+        if each[-1] not in ("init", "stop") and "quickstart" not in each
+    ]
     assert len(commands) > 20
     for command in commands:
         # What follows the first word of a command that is passed on is that command's.

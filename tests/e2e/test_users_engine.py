@@ -56,7 +56,7 @@ def test_opentofu_applies_a_saved_plan_elsewhere_into_an_existing_vpc(account, t
     account.run("plan", "--check")
 
 
-def test_plain_terraform_applies_the_rendered_folder_and_fleet_carries_on(account):
+def test_plain_terraform_applies_the_rendered_folder_and_fleet_carries_on(account, tmp_path):
     terraform = tools.terraform_program()
     account.env["PATH"] = f"{terraform.parent}{os.pathsep}{os.environ['PATH']}"
     state = {"bucket": "our-state", "key": "ci/fleet.tfstate"}
@@ -71,20 +71,20 @@ def test_plain_terraform_applies_the_rendered_folder_and_fleet_carries_on(accoun
     for command in (["init"], ["apply", "-auto-approve"]):
         env = {**os.environ, **account.env, "CHECKPOINT_DISABLE": "1"}
         subprocess.run([terraform, *command], cwd=account.folder / "out", env=env, check=True)
-    account.run("plan", "--check")
+    # With no engine of the user's, the pinned one serves.
+    account.run("plan", "--check", env={"PATH": str(tmp_path / "empty")})
 
     account.write(spec_of(POOLS, name="other", region="eu-west-1", state=state))
     assert "state of something other than the fleet other" in account.run("plan", expect=1).stderr
 
 
-def test_errors_before_terraform_are_a_sentence_and_a_next_step(account, tmp_path):
+def test_errors_before_terraform_are_a_sentence_and_a_next_step(account):
     account.write(spec_of(POOLS, account="000000000042"))
     said = account.run("plan", expect=1).stderr
     assert "for account 000000000042, but these credentials belong to account 123456789012" in said
 
     account.write(spec_of(POOLS))
-    said = account.run("plan", expect=1, env={"PATH": str(tmp_path)}).stderr
-    assert "Neither terraform nor tofu is on PATH" in said
+    assert "not a program" in account.run("plan", expect=1, env={"FLEET_TERRAFORM": "typo"}).stderr
     old = conda.install("opentofu=1.9.1") / "bin" / "tofu"
     assert "1.10 or newer" in account.run("plan", expect=1, env={"FLEET_TERRAFORM": str(old)}).stderr
     assert "Check AWS_PROFILE" in account.run("status", expect=1, env={"AWS_PROFILE": "typo"}).stderr

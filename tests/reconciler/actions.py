@@ -15,7 +15,9 @@ from tests.reconciler import openapi
 TOKEN = "ghp_" + "t0ken" * 7
 HOURLY_LIMIT = 5000
 # An App's own pages and calls, which take no token, or its JWT.
-_OF_AN_APP = re.compile(r"/(app|app-manifests|organizations|settings|apps)(/.*)?|.*/installation")
+_OF_AN_APP = re.compile(
+    r"/(app|app-manifests|organizations|settings|apps)(/.*)?|.*/installation|/users/[^/]+"
+)
 
 
 @cache

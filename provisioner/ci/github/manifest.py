@@ -14,6 +14,7 @@ from provisioner.http_client import NoResponseError, request
 _NAME_LIMIT = 34
 _NOT_APPLIED = "/fleet-is-not-applied-yet"
 _TIMEOUT_SECONDS = 30
+_HEADERS = {"Accept": "application/vnd.github+json"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ def web_url(api_url: str) -> str:
 def apps_page(api_url: str, org: str | None) -> str:
     """Where an organization's Apps are managed, or the signed-in user's."""
     return f"{web_url(api_url)}{f'/organizations/{org}' if org else ''}/settings/apps"
+
+
+def is_organization(api_url: str, owner: str) -> bool | None:
+    """None if GitHub does not say, as a server that shows nothing without a login does not."""
+    url = f"{api_url}/users/{quote(owner, safe='')}"
+    try:
+        with request("GET", url, headers=_HEADERS, timeout=_TIMEOUT_SECONDS) as response:
+            return json.loads(response.read())["type"] == "Organization" if response.ok else None
+    except (NoResponseError, ValueError, KeyError, TypeError):
+        return None
 
 
 def placeholder(region: str) -> str:
@@ -66,9 +77,8 @@ def manifest(fleet: str, settings: Settings, redirect_url: str, webhook_url: str
 def convert(api_url: str, code: str) -> NewApp:
     """Takes no login, and works once. Its errors quote neither the code, which is worth the key, nor the answer."""
     url = f"{api_url}/app-manifests/{quote(code, safe='')}/conversions"
-    headers = {"Accept": "application/vnd.github+json"}
     try:
-        with request("POST", url, headers=headers, body=b"", timeout=_TIMEOUT_SECONDS) as response:
+        with request("POST", url, headers=_HEADERS, body=b"", timeout=_TIMEOUT_SECONDS) as response:
             if not response.ok:
                 raise GitHubError(response.status, f"{api_url} answered {response.status}")
             made = json.loads(response.read())

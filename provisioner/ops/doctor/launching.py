@@ -10,13 +10,13 @@ from provisioner.catalog.regions import is_commercial
 from provisioner.cost.estimate import usages
 from provisioner.images.found import find_images
 from provisioner.images.pins import describe_images, newest_base
-from provisioner.ops.doctor.results import Check
+from provisioner.ops.doctor.results import Check, PaidPlan
 from provisioner.ops.reservations import look_up, targets_of, unusable
 from provisioner.render.images import image_id
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.workers.launch import zones_offering
 
-_FREE_TIER_API_REGION = "us-east-1"
+FREE_TIER_API_REGION = "us-east-1"
 
 
 def plan_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
@@ -26,7 +26,7 @@ def plan_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
     # An account from before the plans has none.
     plan = None
     with errors.ignoring("ResourceNotFoundException"):
-        plan = account.client("freetier", _FREE_TIER_API_REGION).get_account_plan_state()["accountPlanType"]
+        plan = account.client("freetier", FREE_TIER_API_REGION).get_account_plan_state()["accountPlanType"]
     if plan != "FREE":
         yield Check("account plan", "ok", "not the Free plan")
         return
@@ -36,7 +36,7 @@ def plan_checks(account: Account, fleet: Fleet) -> Iterator[Check]:
     )
     if refused := sorted({name for usage in usages(fleet).values() for name in usage.types} - free):
         message = f"the Free plan cannot launch {', '.join(refused)}"
-        yield Check("account plan", "error", message, errors.UPGRADE_PLAN)
+        yield Check("account plan", "error", message, errors.UPGRADE_PLAN, PaidPlan())
     else:
         yield Check("account plan", "ok", "the Free plan allows every type")
 

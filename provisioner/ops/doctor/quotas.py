@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from provisioner.aws.account import Account, paged
 from provisioner.aws.ec2 import filters
 from provisioner.aws.quotas import GP3_STORAGE, GROUPS, LAMBDA_CONCURRENCY, VPCS, Quota, quota_of
 from provisioner.contract import tags
 from provisioner.cost.estimate import usages
-from provisioner.ops.doctor.results import Check
+from provisioner.ops.doctor.results import Check, Increase
 from provisioner.spec.models import Spec
 from provisioner.toolchain.picks import Fleet
 from provisioner.toolchain.target import machine
@@ -30,14 +31,14 @@ def quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
             yield Check("quota", "skipped", f"the quota of {name} is not known")
     wanted = _vcpus_needed(fleet, with_replaced=True)
     for quota, vcpus in _vcpus_needed(fleet).items():
-        allowed, request = _allowed(client, quota), quota.request(fleet.spec.region, wanted[quota])
+        allowed, more = _allowed(client, quota), Increase(quota, wanted[quota])
         message = f"{quota.title}: {allowed:.0f} vCPUs allowed, {vcpus} needed at the pools' maximum"
         if wanted[quota] > vcpus:
             message += f", and {wanted[quota]} while replaced GPU workers shut down"
         if vcpus <= allowed < wanted[quota]:
-            yield Check("quota", "warning", message, request)
+            yield _too_low("warning", message, more, fleet.spec.region)
         else:
-            yield _verdict(allowed >= vcpus, message, request)
+            yield _verdict(allowed >= vcpus, message, more, fleet.spec.region)
 
 
 def concurrency_checks(account: Account, spec: Spec) -> Iterator[Check]:
@@ -49,8 +50,8 @@ def concurrency_checks(account: Account, spec: Spec) -> Iterator[Check]:
     if free >= _ENOUGH_CONCURRENCY:
         yield Check("quota", "ok", message)
     else:
-        request = LAMBDA_CONCURRENCY.request(account.region, _ASKED_CONCURRENCY)
-        yield Check("quota", "warning", f"{message}, so the webhook loses events in a burst", request)
+        more = Increase(LAMBDA_CONCURRENCY, _ASKED_CONCURRENCY)
+        yield _too_low("warning", f"{message}, so the webhook loses events in a burst", more, account.region)
 
 
 def host_quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
@@ -73,13 +74,12 @@ def host_quota_checks(client: Any, fleet: Fleet) -> Iterator[Check]:
             f"{quota.title}: {allowed[quota]:.0f} vCPUs allowed, {vcpus} needed "
             f"for `fleet bake`, `up` or `run` in {', '.join(pools)}"
         )
-        request = quota.request(fleet.spec.region, vcpus + _vcpus_needed(fleet, with_replaced=True)[quota])
+        more = Increase(quota, vcpus + _vcpus_needed(fleet, with_replaced=True)[quota])
         if fitting:
             yield Check("quota", "ok", message)
         else:
-            yield Check(
-                "quota", "warning", message, f"Give those commands --spot, or ask for more: {request}"
-            )
+            low = _too_low("warning", message, more, fleet.spec.region)
+            yield replace(low, hint=f"Give those commands --spot, or ask for more: {low.hint}")
 
 
 def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterator[Check]:
@@ -92,8 +92,8 @@ def resource_quota_checks(client: Any, account: Account, fleet: Fleet) -> Iterat
     def check(quota: Quota, ours: float, theirs: float) -> Check:
         allowed = _allowed(client, quota)
         message = f"{quota.title}: {allowed:g} allowed, {ours:.4g} needed, {theirs:.4g} used by others"
-        request = quota.request(account.region, math.ceil(ours + theirs))
-        return _verdict(allowed >= ours + theirs, message, request)
+        more = Increase(quota, math.ceil(ours + theirs))
+        return _verdict(allowed >= ours + theirs, message, more, account.region)
 
     gp3 = filters({"volume-type": "gp3"})
     their_gb = sum(each["Size"] for each in others(account.ec2, "describe_volumes", "Volumes", Filters=gp3))
@@ -127,12 +127,15 @@ def _vcpus_needed(fleet: Fleet, *, with_replaced: bool = False) -> Counter[Quota
 
 
 def _allowed(client: Any, quota: Quota) -> float:
-    which = {"ServiceCode": quota.service, "QuotaCode": quota.code}
     try:
-        return float(client.get_service_quota(**which)["Quota"]["Value"])
+        return float(client.get_service_quota(**quota.key)["Quota"]["Value"])
     except client.exceptions.NoSuchResourceException:
-        return float(client.get_aws_default_service_quota(**which)["Quota"]["Value"])
+        return float(client.get_aws_default_service_quota(**quota.key)["Quota"]["Value"])
 
 
-def _verdict(fits: bool, message: str, request: str) -> Check:
-    return Check("quota", "ok", message) if fits else Check("quota", "error", message, request)
+def _verdict(fits: bool, message: str, more: Increase, region: str) -> Check:
+    return Check("quota", "ok", message) if fits else _too_low("error", message, more, region)
+
+
+def _too_low(status: Literal["warning", "error"], message: str, more: Increase, region: str) -> Check:
+    return Check("quota", status, message, more.quota.request(region, more.value), more)

@@ -1,13 +1,29 @@
 """A check's result, and what becomes of a check that cannot be made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws import errors
+from provisioner.aws.quotas import Quota
 from provisioner.errors import FleetError
+from provisioner.text import columns
+
+
+@dataclass(frozen=True)
+class Increase:
+    quota: Quota
+    value: int
+
+
+@dataclass(frozen=True)
+class PaidPlan:
+    """Moves an account from AWS's Free plan."""
+
+
+Remedy = Increase | PaidPlan
 
 
 @dataclass(frozen=True)
@@ -16,6 +32,13 @@ class Check:
     status: Literal["ok", "warning", "error", "skipped"]
     message: str
     hint: str = ""
+    remedy: Remedy | None = None  # the hint, if fleet can carry it out
+
+
+def as_table(checks: Iterable[Check]) -> str:
+    return columns(
+        [row for c in checks for row in ((c.status, c.name, c.message), *[("", "", c.hint)] * bool(c.hint))]
+    )
 
 
 def guarded(name: str, checks: Callable[[], Iterator[Check]]) -> Iterator[Check]:

@@ -73,6 +73,7 @@ class App:
         self.manifest = self.code = self._state = None
         self.client_secret = secrets.token_hex(20)
         self.user = "octocat"  # who is signed in, in the browser
+        self.is_private = False  # as an Enterprise Server that tells nothing without a login
 
         actions.group.setdefault("restricted_to_workflows", False)
         web = actions.app
@@ -85,6 +86,7 @@ class App:
         web.route("/app/hook/config", methods=["GET", "PATCH"], endpoint="hook")(self._as_app(self._hook))
         web.get("/app/hook/deliveries", endpoint="deliveries")(self._as_app(self._deliveries))
         web.get("/app/hook/deliveries/<int:delivery_id>", endpoint="delivery")(self._as_app(self._delivery))
+        web.get("/users/<username>")(self._show_owner)
         web.get("/installation/repositories")(self._installed_repositories)
         for path in ("/organizations/<org>/settings/apps/new", "/settings/apps/new"):
             web.post(path)(self._take_manifest)
@@ -191,6 +193,13 @@ class App:
     def _delivery(self, delivery_id):
         own = {"status_code": self.deliveries[delivery_id], "url": self.delivered_to or self.hook["url"]}
         return openapi.example("hook-delivery") | own
+
+    def _show_owner(self, username):
+        if self.is_private:
+            _refuse(401, "Must authenticate to access this API.")
+        kind = "User" if username.lower() == self.user else "Organization"
+        known = openapi.example("public-user-default-response")
+        return known | {"login": username.title(), "type": kind}
 
     def _installed_repositories(self):
         (known,) = openapi.example("repository-paginated-2")["repositories"]

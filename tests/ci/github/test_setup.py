@@ -77,12 +77,16 @@ class Team:
         assert {each["Type"] for each in found} <= {"SecureString"}
         return {each["Name"]: each["Value"] for each in found}
 
-    def run(self, *, yes=False, seconds=20, **choices):
+    def run(self, *, yes=False, seconds=20, direct=False, **choices):
         self.operator = self.operator or Listener(yes)
         self.operator.agreed = yes
         session = Session(self.project.file, True, self.operator)
         return set_up(
-            session, Choices(**{"api_url": self.url} | choices), open_browser=False, seconds=seconds
+            session,
+            Choices(**{"api_url": self.url} | choices),
+            open_browser=False,
+            seconds=seconds,
+            direct=direct,
         )
 
     @contextmanager
@@ -259,17 +263,17 @@ def test_a_fleet_with_a_token_keeps_its_secret_and_gets_its_webhook_at_once(team
 
 
 @pytest.mark.parametrize(
-    ("github", "choices", "button"),
+    ("github", "choices"),
     [
-        ({"org": "acme"}, {}, 0),
-        ({"org": "acme", "runner_group": "gpu", "app": {"key_parameter": "/own/key"}}, {"webhook": False}, 0),
-        ({"repos": "acme/torch"}, {}, 0),
-        ({}, {"repos": ["octocat/a", "Octocat/b"]}, 1),
+        ({"org": "acme"}, {}),
+        ({"org": "acme", "runner_group": "gpu", "app": {"key_parameter": "/own/key"}}, {"webhook": False}),
+        ({"repos": "acme/torch"}, {}),
+        ({}, {"repos": ["octocat/a", "Octocat/b"]}),
     ],
 )
-def test_one_run_completes_the_spec(team, github, choices, button):
+def test_one_run_completes_the_spec(team, github, choices):
     team.write(**github)
-    outcome = team.create(button, **choices)
+    outcome = team.create(**choices)
     checked = check_text(team.project.file.read_text())
     completed = checked.fleet.spec.ci.github
     assert (checked.diagnostics, completed.app.id, completed.api_url) == ([], APP_ID, team.url)
@@ -283,7 +287,7 @@ def test_one_run_completes_the_spec(team, github, choices, button):
 
 def test_a_personal_repository_needs_one_run_and_an_apply(team, denied):
     team.app.actions.repositories = ["octocat/app"]
-    team.create(1, repos=["octocat/app.git"])
+    team.create(repos=["octocat/app.git"])
     team.app.installed_on, operator = "octocat", Listener(False)
     spec = check_text(team.project.file.read_text()).fleet.spec
     account, url = Account("us-east-1", team.project.sandbox.url), deploy_function(team.project.client, spec)
@@ -300,6 +304,14 @@ def test_a_personal_repository_needs_one_run_and_an_apply(team, denied):
     team.app.hook["url"] = "https://example.test/another-fleet"
     Operations(account, spec).after_apply(first, operator)
     assert ("another-fleet" in team.app.hook["url"], "another address" in operator.said[-1]) == (True, True)
+
+
+@pytest.mark.parametrize("is_private", [False, True])
+def test_the_direct_way_passes_our_pages_by_unless_the_owners_kind_must_be_asked(team, is_private):
+    team.app.is_private = is_private
+    with team.waiting(repos=["octocat/app"], direct=True) as (page, future):
+        assert ["<script>" in requests.get(page).text for _ in "12"] == [not is_private, False]
+        assert requests.get(team.way_back(page, -1)).url == future.result().install_page
 
 
 def test_a_spec_that_cannot_be_edited_safely_gets_its_lines_shown(team):
@@ -355,6 +367,7 @@ def test_a_webhook_that_cannot_be_set_loses_no_key(team):
 
 
 def test_an_app_of_the_wrong_owner_and_a_lapsed_code_store_nothing(team):
+    team.app.is_private = True
     with pytest.raises(FleetError, match="belongs to octocat, so it cannot be installed on acme"):
         team.create(1, repos=["acme/torch"])
     with team.waiting(org="acme") as (page, future):

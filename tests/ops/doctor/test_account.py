@@ -52,6 +52,7 @@ class CannedAccount(Account):
         super().__init__(region, "http://127.0.0.1:1")
         self.sandbox_url = None
         self._quotas, self._answers = QUOTAS | quotas, ANSWERS | answers
+        self.calls = []  # each one's name and parameters
 
     def client(self, service, region=None):
         client = super().client(service, region)
@@ -63,6 +64,7 @@ class CannedAccount(Account):
         self._asked = dict(params)
 
     def _answer(self, model, **_):
+        self.calls.append((model.name, self._asked))
         if model.name == "GetServiceQuota":
             answer = {"Quota": {"Value": self._quotas[self._asked["ServiceCode"], self._asked["QuotaCode"]]}}
         elif model.name == "DescribeImages" and self._asked.get("Owners") == ["self"]:

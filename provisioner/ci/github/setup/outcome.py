@@ -30,6 +30,10 @@ class SetupState:
     written_to: str | None  # the spec, if this run has made those changes in it
 
     @property
+    def install_page(self) -> str | None:
+        return next((step.url for step in self.steps if step.url), None)
+
+    @property
     def facts(self) -> list[str]:
         app = f"{'Created the' if self.created else 'The'} App {self.app_id}"
         key = f"{', with' if self.created else ' has'} its key in {self.key_parameter}."

@@ -1,5 +1,7 @@
 """The page on loopback from which a browser posts the manifest, and to which GitHub sends it back."""
 
+import base64
+import hashlib
 import hmac
 import json
 import secrets
@@ -11,11 +13,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flask import Flask, Response, make_response, render_template, request
+from flask import Flask, Response, make_response, redirect, render_template, request
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from provisioner.ci.github import permissions
-from provisioner.ci.github.manifest import apps_page, manifest
+from provisioner.ci.github.manifest import apps_page, is_organization, manifest
 from provisioner.ci.github.setup.outcome import SetupState
 from provisioner.ci.github.setup.wanted import Wanted
 from provisioner.errors import FleetError
@@ -24,10 +26,15 @@ from provisioner.signals import handling
 from provisioner.waiting import wait_until
 
 _HOST = "127.0.0.1"
+_SUBMIT = "document.forms[0].querySelector(`button`).click()"
+_SUBMIT_DIGEST = base64.b64encode(hashlib.sha256(_SUBMIT.encode()).digest()).decode()
 _HEADERS = {
     "Cache-Control": "no-store",
     # No form-action, since it would also stop the redirect to an organization's single sign-on.
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        f"default-src 'none'; script-src 'sha256-{_SUBMIT_DIGEST}'; style-src 'unsafe-inline'; "
+        "frame-ancestors 'none'"
+    ),
     "Referrer-Policy": "strict-origin",
 }
 _SENDING_SECONDS = 5
@@ -45,11 +52,23 @@ class _Unlogged(WSGIRequestHandler):
 
 
 class SetupPage:
-    """`finish` is given GitHub's code. It runs in the server's thread, where Ctrl-C cannot cut it short."""
+    """`finish` is given GitHub's code. It runs in the server's thread, where Ctrl-C cannot cut it short.
+
+    With `direct`, the terminal has said what these pages say, so the browser stops only at GitHub's two forms.
+    """
 
     def __init__(
-        self, wanted: Wanted, webhook_url: str | None, finish: Callable[[str], SetupState], operator: Operator
+        self,
+        wanted: Wanted,
+        webhook_url: str | None,
+        finish: Callable[[str], SetupState],
+        operator: Operator,
+        *,
+        direct: bool,
     ) -> None:
+        settings = wanted.settings
+        self._is_direct, self._was_shown = direct, False
+        self._is_org = True if settings.org else is_organization(settings.api_url, settings.owner)
         self._wanted, self._webhook_url = wanted, webhook_url
         self._finish, self._operator = finish, operator
         # Other users of this machine, and other sites in the browser, can reach the port but know neither.
@@ -98,14 +117,16 @@ class SetupPage:
     def _start(self) -> str:
         spec, settings = self._wanted.spec, self._wanted.settings
         owner = settings.owner
-        # A repository's name does not tell which of the two its owner is.
         buttons = (
-            {"Continue on GitHub": owner}
-            if settings.org
-            else {f"Continue: {owner} is an organization": owner, f"Continue: {owner} is my account": None}
+            {f"Continue: {owner} is an organization": owner, f"Continue: {owner} is my account": None}
+            if self._is_org is None
+            else {"Continue on GitHub": owner if self._is_org else None}
         )
+        # Only once, or the browser's Back button would lead forward again.
+        goes_on, self._was_shown = self._is_direct and len(buttons) == 1 and not self._was_shown, True
         return render_template(
             "start.html",
+            script=_SUBMIT if goes_on else None,
             fleet=spec.name,
             region=spec.region,
             settings=settings,
@@ -133,7 +154,10 @@ class SetupPage:
             except Exception as error:
                 self._ending = error
             if isinstance(self._ending, SetupState):
-                response = make_response(render_template("done.html", outcome=self._ending))
+                install = self._ending.install_page if self._is_direct else None
+                response = make_response(
+                    redirect(install) if install else render_template("done.html", outcome=self._ending)
+                )
             elif isinstance(self._ending, FleetError):
                 response = _failure(self._ending, 500)
             else:

@@ -33,8 +33,10 @@ _ACTIVATE = SetupStep(
 )
 
 
-def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: float) -> SetupState:
-    """`seconds` is how long the browser may take to come back from GitHub."""
+def set_up(
+    session: Session, choices: Choices, *, open_browser: bool, seconds: float, direct: bool = False
+) -> SetupState:
+    """`seconds` is how long the browser may take to come back from GitHub. SetupPage explains `direct`."""
     wanted = read_wanted(session, choices)
     url = wanted.settings.api_url
     require_encrypted(url, "The App's key", wanted.spec.allow)
@@ -47,13 +49,13 @@ def set_up(session: Session, choices: Choices, *, open_browser: bool, seconds: f
         if untrusted_address(account, wanted.spec, choices.api_url):
             message = f"The App's secrets would be sent to {url}, which has not been applied."
             raise FleetError(message, f"If that is your server, add --api-url {url}")
-        return _Setup(session, account, wanted).run(open_browser, seconds)
+        return _Setup(session, account, wanted, direct).run(open_browser, seconds)
 
 
 class _Setup:
-    def __init__(self, session: Session, account: Account, wanted: Wanted) -> None:
+    def __init__(self, session: Session, account: Account, wanted: Wanted, direct: bool) -> None:
         self._session, self._account, self._wanted = session, account, wanted
-        self._operator = session.operator
+        self._operator, self._is_direct = session.operator, direct
         self._vault = AppSecrets(account.client("ssm"), session.operator)
         self._address = self._deployed_address()
         applied = applied_settings(account, wanted.spec)
@@ -93,7 +95,7 @@ class _Setup:
 
     def _create(self, open_browser: bool, seconds: float) -> SetupState:
         hook = (self._address or placeholder(self._account.region)) if self._secret else None
-        page = SetupPage(self._wanted, hook, self._finish, self._operator)
+        page = SetupPage(self._wanted, hook, self._finish, self._operator, direct=self._is_direct)
         failure = FleetError(f"The App was not set up within {seconds:,.0f} s.")
         try:
             with page.serving():
@@ -213,9 +215,10 @@ class _Setup:
             steps.append(edit)
         # The list of repositories may be in the bucket, and is no concern of the App's.
         if not applied or replace(applied, repos=settings.repos, repos_in_bucket=False) != settings:
-            steps.append(SetupStep(f"Run `{self._command('apply')}`."))
+            steps.append(SetupStep(f"Run `{command_line(self._session, 'apply')}`."))
         if left:
-            steps.append(SetupStep(f"Run `{self._command('github setup')}` again, to {left}."))
+            again = command_line(self._session, "github setup")
+            steps.append(SetupStep(f"Run `{again}` again, to {left}."))
         if is_hooked and applied and applied.token_parameter:
             steps.append(
                 SetupStep("Then remove the webhook that you had added by hand, and revoke the token.")
@@ -233,8 +236,8 @@ class _Setup:
             written_to=str(file) if is_written else None,
         )
 
-    def _command(self, name: str) -> str:
-        """With this run's flags, so that a step copied from a sandbox does not reach AWS."""
-        file = self._session.file
-        flags = [] if str(file) in SPEC_NAMES else ["-f", shlex.quote(str(file))]
-        return " ".join(["fleet", name, *flags, *(["--sandbox"] if self._session.sandbox else [])])
+
+def command_line(session: Session, name: str) -> str:
+    """With this run's flags, so that a step copied from a sandbox does not reach AWS."""
+    flags = [] if str(session.file) in SPEC_NAMES else ["-f", shlex.quote(str(session.file))]
+    return " ".join(["fleet", name, *flags, *(["--sandbox"] if session.sandbox else [])])
