@@ -90,6 +90,16 @@ def installs(tmp_path_factory):
     return made
 
 
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_it_has_every_file_of_the_checkout(installs, way):
+    """So the jobs that tests/workers/sandbox runs from the checkout run from these too."""
+    listing = ["git", "-C", REPOSITORY, "ls-files", "provisioner", "infra", "worker-images"]
+    contents = installs[way].contents()
+    for name in subprocess.check_output(listing, text=True).splitlines():
+        packaged = name if name.startswith("provisioner/") else f"provisioner/assets/{name}"
+        assert contents.get(packaged) == (REPOSITORY / name).read_bytes(), name
+
+
 def converges(environment, project, *commands):
     for command in (*commands, "fleet apply --sandbox --yes", "fleet plan --sandbox --check"):
         environment.run(*command.split(), cwd=project.folder)

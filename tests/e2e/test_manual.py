@@ -70,10 +70,13 @@ def reader(shared_project, tmp_path_factory):
         **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
     }
     shared_project.commit()
-    shared_project.remote = tmp_path_factory.mktemp("remote")
+    server = tmp_path_factory.mktemp("server")
+    shared_project.remote = server / f"{REPOSITORY}.git"
     shared_project.git("init", "--bare", shared_project.remote)
-    shared_project.git("remote", "add", "origin", f"git@github.com:{REPOSITORY}.git")
-    shared_project.git("remote", "set-url", "--push", "origin", shared_project.remote)
+    # In ssh's place, so that origin has an address like GitHub's and is a folder here.
+    shared_project.git("config", "core.sshCommand", f"""sh -c 'cd {server} && eval "$2"' ssh""")
+    shared_project.git("config", "ssh.variant", "simple")
+    shared_project.git("remote", "add", "origin", f"git@github.invalid:{REPOSITORY}.git")
     shared_project.git("push", "--set-upstream", "origin", "main")
     return shared_project
 

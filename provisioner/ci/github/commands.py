@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from provisioner.cli import output
-from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, ReportFormat, Sandbox, Yes, short_time
+from provisioner.cli.options import (
+    DEFAULT_FILE,
+    File,
+    Format,
+    Output,
+    ReportFormat,
+    Resources,
+    Sandbox,
+    Yes,
+    short_time,
+)
 from provisioner.cli.terminal import session
 
 if TYPE_CHECKING:
@@ -43,6 +53,7 @@ def quickstart(
     file: File = DEFAULT_FILE,
     sandbox: Sandbox = False,
     yes: Yes = False,
+    resources: Resources = False,
     region: Annotated[
         str | None, typer.Option(help="A new spec's region.", show_default="your profile's, or us-east-1")
     ] = None,
@@ -61,7 +72,7 @@ def quickstart(
     from provisioner.cli.reporting import Reporter
 
     choices = _choices(org, repo, api_url, no_webhook)
-    asking = session(file, sandbox, yes, Reporter(file, ReportFormat.text).show)
+    asking = session(file, sandbox, yes, Reporter(file, ReportFormat.text, resources).show)
     quickstart(asking, choices, region, open_browser=not no_browser, seconds=timeout)
 
 

@@ -104,6 +104,9 @@ def _prepare_account(session: Session, account: Account, fleet: Fleet, wanted: W
         *launch_checks(account, LockStore(session.file, planned, account).fleet(), operator.note),
         *guarded("engine", lambda: engine_checks(session.sandbox)),
     ]
+    if not fleet.lock:
+        # That says to run `fleet lock`, which comes next.
+        checks = [each for each in checks if (each.name, each.status) != ("images", "warning")]
     _require_no_error(checks, session)
     remedies = Remedies(account, checks, operator)
     deeds = remedies.deeds
