@@ -1,3 +1,3 @@
-from provisioner.cli.main import main
+from provisioner.cli.startup import run
 
-main()
+run()

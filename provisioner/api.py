@@ -7,22 +7,23 @@ With `sandbox=None`, the variable FLEET_SANDBOX decides whether the emulator sta
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter, ValidationError
 
 from provisioner.check import check
 from provisioner.errors import FleetError
-from provisioner.ops import apply as operations
-from provisioner.ops import diff as compare
 from provisioner.ops import specs
 from provisioner.ops.operator import Operator
-from provisioner.ops.session import Session
 from provisioner.ops.specs import InvalidSpecError
-from provisioner.ops.status import fleet_status
 from provisioner.ops.status_model import FleetStatus
 from provisioner.review.report import Report
 from provisioner.spec.diagnostics import Diagnostic
 from provisioner.toolchain.picks import Fleet
+
+# Each function imports its operation, so that one that needs no AWS does not wait for boto3.
+if TYPE_CHECKING:
+    from provisioner.ops.session import Session
 
 __all__ = [
     "Diagnostic",
@@ -54,11 +55,15 @@ def load(file: _Path) -> Fleet:
 
 def diff(file: _Path, base: str, *, head: str | None = None) -> Report:
     """Compares a spec, in the working tree or at the git revision `head`, with the revision `base`."""
+    from provisioner.ops import diff as compare
+
     return compare.diff(Path(file), Operator(), base, head)
 
 
 def plan(file: _Path, *, sandbox: bool | None = None, out: _Path | None = None) -> Report:
     """Finds what an apply would change, risk and cost. `out` saves the plan for `apply`."""
+    from provisioner.ops import apply as operations
+
     return operations.plan(_session(file, sandbox, Operator()), Path(out) if out else None)
 
 
@@ -75,12 +80,16 @@ def apply(
     `approve` stands for the prompt: True, or a function that is shown the report and answers. A plan with a loss
     also needs `allow_destroy`. Without either, it raises FleetError and has changed nothing.
     """
+    from provisioner.ops import apply as operations
+
     session = _session(file, sandbox, _Approver(approve))
     return operations.apply(session, Path(saved_plan) if saved_plan else None, allow_destroy=allow_destroy)
 
 
 def status(file: _Path, *, sandbox: bool | None = None) -> FleetStatus:
     """Reads each pool's workers and jobs."""
+    from provisioner.ops.status import fleet_status
+
     return fleet_status(_session(file, sandbox, Operator()))
 
 
@@ -98,7 +107,9 @@ class _Approver(Operator):
         super().confirm(question)
 
 
-def _session(file: _Path, sandbox: bool | None, operator: Operator) -> Session:
+def _session(file: _Path, sandbox: bool | None, operator: Operator) -> "Session":
+    from provisioner.ops.session import Session
+
     if sandbox is None:
         try:
             sandbox = TypeAdapter(bool).validate_python(os.environ.get("FLEET_SANDBOX") or False)

@@ -75,7 +75,7 @@ def check(path: Path, read: Reader | None = None, *, budget: bool = True, pins: 
         valid_part = Fleet(spec, dict(sorted(pools.items())), loaded.scripts, beside.lock)
         if spec.region not in partitions():
             problems.append(_unknown_region(loaded, spec.region))
-        if budget and (refusal := over_budget(valid_part, shipped(spec.region))):
+        if budget and spec.budget is not None and (refusal := over_budget(valid_part, shipped(spec.region))):
             problems.append(Problem("budget", loaded.root.locate(("budget",)), refusal.message, refusal.hint))
     diagnostics = loaded.diagnostics(problems) + beside.diagnostics()
     return Checked(loaded, diagnostics, None if _has_error(diagnostics) else valid_part, valid_part)

@@ -1,6 +1,5 @@
 """The names that a fleet has in AWS. Changing one would replace users' resources."""
 
-import hashlib
 import re
 
 from provisioner.spec.models import Spec
@@ -13,6 +12,9 @@ _POOL_LIMIT = 64
 
 
 def digest(*parts: str) -> str:
+    # Here, since it loads OpenSSL and most checks of a spec need no name.
+    import hashlib
+
     return hashlib.sha256("/".join(parts).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 

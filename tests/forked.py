@@ -140,12 +140,15 @@ def share_botocores_files():
 
 
 def _warm_up():
+    import_module("provisioner.cli.startup").shorten()
     import botocore.session
 
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
-    for module in ("provisioner.cli.main", "provisioner.api", "provisioner.ops.doctor", "typer.rich_utils"):
-        import_module(module)
-    import_module("provisioner.catalog").load()
+    for module in ("apply", "diff", "doctor", "status"):
+        import_module(f"provisioner.ops.{module}")
+    import_module("typer.rich_utils")
+    assert import_module("typer.main").get_command(import_module("provisioner.cli.main").app).commands
+    # It builds the models' validators, and reads the catalog.
+    import_module("provisioner.check").check(REPOSITORY / "provisioner/spec/starter.yaml")
     share_botocores_files()
     session = botocore.session.Session()
     for service in ("autoscaling", "ec2", "iam", "lambda", "s3", "ssm", "sts"):

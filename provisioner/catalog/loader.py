@@ -58,9 +58,7 @@ def load() -> Catalog:
             for name, table in files["msvc"]["toolset"].items()
         },
         drivers={name: _driver(name, table) for name, table in files["drivers"]["branch"].items()},
-        libraries={
-            name: tuple(_build(name, row) for row in read_rows(DATA / f"{name}.csv")) for name in LIBRARIES
-        },
+        libraries=_Libraries(),
         systems=systems(),
         tools={
             platform: {name: Download(**table) for name, table in tools.items()}
@@ -130,6 +128,21 @@ class _Instances(Mapping[str, Instance]):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+
+class _Libraries(Mapping[str, tuple[LibraryBuild, ...]]):
+    """Reads a library's file when it is first asked for."""
+
+    def __getitem__(self, name: str) -> tuple[LibraryBuild, ...]:
+        if name not in LIBRARIES:
+            raise KeyError(name)
+        return _builds(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(LIBRARIES)
+
+    def __len__(self) -> int:
+        return len(LIBRARIES)
 
 
 def _instance(row: dict[str, str]) -> Instance:
@@ -225,16 +238,26 @@ def _archive(url: str, sha256: str) -> Download:
     return Download(url, sha256) if sha256 else Download(url, signer=NVIDIA)
 
 
-def _build(library: str, row: dict[str, str]) -> LibraryBuild:
-    # A row names single systems, or all of one kind.
-    words = row["systems"].split()
+@cache
+def _builds(library: str) -> tuple[LibraryBuild, ...]:
+    return tuple(_build(library, row) for row in read_rows(DATA / f"{library}.csv"))
+
+
+@cache
+def _platforms(named: str, architectures: str) -> frozenset[Platform]:
+    """A row names single systems, or all of one kind."""
+    words = named.split()
     names = [word for word in words if word not in get_args(OsKind)]
     names += [name for name, system in systems().items() if system.kind in words]
+    return frozenset(Platform(name, arch) for name in names for arch in architectures.split())
+
+
+def _build(library: str, row: dict[str, str]) -> LibraryBuild:
     return LibraryBuild(
         library=library,
         version=row["version"],
         cuda=row["cuda"],
-        platforms=frozenset(Platform(name, arch) for name in names for arch in row["arch"].split()),
+        platforms=_platforms(row["systems"], row["arch"]),
         min_capability=row["min_capability"],
         max_capability=row["max_capability"] or None,
         needs_cudnn=row["needs_cudnn"] or None,

@@ -1,34 +1,67 @@
 """The `fleet` command."""
 
-import atexit
-import gc
 import io
 import os
 import signal
 import sys
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
+from typer.main import get_group
 
 from provisioner.ci import registry
-from provisioner.cli import (
-    apply,
-    caches,
-    hosts,
-    images,
-    importing,
-    jobs,
-    review,
-    sandbox,
-    specs,
-    trying,
-    upkeep,
-    usage,
-    workers,
-)
 from provisioner.cli.output import fail
 from provisioner.errors import FleetError
+
+# The modules of cli/ with commands, in the order of the help.
+_MODULES = (
+    "specs",
+    "trying",
+    "importing",
+    "jobs",
+    "review",
+    "apply",
+    "upkeep",
+    "workers",
+    "usage",
+    "hosts",
+    "images",
+)
+
+
+def _groups() -> Iterator[tuple[typer.Typer, dict[str, Any]]]:
+    """Each module's commands, with the arguments of `add_typer`. A module is imported when its turn comes."""
+    for module in _MODULES:
+        yield import_module(f"provisioner.cli.{module}").app, {}
+    yield import_module("provisioner.cli.caches").app, {"name": "cache", "rich_help_panel": "Workers"}
+    yield import_module("provisioner.cli.sandbox").app, {"name": "sandbox", "rich_help_panel": "Fleet"}
+    for system in registry.systems_with("commands"):
+        yield registry.load(system, "commands").app, {"name": system, "rich_help_panel": "Fleet"}
+
+
+def _only(name: str) -> Iterator[tuple[typer.Typer, dict[str, Any]]]:
+    """As `_groups`, for one word after `fleet`."""
+    for group, placing in _groups():
+        if placing.get("name") == name:
+            yield group, placing
+            return
+        for each in () if placing else group.registered_commands:
+            if name == (each.name or getattr(each.callback, "__name__", None)):
+                alone = typer.Typer()
+                alone.registered_commands.append(each)
+                yield alone, placing
+                return
+
+
+def _built(groups: Iterable[tuple[typer.Typer, dict[str, Any]]]) -> dict[str, Any]:
+    together = typer.Typer()
+    for group, placing in groups:
+        together.add_typer(group, **placing)
+    return dict(get_group(together).commands)
 
 
 def _hide_type_of_flags(command: Any, ctx: Any) -> None:
@@ -36,12 +69,25 @@ def _hide_type_of_flags(command: Any, ctx: Any) -> None:
     for parameter in command.get_params(ctx):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
-    for each in getattr(command, "commands", {}).values():
-        _hide_type_of_flags(each, ctx)
 
 
 class _Commands(TyperGroup):
-    """The one place where a failure becomes a message and an exit code."""
+    """The one place where a failure becomes a message and an exit code. It builds only the command that runs."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._own = vars(self).pop("commands")
+
+    @cached_property
+    def commands(self) -> dict[str, Any]:  # type: ignore[override]
+        return {**self._own, **_built(_groups())}
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        alone = {} if "commands" in vars(self) else _built(_only(cmd_name))
+        if command := (alone or self.commands).get(cmd_name):
+            for each in (command, *getattr(command, "commands", {}).values()):
+                _hide_type_of_flags(each, ctx)
+        return command
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _hide_type_of_flags(self, ctx)
@@ -69,12 +115,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (specs, trying, importing, jobs, review, apply, upkeep, workers, usage, hosts, images):
-    app.add_typer(module.app)
-app.add_typer(caches.app, name="cache", rich_help_panel="Workers")
-app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Fleet")
-for system in registry.systems_with("commands"):
-    app.add_typer(registry.load(system, "commands").app, name=system, rich_help_panel="Fleet")
 
 
 def _print_version(wanted: bool) -> None:
@@ -94,21 +134,7 @@ def _options(
     pass
 
 
-def _keep_only_group_of(command: str) -> None:
-    """Typer builds every command before it runs one. An unknown word keeps them all, for its suggestions."""
-    for group in app.registered_groups:
-        members = group.typer_instance.registered_commands if group.typer_instance else []
-        names = [each.name or getattr(each.callback, "__name__", None) for each in members]
-        if command in ([group.name] if isinstance(group.name, str) else names):
-            app.registered_groups = [group]
-
-
 def main() -> None:
-    # Most of a short run is imports, which make many objects and no garbage; nor need they be collected at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    # pydantic would read the metadata of every installed package in search of plugins.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # A CI system that cancels a job deserves the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Python sets a stream that the caller closed to None.
@@ -118,7 +144,5 @@ def main() -> None:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    if sys.argv[1:]:
-        _keep_only_group_of(sys.argv[1])
     # On Windows, Typer does the shell's work on * and $NAME. A command that is passed on must stay as it was typed.
     app(prog_name="fleet", windows_expand_args=sys.argv[1:2] not in (["try"], ["run"], ["ssh"], ["sandbox"]))

@@ -9,7 +9,6 @@ import typer
 
 from provisioner.cli import output
 from provisioner.cli.options import DEFAULT_FILE, File, Format, Output, default_spec
-from provisioner.cli.terminal import Terminal
 from provisioner.errors import FleetError
 from provisioner.text import columns, counted
 
@@ -49,6 +48,7 @@ def init(
     elif not github:
         raise FleetError(f"{file} exists, and was left as it is.", "Name another file with -f.")
     if github:
+        from provisioner.cli.terminal import Terminal
         from provisioner.ops.workflows import write_workflows
 
         write_workflows(file, Terminal(), package)
@@ -67,7 +67,6 @@ def validate(
 ) -> None:
     """Check the spec, and that each pool's GPU, driver, CUDA and compiler fit together."""
     from provisioner.check import check
-    from provisioner.ops.specs import InvalidSpecError
 
     results = {path: check(path) for path in [*(files or []), *([file] if file else [])] or [default_spec()]}
     diagnostics = [diagnostic for checked in results.values() for diagnostic in checked.diagnostics]
@@ -85,6 +84,8 @@ def validate(
             if checked.fleet:
                 output.result(f"{path} is valid: {counted(len(checked.fleet.pools), 'pool')}.")
             else:
+                from provisioner.ops.specs import InvalidSpecError
+
                 output.note(InvalidSpecError(path, checked.diagnostics).message)
     raise typer.Exit(0 if valid else 1)
 
@@ -96,6 +97,7 @@ def explain(
     format: Output = Format.text,
 ) -> None:
     """Show what each pool's workers will install, and why."""
+    from provisioner.cli.terminal import Terminal
     from provisioner.ops.specs import load_fleet, pick_pool
     from provisioner.toolchain.picks import as_text, picks, shown_picks
     from provisioner.toolchain.reasons import reasons
@@ -125,6 +127,7 @@ def render(
 ) -> None:
     """Write a folder that plain Terraform applies, with each pool's worker scripts."""
     from provisioner import names
+    from provisioner.cli.terminal import Terminal
     from provisioner.ops.lambda_libraries import lambda_libraries
     from provisioner.ops.specs import load_fleet
     from provisioner.render import root

@@ -14,12 +14,12 @@ from provisioner.spec.document import Entry, Node
 from provisioner.spec.shapes import Shape
 from provisioner.spec.syntax import in_braces
 
-_KEY_AND_VALUE = re.compile(r"([\w.][\w./-]*?)(\s*:|\s*=\s*|\s+)(.+)", re.DOTALL)
+_KEY_AND_VALUE = r"(?s)([\w.][\w./-]*?)(\s*:|\s*=\s*|\s+)(.+)"
 # A condition key of IAM's has a colon of its own.
-_CONDITION_KEY_AND_VALUE = re.compile(r"(?!arn:)([\w.-]+:[\w./-]+?)(\s*:|\s*=\s*|\s+)(.+)", re.DOTALL)
-_URL_OR_DRIVE = re.compile(r"[a-z][a-z0-9+.-]*://|[A-Za-z]:\\")
+_CONDITION_KEY_AND_VALUE = r"(?s)(?!arn:)([\w.-]+:[\w./-]+?)(\s*:|\s*=\s*|\s+)(.+)"
+_URL_OR_DRIVE = r"[a-z][a-z0-9+.-]*://|[A-Za-z]:\\"
 # A comma inside a conda package joins two bounds of its version.
-_BETWEEN_ITEMS = re.compile(r"\s*,\s*(?![\s<>=!~])")
+_BETWEEN_ITEMS = r"\s*,\s*(?![\s<>=!~])"
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _start_group(entry: Entry, shape: Shape, text: str) -> _EntryGroup:
     if entry.has_colon:
         return _EntryGroup(entry, name, None, entry.value.start)
     pattern = _CONDITION_KEY_AND_VALUE if _is_condition(shape) else _KEY_AND_VALUE
-    if match := pattern.fullmatch(text, key.start, key.end):
+    if match := re.compile(pattern).fullmatch(text, key.start, key.end):
         if ":" in match[2]:
             return _EntryGroup(entry, match[1], "space", match.start(3))
         if shape.kind != "record" or match[1] in shape.fields:
@@ -101,7 +101,7 @@ def _continues(group: _EntryGroup, leftover: _EntryGroup, shape: Shape, text: st
         return is_digits or (group.key in ("cron", "ssh_public_key") and leftover.fault != "space")
     if expected.kind != "text":
         return _is_condition(shape) and leftover.fault == "value"
-    if leftover.fault == "value" or _URL_OR_DRIVE.match(text, leftover.head.key.start):
+    if leftover.fault == "value" or re.compile(_URL_OR_DRIVE).match(text, leftover.head.key.start):
         return True
     if not leftover.key[0].isalpha() and not leftover.key.startswith("_"):
         return True
@@ -146,7 +146,7 @@ def _misread_value_typo(group: _EntryGroup, shape: Shape, text: str) -> Typo:
     # `12,8` is one version with a decimal comma, since no CUDA 8 is served.
     is_one_version = group.key == "cuda" and re.fullmatch(r"[\d.]+,\d(,\d+)?", typed)
     if group.rest and expected and expected.kind == "list" and not is_one_version:
-        items = [_unquoted(item) for item in _BETWEEN_ITEMS.split(typed) if item]
+        items = [_unquoted(item) for item in re.split(_BETWEEN_ITEMS, typed) if item]
         value, written = [Node(item, at) for item in items], f"[{', '.join(map(in_braces, items))}]"
     elif expected and "min" in expected.fields and (ends := re.fullmatch(r"(\d+), *([1-9]\d*)", typed)):
         value = {"min": Node(ends[1], at), "max": Node(ends[2], at)}

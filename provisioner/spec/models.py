@@ -56,7 +56,10 @@ class Pool(Model):
         b.WITHDRAWS_LABELS,
     ] = Field(description="An instance type, or a list. On demand, each zone tries them in order.")
     size: Annotated[Size, BeforeValidator(fixed_size, json_schema_input_type=Count | Size), b.BY_FIELDS] = (
-        Field(default_factory=Size, description="A number of workers, or {min, max, spare}. Default: 0 to 1.")
+        Field(
+            default_factory=v.all_defaults(Size),
+            description="A number of workers, or {min, max, spare}. Default: 0 to 1.",
+        )
     )
     warm: Annotated[Count, TO_TERRAFORM, b.NO_BEARING] = Field(
         0, description="Booted, self-tested and stopped workers that wait for jobs. On demand only."
@@ -176,7 +179,8 @@ class Pool(Model):
         (), description="Folders to put before the job's PATH. ~ is its home folder."
     )
     hooks: Annotated[Hooks, b.BY_FIELDS] = Field(
-        default_factory=Hooks, description="Your own scripts, run around each job: {started, completed}."
+        default_factory=v.all_defaults(Hooks),
+        description="Your own scripts, run around each job: {started, completed}.",
     )
     setup: Annotated[
         tuple[v.ScriptPath, ...], Field(max_length=99), v.ONE_OR_MORE, b.runs_code(b.When.CHANGED)
@@ -184,10 +188,10 @@ class Pool(Model):
         (), description="Your own scripts, as paths from the spec's folder. They run before the self-test."
     )
     permissions: Annotated[Permissions, b.BY_FIELDS] = Field(
-        default_factory=Permissions, description="What jobs may do in AWS."
+        default_factory=v.all_defaults(Permissions), description="What jobs may do in AWS."
     )
     admit: Annotated[Admit, b.BY_FIELDS] = Field(
-        default_factory=Admit, description="Whose code may run here: {forks, refs, repos}."
+        default_factory=v.all_defaults(Admit), description="Whose code may run here: {forks, refs, repos}."
     )
     allow: Annotated[dict[str, v.FreeText], b.WAIVES] = Field(
         {}, description="Rule name to reason: waives that rule for this pool."

@@ -44,10 +44,10 @@ def _distinct_sids(statements: tuple[Statement, ...]) -> tuple[Statement, ...]:
 
 class Permissions(v.Model):
     ecr: Annotated[Ecr, b.BY_FIELDS] = Field(
-        default_factory=Ecr, description="ECR repositories: {pull, push}."
+        default_factory=v.all_defaults(Ecr), description="ECR repositories: {pull, push}."
     )
     s3: Annotated[S3, b.BY_FIELDS] = Field(
-        default_factory=S3, description="S3 buckets and prefixes: {read, write}."
+        default_factory=v.all_defaults(S3), description="S3 buckets and prefixes: {read, write}."
     )
     secrets: Annotated[v.Distinct[Secret], b.grants("may read secrets")] = Field(
         (), description="Secrets Manager secrets to read, by name or ARN."

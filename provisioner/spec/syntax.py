@@ -11,10 +11,11 @@ from provisioner.spec.diagnostics import Position, UnreadableError
 SHOWN_CHARACTERS = 200
 
 _MERGE_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
-_KEY_IN_BRACES = re.compile(r"[{,]\s*[\w.-]+: +")
+# These are compiled only for a spec that has a mistake.
+_KEY_IN_BRACES = r"[{,]\s*[\w.-]+: +"
 # A value runs to the next key or the closing brace, past any braces of its own such as those of ${HOME}.
-_VALUE_IN_BRACES = re.compile(r"(?:\{[^{}]*\}|[^{}])+?(?=\s*,\s*[\w.-]+: |\s*\})")
-_PLAIN = re.compile(r"(?!(?:null|Null|NULL)$)[\w/.$\\](?:[\w/.$\\=<>*+@~ -]|:(?=\S))*(?<! )")
+_VALUE_IN_BRACES = r"(?:\{[^{}]*\}|[^{}])+?(?=\s*,\s*[\w.-]+: |\s*\})"
+_PLAIN = r"(?!(?:null|Null|NULL)$)[\w/.$\\](?:[\w/.$\\=<>*+@~ -]|:(?=\S))*(?<! )"
 
 
 def single_quoted(text: str) -> str:
@@ -23,7 +24,7 @@ def single_quoted(text: str) -> str:
 
 def in_braces(text: str) -> str:
     """`text` as a value inside `{...}` or `[...]`, quoted only if it must be."""
-    if _PLAIN.fullmatch(text):
+    if re.fullmatch(_PLAIN, text):
         return text
     return single_quoted(text) if "\\" in text or '"' in text else f'"{text}"'
 
@@ -90,8 +91,12 @@ def _candidate_fixes(text: str, start: int, index: int, end: int) -> Iterator[tu
     for gap in re.compile(r"(?<=[^\s,:{\[])\s+([\w.-]+): ").finditer(text, window, end):
         if gap.start(1) <= index < gap.end():
             yield f"The comma before {gap[1]!r} is missing.", gap.start(), gap.start(), ","
-    keys = [key for key in _KEY_IN_BRACES.finditer(text, start, end) if key.end() <= index]
-    if keys and (value := _VALUE_IN_BRACES.match(text, keys[-1].end(), end)) and value[0][0] not in "\"'[{":
+    keys = [key for key in re.compile(_KEY_IN_BRACES).finditer(text, start, end) if key.end() <= index]
+    if (
+        keys
+        and (value := re.compile(_VALUE_IN_BRACES).match(text, keys[-1].end(), end))
+        and value[0][0] not in "\"'[{"
+    ):
         message = (
             "Inside braces, a value that holds a comma or a bracket, or starts with a symbol, needs quotes."
         )

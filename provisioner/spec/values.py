@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
@@ -27,6 +27,11 @@ VERSION_OR_FLAG = WithJsonSchema({"type": ["string", "number", "boolean", "null"
 
 class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def all_defaults(model: type[Model]) -> Callable[[], Any]:
+    """The `default_factory` of a block that is left out. Calling the class would first build its validator."""
+    return cache(lambda: model.model_construct())
 
 
 class InvalidValueError(ValueError):

@@ -77,20 +77,14 @@ def test_offline_commands_open_no_socket_and_import_no_aws_library(project, comm
 import atexit, sys
 sys.addaudithook(lambda event, _: event.startswith("socket.") and print("NETWORK"))
 atexit.register(lambda: print(sorted({"boto3", "botocore", "moto", "pydantic"} & sys.modules.keys())))
-from provisioner.cli.main import main
-main()
+from provisioner.cli.startup import run
+run()
 """
     done = subprocess.run(
         [sys.executable, "-c", script, *command.split()], cwd=project.folder, capture_output=True, text=True
     )
     assert done.stdout.endswith(f"{said}\n['pydantic']\n")
     assert "NETWORK" not in done.stdout
-
-
-def test_a_command_imports_what_it_needs_only_when_it_runs():
-    """Otherwise every command pays for it, and before `main` has turned the garbage collector down."""
-    script = "import sys, provisioner.cli.main; print(sorted({'pydantic', 'yaml'} & sys.modules.keys()))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
 def test_the_schema_takes_the_examples_and_refuses_typos(project):

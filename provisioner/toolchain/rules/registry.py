@@ -98,8 +98,8 @@ def cuda_rule(
 
     def register(check: Callable[[Subject, CudaRelease, CudaSeries], Iterator[Finding]]) -> Check:
         def with_cuda(subject: Subject) -> Iterator[Finding]:
-            if cuda := subject.picks.cuda:
-                yield from check(subject, cuda, catalog.load().cuda[cuda.series])
+            cuda = subject.picks.cuda
+            return check(subject, cuda, catalog.load().cuda[cuda.series]) if cuda else iter(())
 
         return rule(name, severity, waivable=waivable, each_cuda=True)(with_cuda)
 
