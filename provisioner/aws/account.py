@@ -15,6 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError, CredentialRetrievalE
 
 from provisioner import names
 from provisioner.aws.connection import CLIENT_CONFIG, FleetClients
+from provisioner.aws.ec2 import with_brief_instances
 from provisioner.aws.errors import explain, explained
 from provisioner.aws.prices import API_REGION, from_api
 from provisioner.catalog.regions import is_commercial
@@ -92,7 +93,7 @@ class Account:
 
     @cached_property
     def ec2(self) -> "EC2Client":
-        client: EC2Client = self.client("ec2")
+        client: EC2Client = with_brief_instances(self.client("ec2"))
         return client
 
     @cached_property

@@ -30,7 +30,7 @@ from provisioner.waiting import polls
 from provisioner.workers import inventory
 from provisioner.workers.inventory import Group, Instance
 from provisioner.workers.lifecycle import SILENT, UNREADABLE, WAKING, Phase, Worker
-from provisioner.workers.observer import observe_warm_workers, observe_workers
+from provisioner.workers.observer import observe_warm_pools, observe_workers
 
 _SILENT_MINUTES = 10
 # For the rest of a first apply, and then the minute until its schedule fires.
@@ -158,6 +158,7 @@ def status(
             for pool, group in groups.items()
         }
         observed = observe_workers(clients, groups, instances, ledger, reread_ready=True, changed=changed)
+        warm_pools = observe_warm_pools(clients, groups, instances)
     pools, hosts = {}, [Host(instance) for instance in instances.values() if instance.expires]
     for pool, group in groups.items():
         workers = [
@@ -166,7 +167,7 @@ def status(
             )
             for each in observed[pool]
         ]
-        warm = observe_warm_workers(clients, group, instances)
+        warm = warm_pools[pool].workers
         jobs = [worker.job for worker in workers if worker.state == "ready"]
         knows_jobs = scheduler or group.takes_queued_jobs
         history, now = ledger.history(pool), time.time()

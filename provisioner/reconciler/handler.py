@@ -14,6 +14,7 @@ import boto3
 from botocore.config import Config
 
 from provisioner.aws.connection import CLIENT_CONFIG, FleetClients
+from provisioner.aws.ec2 import with_brief_instances
 from provisioner.aws.storage import read_secret, read_tail
 from provisioner.bucket.events import StartEvent, post_event
 from provisioner.ci.deployed import NO_WEBHOOK, deployed_queue
@@ -113,4 +114,4 @@ def _webhook_secret(name: str, minute: float) -> str:
 @cache
 def _client(service: str, region: str | None = None) -> Any:
     make: Any = boto3.client
-    return make(service, region, config=CLIENT_CONFIG.merge(_READ_TIMEOUT))
+    return with_brief_instances(make(service, region, config=CLIENT_CONFIG.merge(_READ_TIMEOUT)))

@@ -23,7 +23,7 @@ from provisioner.reconciler.scarcity import GroupKey, own_attempt
 from provisioner.workers import inventory
 from provisioner.workers.inventory import Group
 from provisioner.workers.lifecycle import Worker
-from provisioner.workers.observer import FULL, Rechecks, observe_warm_workers, observe_workers, read_worker
+from provisioner.workers.observer import FULL, Rechecks, observe_warm_pools, observe_workers, read_worker
 from provisioner.workers.zone_walk import Attempt, own_failures
 
 _log = logging.getLogger(__name__)
@@ -39,14 +39,13 @@ def read_world(
     workers = observe_workers(clients, groups, instances, ledger, rechecks=rechecks, now=now)
     has_queue = any(group.takes_queued_jobs for group in groups.values())
     offers = (has_queue and read_record(clients, keys.OFFERS, parse_offers).record) or {}
-    pools = []
+    warm_pools, pools = observe_warm_pools(clients, groups, instances, rechecks), []
     for name, listed in groups.items():
         # With its history lost, a pool that could have been paused is taken to be.
         history = ledger.pools.get(name)
         is_ours = history.pauses_spot if history else listed.headroom < listed.max
         group = inventory.with_spot_pause(listed) if is_ours else listed
-        states = inventory.warm_states(clients.autoscaling, group)
-        warm = observe_warm_workers(clients, group, instances, rechecks, states)
+        states, warm = warm_pools[name]
         held = [*group.held_by_hook, *(id for id, state in states.items() if state.endswith(":Wait"))]
         unlisted = [id for id in held if id not in instances and rechecks is FULL]
         pool = _pool(name, group, workers[name], warm, inventory.terminated(clients.ec2, unlisted))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from provisioner.aws.ec2 import batches, filters
+from provisioner.aws.ec2 import batches, brief_instances, filters
 from provisioner.contract import keys, tags
 
 # The launch hook of a group with a warm pool, as infra/modules/pool names it.
@@ -247,7 +247,10 @@ def instances(ec2: Any, fleet: str, only: str | None = None) -> dict[str, Instan
     pages = ec2.get_paginator("describe_instances").paginate(
         Filters=wanted, PaginationConfig={"PageSize": 1000}
     )
-    return {each["InstanceId"]: instance_from(each) for each in pages.search("Reservations[].Instances[]")}
+    with brief_instances():
+        return {
+            each["InstanceId"]: instance_from(each) for each in pages.search("Reservations[].Instances[]")
+        }
 
 
 def instance_from(found: Mapping[str, Any]) -> Instance:

@@ -7,6 +7,7 @@ something says that they have changed, and otherwise a few at a time.
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from provisioner.aws.connection import FleetClients, in_parallel
 from provisioner.contract import tags
@@ -17,6 +18,8 @@ from provisioner.workers.lifecycle import SILENT, UNREADABLE, WAKING, Worker
 from provisioner.workers.reports import UNREADABLE_REPORT, find_job, read_health, read_report
 
 _STEP_LENGTH = 40
+# Auto Scaling throttles far sooner than S3.
+_WARM_POOLS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -71,16 +74,38 @@ def observe_workers(
     return {pool: [workers[id] for id in group.instances if id in workers] for pool, group in groups.items()}
 
 
-def observe_warm_workers(
+class WarmPool(NamedTuple):
+    states: Mapping[str, str]  # each instance's lifecycle state, also if EC2 does not list it
+    workers: Sequence[Worker]
+
+
+def observe_warm_pools(
+    clients: FleetClients,
+    groups: Mapping[str, Group],
+    instances: Mapping[str, Instance],
+    rechecks: Rechecks = FULL,
+) -> dict[str, WarmPool]:
+    """By pool. Each takes a call of its own, so several are read at once."""
+
+    def observe(pool: str) -> WarmPool:
+        states = warm_states(clients.autoscaling, groups[pool])
+        return WarmPool(states, _warm_workers(clients, groups[pool], instances, rechecks, states))
+
+    warm = [pool for pool, group in groups.items() if group.warm]
+    found = zip(warm, in_parallel(observe, warm, _WARM_POOLS_AT_ONCE), strict=True)
+    return dict.fromkeys(groups, WarmPool({}, ())) | dict(found)
+
+
+def _warm_workers(
     clients: FleetClients,
     group: Group,
     instances: Mapping[str, Instance],
-    rechecks: Rechecks = FULL,
-    states: Mapping[str, str] | None = None,
+    rechecks: Rechecks,
+    states: Mapping[str, str],
 ) -> list[Worker]:
-    """The workers in a group's warm pool. A quick look takes those past the boot hook for ready."""
+    """A quick look takes those past the boot hook for ready."""
     found = []
-    for id, state in sorted((warm_states(clients.autoscaling, group) if states is None else states).items()):
+    for id, state in sorted(states.items()):
         if id not in instances:
             continue
         is_stopped = state not in ("Warmed:Pending", "Warmed:Pending:Wait")
