@@ -26,5 +26,14 @@ def write_folder(files: Files, folder: Path) -> None:
     # Before the files, so that an interrupted run leaves none that the next takes for the user's.
     manifest.write_text("".join(f"{name}\n" for name in sorted(files)))
     for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
+        _write_if_changed(folder / name, data)
+
+
+def _write_if_changed(path: Path, data: bytes) -> None:
+    """Most files are as the last run left them, and a file system may flush each one that is overwritten."""
+    try:
+        if path.read_bytes() == data:
+            return
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import tracemalloc
 
@@ -79,6 +80,17 @@ def test_rendering_again_removes_its_own_files_and_no_others(tmp_path):
         "main.tf",
         "terraform.tfstate",
     ]
+
+
+def test_rendering_again_writes_only_what_differs_on_the_disk(tmp_path):
+    files = {"same.tf": b"1", "edited.tf": b"1", "workers/gone.sh": b"1"}
+    write_folder(files, tmp_path)
+    os.utime(tmp_path / "same.tf", (0, 0))
+    (tmp_path / "edited.tf").write_text("2")
+    (tmp_path / "workers/gone.sh").unlink()
+    write_folder(files, tmp_path)
+    assert {name: (tmp_path / name).read_bytes() for name in files} == files
+    assert (tmp_path / "same.tf").stat().st_mtime == 0
 
 
 def test_rendering_never_overwrites_a_users_file(tmp_path):
