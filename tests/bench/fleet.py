@@ -1,14 +1,18 @@
 """`status` and the reconciler's pass on a busy GitHub fleet in the emulator."""
 
+import json
 import logging
+import os
 import time
 from collections import Counter
+from pathlib import Path
 
 from provisioner.ci.github.session import GitHubSession
 from provisioner.ci.github.settings import Settings
 from provisioner.ci.github.tracker import runner_prefix
 from provisioner.ops.status import status
 from provisioner.reconciler.run_pass import run_pass
+from provisioner.sandbox.process import ADDRESS_FILE
 from provisioner.workers.inventory import groups
 from tests.bench.measure import head, row
 from tests.reconciler.actions import TOKEN, Actions
@@ -31,10 +35,15 @@ def measure(project, scale):
     ssm.put_parameter(Name="/token", Value=TOKEN, Type="SecureString")
     actions.app.before_request(lambda: time.sleep(GITHUB_SECONDS))
     calls = Counter()
-    clients.s3.meta.events.register("before-call", lambda model, **_: calls.update([model.name]))
+    for client in (clients.autoscaling, clients.ec2, clients.s3, ssm):
+        client.meta.events.register("before-call", lambda model, **_: calls.update([model.name]))
+    github = _Metered(actions.app)
 
-    head(f"{len(pools)} pools, {workers:,} workers", "Time", "Calls to S3", "Calls to GitHub")
-    with serving(actions.app) as url:
+    def clocks():
+        return time.process_time() - sum(github.seconds), _emulators_seconds(project)
+
+    head("", "Our CPU", "The emulator's", "Calls to AWS", "To GitHub")
+    with serving(github) as url:
         settings = Settings(["acme/torch"], "acme", url, "/token", None)
 
         def make_pass():
@@ -49,22 +58,41 @@ def measure(project, scale):
         ):
             calls.clear()
             actions.calls.clear()
-            began = time.perf_counter()
+            began = clocks()
             work()
             row(
                 name,
-                f"{time.perf_counter() - began:.0f} s",
-                ", ".join(f"{count:,} `{call}`" for call, count in calls.items()),
+                *(f"{now - then:.1f} s" for now, then in zip(clocks(), began, strict=True)),
+                calls.total(),
                 ", ".join(f"{count} {method} {code}" for (method, code), count in actions.calls.items())
                 or "None",
             )
+
+
+class _Metered:
+    """Counts the CPU time of a stand-in that shares our process."""
+
+    def __init__(self, application):
+        self.seconds, self._application = [], application
+
+    def __call__(self, environ, start_response):
+        began = time.thread_time()
+        body = list(self._application(environ, start_response))
+        self.seconds.append(time.thread_time() - began)
+        return body
+
+
+def _emulators_seconds(project):
+    pid = json.loads((project.folder / ".fleet/sandbox" / ADDRESS_FILE).read_text())["pid"]
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _populate(bare, actions, pools, workers, queued):
     for index, pool in enumerate(pools):
         # The jobs that wait do so in pools that are full.
         size = len(range(index, workers, len(pools)))
-        bare.add_pool(pool, size, size, "self-hosted linux x64")
+        bare.create_group(pool, size, size, "self-hosted linux x64")
     members = [
         (name, g, id)
         for name, g in groups(bare.clients.autoscaling, bare.spec.name).items()

@@ -11,21 +11,18 @@ from tests.bench import (
     fleet,
     guard,
     job_report,
-    jobs,
     mirror,
     sandbox_job,
+    terraform,
     trying,
-    usage,
     wait,
 )
 from tests.support import REPOSITORY
 
 UNPRIVILEGED = {
-    "commands": commands.offline,
-    "jobs": jobs.measure,
-    "terraform": commands.against_terraform,
+    "commands": commands.measure,
+    "terraform": terraform.measure,
     "fleet": fleet.measure,
-    "usage": usage.measure,
     "report": job_report.measure,
     "guard": guard.measure,
     "compile-cache": compile_cache.measure,

@@ -1,9 +1,8 @@
-"""`fleet usage` over a month in which 1,500 workers were always running."""
+"""The usage records of a month in which the workers were always running."""
 
 import random
 import time
 from collections import Counter
-from functools import partial
 
 from provisioner.bucket.usage_records import write_meter
 from provisioner.contract.job_report import Use
@@ -14,20 +13,15 @@ from provisioner.contract.usage import (
     Machine,
     Meter,
     Totals,
-    as_json,
     date_of,
     wait_bucket,
 )
-from tests.bench.measure import head, once, row, side_by_side
-from tests.reconciler.bare import BareFleet
-from tests.support import FLEET
+from tests.bench.repository import first_type
 
 DAYS, JOB_SECONDS = 30, 1800
 
 
-def measure(project, scale):
-    spec, workers = scale.spec, scale.pick(1500, 2)
-    project.write(spec)
+def write_month(clients, spec, workers):
     pools, dice, now = list(spec["pools"]), random.Random(1), time.time()
     *closed, today = (
         _day(date_of(now - ago * DAY_SECONDS), spec["pools"], workers, dice) for ago in reversed(range(DAYS))
@@ -36,15 +30,7 @@ def measure(project, scale):
         f"i-{number:017x}": Machine(pools[number % len(pools)], now, now, 1.0, takes_job=True, ready=now)
         for number in range(workers)
     }
-    write_meter(BareFleet(project).clients, Meter(today, now, machines=machines), closed, None)
-    jobs = project.json("usage", "--sandbox")["total"]["jobs"]
-    runs = {
-        form: partial(once, [[*FLEET, "usage", "--sandbox", "--format", form]], project.folder)
-        for form in ("text", "json")
-    }
-    costs = side_by_side(scale.pick(5, 1), runs)
-    head("Pools", "Workers", "Jobs", "A day's record", "`usage`", "`usage --format json`")
-    row(len(pools), f"{workers:,}", f"{jobs:,}", f"{len(as_json(today)) / 1000:.0f} kB", *costs.values())
+    write_meter(clients, Meter(today, now, machines=machines), closed, None)
 
 
 def _day(date, pools, workers, dice):
@@ -59,7 +45,6 @@ def _day(date, pools, workers, dice):
         )
         # Light jobs, so that each pool has cheaper types to try.
         use = Use(seconds, 0, seconds, seconds / 10, gpus=1, peak_cores=1, jobs=waits.total(), cost=size * 24)
-        types = pools[pool]["instance"]
-        day.totals[pool].add_use(types if isinstance(types, str) else types[0], "1", use)
+        day.totals[pool].add_use(first_type(pools[pool]), "1", use)
         day.capacity[pool] = Capacity(max=size, has_job_queue=True)
     return day

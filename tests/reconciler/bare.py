@@ -20,6 +20,10 @@ class BareFleet:
         self._subnet = self.clients.ec2.describe_subnets()["Subnets"][0]["SubnetId"]
 
     def add_pool(self, pool, size, most=None, labels=None, least=0):
+        self.create_group(pool, size, most, labels, least)
+        return self.group(pool).instances
+
+    def create_group(self, pool, size, most=None, labels=None, least=0):
         name = names.pool_resource(self.spec, pool)
         data = {
             "ImageId": self.image,
@@ -48,7 +52,6 @@ class BareFleet:
                 for k, v in (inherited | own).items()
             ],
         )
-        return self.group(pool).instances
 
     def change_bundle(self, pool):
         tag = {"Key": "fleet:bundle", "Value": "new", "PropagateAtLaunch": True}
