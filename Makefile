@@ -24,6 +24,9 @@ LONG := \
 	tests/ci/jenkins/test_controller.py \
 	tests/e2e/test_examples.py \
 	tests/cache_guard/test_real_compilers.py \
+	tests/toolchain/test_resolver.py \
+	tests/cache_guard/test_two_workers.py \
+	tests/catalog/test_nvidia_compilers.py \
 	tests/alerts/test_applied.py \
 	tests/reconciler/test_usage_month.py \
 	tests/e2e/test_github_actions.py \
