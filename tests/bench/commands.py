@@ -62,15 +62,12 @@ def measure(project, scale):
                 rounds = 1 if is_largest else scale.pick(3, 1)
                 for line, cost in part(own, scale.spec, count, rounds).items():
                     costs[line][count] = cost
-    head("", *(f"{count} pools" for count in sizes))
+    head("Seconds", *(f"{count} pools" for count in sizes))
     for line, found in costs.items():
         name = line.partition("(")[0] + "()" if "(" in line else line.split()[0]
-        row(f"`{name}`", *(_shown(found.get(count), count == sizes[-1]) for count in sizes))
-    print(f"\n{_against_imports(project, scale)}")
-
-
-def _shown(cost, with_memory):
-    return "" if cost is None else str(cost) if with_memory else str(cost).partition(",")[0]
+        row(f"`{name}`", *(f"{found[count].seconds:.2f}" if count in found else "" for count in sizes))
+    peak = max(cost.megabytes for line in OFFLINE + ON_GROUPS for cost in costs[line].values())
+    print(f"\nWithout Terraform, none passes {peak:.0f} MB. {_against_imports(project, scale)}")
 
 
 def _against_imports(project, scale):
