@@ -34,6 +34,7 @@ class Chooser:
         }
         self._labels = {name: frozenset(each.labels) for name, each in self._offers.items()}
         self._words = frozenset().union(*self._labels.values())
+        self._names = {name: runs_on_labels.names_of(each) for name, each in self._offers.items()}
         self._choices: dict[tuple[frozenset[str], Origin | None], Choice] = {}
         self._offering: dict[tuple[frozenset[str], str | None], Sequence[Offer]] = {}
         self._standing: dict[str, frozenset[str]] = {}
@@ -110,9 +111,10 @@ class Chooser:
         if found or (parts := runs_on_labels.parse(labels)) is None:
             is_named = any(labels.difference(offer.platform) & offer.own_labels for offer in found)
         else:
-            found = [
-                each for each in self._offers.values() if not runs_on_labels.unmet(parts, each, self._words)
-            ]
+            # Holding each job against every pool would take a large fleet many seconds.
+            needed = runs_on_labels.needed_names(parts)
+            named = (each for name, each in self._offers.items() if not needed or needed & self._names[name])
+            found = [each for each in named if not runs_on_labels.unmet(parts, each, self._words)]
             ranks = [runs_on_labels.closeness(parts, offer) for offer in found]
             best = max(ranks, default=None)
             found = [offer for offer, rank in zip(found, ranks, strict=True) if rank == best]

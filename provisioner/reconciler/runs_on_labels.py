@@ -57,6 +57,21 @@ def is_named(parts: Parts, offer: Offer) -> bool:
     )
 
 
+def names_of(offer: Offer) -> frozenset[str]:
+    """All by which `runner` or `pool` can ask for it."""
+    return frozenset({*map(_plain, offer.own_labels), *offer.labels})
+
+
+def needed_names(parts: Parts) -> set[str]:
+    """A pool that meets the parts has one of these among `names_of` it. Empty if the job names no pool."""
+    return {
+        name
+        for key in _NAMING
+        if (value := parts.get(key)) and not (key == "runner" and built_in_runner(value))
+        for name in (_plain(value), f"{key}={value}")
+    }
+
+
 def closeness(parts: Parts, offer: Offer) -> tuple[int, bool, int]:
     """Ranks the pools that meet all parts: the one that was written for them is the greatest."""
     written = {label for label in offer.labels if "=" in label}
