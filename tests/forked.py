@@ -140,9 +140,9 @@ def share_botocores_files():
 
 
 def _warm_up():
-    import_module("provisioner.cli.startup").shorten()
     import botocore.session
 
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     for module in ("apply", "diff", "doctor", "status"):
         import_module(f"provisioner.ops.{module}")
     import_module("typer.rich_utils")
