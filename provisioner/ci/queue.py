@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from provisioner.contract.admission import Origin
+from provisioner.contract.ledger import RefusedJob
 from provisioner.contract.messages import RunnerOrder
 
 
@@ -23,6 +24,9 @@ class Job:
     is_hosted: bool = False  # it seems to be meant for the CI system's own machines
     queued: float | None = None  # since when it could have been given to a runner
     origin: Origin = field(default_factory=Origin)
+    # Of a BindingQueue.
+    is_reserved: bool = False  # for long enough that it needs no renewal
+    notices: Collection[str] = ()  # what its page has been told
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Registration:
 
 @dataclass(frozen=True)
 class Demand:
-    jobs: Sequence[Job]  # oldest first
+    jobs: Sequence[Job]  # in the order in which they should start
     only_scope: str | None  # if there is just one, a worker can register before it has a job
     registrations: Sequence[Registration] | None = None  # None if they were not asked for
     # Instances on which the CI system says that a job runs, and on which it says that one has ended.
@@ -62,6 +66,7 @@ class Demand:
     seeks_jobs: bool = False  # a worker has a job that the CI system has not named yet, and soon will
     has_new_start: bool = False  # `running` has gained a worker since the last pass
     scopes: Collection[str] | None = None  # all in which the fleet's runners belong, if it says
+    refused: Sequence[RefusedJob] = ()  # for `fleet status`: those that a BindingQueue has lately ended
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ class Limits:
     write_window_seconds: float = 60  # the rate holds over any stretch of this length
     listening_seconds: float = math.inf  # a runner that has waited this long is sent no more jobs
     job_seconds: float = math.inf  # no job runs longer
+    binds_jobs: bool = False  # its queue is a BindingQueue
+    reruns_jobs: bool = True  # `JobQueue.rerun` has an effect
 
 
 # Whether it depends on its origin which pools take a job with these labels.
@@ -130,3 +137,20 @@ class JobQueue(Protocol):
 
     def save(self) -> None:
         """Keeps whatever spares the next pass work. A dry run does not call it."""
+
+
+@runtime_checkable
+class BindingQueue(Protocol):
+    """What a JobQueue also does if the fleet chooses each worker's job, and the runner can take no other.
+
+    Each job is then a scope of its own, in which only a worker that is ready is registered.
+    """
+
+    def reserve(self, scopes: Sequence[str]) -> None:
+        """Keeps these jobs from others who serve their queue, for some minutes from now."""
+
+    def refuse(self, reasons: Mapping[str, str]) -> None:
+        """Fails these jobs, by scope, and shows the reason on the page of each."""
+
+    def tell(self, notices: Mapping[str, str]) -> None:
+        """Shows on the page of each job, by scope, why it waits."""

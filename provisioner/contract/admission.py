@@ -23,6 +23,8 @@ class Origin:
     stranger: str = _UNKNOWN  # why code from outside the repository can be in it, as a clause; else empty
     # A comment, another run or the like has started it, so its ref is no proof of what it runs.
     is_indirect: bool = False
+    # If a job can misname its repository or default branch: what keeps its caches from those that it would pass for.
+    pipeline: str = ""
 
     @classmethod
     def of_ref(cls, repository: str, ref: str, default_branch: str = "") -> Origin:

@@ -26,8 +26,9 @@ class Access:
     @classmethod
     def of_job(cls, pool: str, origin: Origin, run: str) -> "Access":
         """What may be anyone's code, whichever branch it names, shares its entries with its own run alone."""
-        line = None if origin.is_default_branch else _digest(origin.repository, origin.line or f"runs/{run}")
-        repository = _digest(origin.repository)
+        owner = origin.repository, *filter(None, [origin.pipeline])
+        line = None if origin.is_default_branch else _digest(*owner, origin.line or f"runs/{run}")
+        repository = _digest(*owner)
         may_be_tag = origin.kind == BRANCH and bool(origin.line) and not origin.is_default_branch
         return cls(pool, repository, line, f"{repository}/{run}", origin.kind == PULL_REQUEST, may_be_tag)
 

@@ -82,7 +82,9 @@ def _warm_upkeep(pool: Pool, ledger: Ledger, failed: dict[str, str], now: float)
 
 
 def _reruns(world: World) -> Iterator[Action]:
-    why = "AWS took this spot instance back. A job that it lost is run again, once, when its run has ended"
+    why = "AWS took this spot instance back"
+    if world.limits.reruns_jobs:
+        why += ". A job that it lost is run again, once, when its run has ended"
     # A job can write that report, and gains no more than one further try by it.
     warned = [w.id for pool in world.pools if pool.spot_share for w in pool.workers if w.interrupted]
     ending = {w.id for pool in world.pools for w in pool.workers if w.job == "done"}

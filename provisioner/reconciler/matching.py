@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from provisioner.ci.queue import Demand, Job
 from provisioner.contract.ledger import Parallelism, RefusedJob, UnmatchedJob
@@ -24,10 +25,11 @@ class Matched:
     refused: list[tuple[Job, RefusedJob]]
     parallelism: dict[str, Parallelism]
     notices: list[str]
+    wishes: list["Wish"]
 
 
 @dataclass(eq=False)
-class _Wish:
+class Wish:
     """A job that pools offer. Compared by identity, since jobs can be alike."""
 
     job: Job
@@ -35,6 +37,8 @@ class _Wish:
     choices: dict[PoolPlanner, Labels]
     planner: PoolPlanner  # the pool that it waits in
     worker: str | None = None  # one that is ready, and registered so that it can be given the job
+    counts_on: Literal["worker", "launch"] | None = None
+    is_ready: bool = False  # the worker that it counts on asks for a job
 
 
 def match(
@@ -49,7 +53,7 @@ def match(
     for job in offered:
         names = sorted(chooser.choose(job.labels, job.origin).pools, key=ranks.__getitem__)
         choices = {by_name[name]: chooser.runner_labels(name, job.labels) for name in names}
-        wishes[id(job)] = _Wish(job, choices, by_name[names[0]])
+        wishes[id(job)] = Wish(job, choices, by_name[names[0]])
         for planner, labels in choices.items():
             planner.asked_for.add(labels)
     held = {wishes[id(job)] for job in limiter.held(lambda job: wishes[id(job)].planner.history.longest_boot)}
@@ -72,7 +76,8 @@ def match(
         for job in demand.jobs
         if (reason := chooser.choose(job.labels, job.origin).refusal)
     ]
-    return Matched(_listed(unmatched[:LISTED_JOBS], chooser), refused, limiter.remembered(), notices[:1])
+    listed = _listed(unmatched[:LISTED_JOBS], chooser)
+    return Matched(listed, refused, limiter.remembered(), notices[:1], [*wishes.values()])
 
 
 def _take_starting(jobs: list[Job], demand: Demand, planners: Sequence[PoolPlanner]) -> list[Job]:
@@ -90,7 +95,7 @@ def _take_starting(jobs: list[Job], demand: Demand, planners: Sequence[PoolPlann
     return starting
 
 
-def _keep_apart(wishes: Sequence[_Wish]) -> Iterator[str]:
+def _keep_apart(wishes: Sequence[Wish]) -> Iterator[str]:
     """Takes from each job the pools whose runner would be given an older job that belongs elsewhere.
 
     The CI system gives a runner the oldest job whose labels it has. Gives a notice for each job that has to wait.
@@ -114,7 +119,7 @@ def _keep_apart(wishes: Sequence[_Wish]) -> Iterator[str]:
             )
 
 
-def _take_registered(wishes: Sequence[_Wish], planners: Sequence[PoolPlanner]) -> list[_Wish]:
+def _take_registered(wishes: Sequence[Wish], planners: Sequence[PoolPlanner]) -> list[Wish]:
     """Gives jobs the workers that are registered just as they need. Returns the jobs that got none."""
     registered: dict[tuple[PoolPlanner, str, Labels], list[str]] = defaultdict(list)
     for planner in planners:
@@ -129,7 +134,7 @@ def _take_registered(wishes: Sequence[_Wish], planners: Sequence[PoolPlanner]) -
         if found := next(((each, ids) for each, ids in fitting if ids), None):
             planner, id = found[0], found[1].pop()
             _count_on(wish, planner, id)
-            wish.worker = id if planner.members[id].job else None
+            wish.worker = id if wish.is_ready else None
         else:
             rest.append(wish)
     for planner in planners:
@@ -138,7 +143,7 @@ def _take_registered(wishes: Sequence[_Wish], planners: Sequence[PoolPlanner]) -
     return rest
 
 
-def _place(wish: _Wish) -> None:
+def _place(wish: Wish) -> None:
     """Gives the job a free worker, which is then registered for it, or else a launch."""
     for scope in (UNCONFIGURED, wish.job.scope, BOOTING):
         for planner in wish.choices:
@@ -147,19 +152,19 @@ def _place(wish: _Wish) -> None:
     for planner in sorted(wish.choices, key=lambda each: not each.has_paid_place):
         if planner.has_room:
             planner.launches += 1
-            wish.planner = planner
+            wish.planner, wish.counts_on = planner, "launch"
             return None
     for planner in wish.choices:
         planner.is_blocked = True
     return None
 
 
-def _count_on(wish: _Wish, planner: PoolPlanner, id: str) -> None:
-    wish.planner = planner
+def _count_on(wish: Wish, planner: PoolPlanner, id: str) -> None:
+    wish.planner, wish.counts_on, wish.is_ready = planner, "worker", bool(planner.members[id].job)
     planner.wanted[id], planner.needed_labels[id] = wish.job.scope, wish.choices[planner]
 
 
-def _watch_ready_workers(wishes: Sequence[_Wish], unclaimed: UnclaimedJobs, limiter: ParallelLimiter) -> None:
+def _watch_ready_workers(wishes: Sequence[Wish], unclaimed: UnclaimedJobs, limiter: ParallelLimiter) -> None:
     """Notes the jobs that a worker listens for, and replaces a worker that is to blame for not getting its job."""
     passed_over = []
     for wish in wishes:

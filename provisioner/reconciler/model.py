@@ -125,6 +125,10 @@ Verb = Literal[
     "extend",  # have Auto Scaling wait longer for a warm worker's boot
     "rerun",  # run the job again that a worker has lost
     "cancel",  # end a run whose jobs are refused
+    # For the jobs of a BindingQueue. The subject is the job's scope.
+    "reserve",
+    "refuse",
+    "tell",  # show `why` on its page
 ]
 
 

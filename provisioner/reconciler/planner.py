@@ -266,6 +266,9 @@ class PoolPlanner:
 
     def _needs_order(self, worker: Worker, runner: Runner | None) -> bool:
         if runner is None:
+            # Were it bound to a job now, a cancellation would waste it, and a failed boot delay that job.
+            if self._world.limits.binds_jobs:
+                return False
             # Its order then waits for it, and not the other way round.
             is_nearly_ready = self.pool.is_baked or worker.boot == WAKING or worker.step in _LAST_STEPS
             return is_nearly_ready and worker.bundle == self.pool.bundle

@@ -9,7 +9,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from provisioner.aws.connection import FleetClients
 from provisioner.aws.storage import write_text
 from provisioner.bucket.ledger import keep_suspensions, read_ledger, write_ledger
-from provisioner.ci.queue import JobQueue
+from provisioner.ci.queue import BindingQueue, JobQueue
 from provisioner.contract import keys
 from provisioner.contract.ledger import Ledger
 from provisioner.reconciler.broker import Broker
@@ -104,6 +104,8 @@ def _attempt(
     recorded = len(errors)
     # Before the actions, which can take long: jobs wait for these.
     ungranted = broker.send_grants(world, groups) if broker else []
+    if isinstance(queue, BindingQueue):
+        _answer_jobs(queue, actions)
     launches = _Launches(now + _LAUNCHING_SECONDS)
     undone = [each for each in actions if not _carry_out(each, clients, groups, queue, errors, launches)]
     planned, answered = next_ledger, time.time()
@@ -126,6 +128,17 @@ def _attempt(
     # What has just failed would fail again.
     delay = None if is_troubled else next_pass_in(world, actions, next_ledger)
     return PassResult(actions, errors, delay, is_heartbeat)
+
+
+def _answer_jobs(queue: BindingQueue, actions: Sequence[Action]) -> None:
+    """In batches, and before any worker is registered, since only a reserved job can be given to one."""
+    reserved, refused, told = (
+        {each.subject: each.why for each in actions if each.verb == verb}
+        for verb in ("reserve", "refuse", "tell")
+    )
+    queue.reserve(list(reserved))
+    queue.refuse(refused)
+    queue.tell(told)
 
 
 def _with_unsent(ledger: Ledger, unsent: Sequence[Action]) -> Ledger:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from provisioner.ci.queue import Demand
 from provisioner.contract.ledger import Ledger, Runner
+from provisioner.reconciler.bound_jobs import answers
 from provisioner.reconciler.choice import Chooser
 from provisioner.reconciler.matching import LISTED_JOBS, match
 from provisioner.reconciler.model import Action, World
@@ -42,14 +43,17 @@ def scale(world: World, failed: Collection[str]) -> tuple[list[Action], dict[str
             planner.drain_unneeded()
             resizes += planner.resize()
         writes, ledger = _writes(world, demand, planners) if world.can_ask else ([], world.ledger)
-        writes += cancellations(world, refusals, (job for job, _ in matched.refused))
+        if world.limits.binds_jobs:
+            writes += answers(matched, ledger)
+        else:
+            writes += cancellations(world, refusals, (job for job, _ in matched.refused))
         ledger = replace(
             ledger,
             queued={planner.pool.name: planner.queued for planner in planners},
             backoffs=unclaimed.remembered(),
             parallelism=matched.parallelism,
             unmatched=matched.unmatched,
-            refused=[listed for _, listed in matched.refused[:LISTED_JOBS]],
+            refused=[*(listed for _, listed in matched.refused), *demand.refused][:LISTED_JOBS],
             unserved=unclaimed.unserved[:LISTED_JOBS],
             notices=[*demand.notices, *matched.notices],
         )
