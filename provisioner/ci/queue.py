@@ -78,6 +78,7 @@ class Limits:
     write_window_seconds: float = 60  # the rate holds over any stretch of this length
     listening_seconds: float = math.inf  # a runner that has waited this long is sent no more jobs
     job_seconds: float = math.inf  # no job runs longer
+    poll_seconds: float | None = None  # no event tells of a job, so a pass comes this soon after the last
     binds_jobs: bool = False  # its queue is a BindingQueue
     reruns_jobs: bool = True  # `JobQueue.rerun` has an effect
 

@@ -45,6 +45,7 @@ def cost(
         dollars,
         fleet_costs,
         over_budget,
+        polling_cost,
         total,
         usages,
     )
@@ -61,9 +62,9 @@ def cost(
         prices = _with_reservations(regional_prices(lambda: Account(region), region, types), fleet)
     costs, alerts = fleet_costs(fleet, prices), alerts_cost(fleet)
     reserved = {name: len(usage.reserved_types(prices)) for name, usage in used.items()}
-    caches = caches_cost(fleet)
+    caches, polling = caches_cost(fleet), polling_cost(fleet.spec.ci_block)
     bakes, images = _images(fleet, prices)
-    together = total([*costs.values(), *filter(None, [alerts, images])])
+    together = total([*costs.values(), *filter(None, [alerts, polling, images])])
     if format is Format.json:
         pools = {
             name: asdict(costs[name]) | _capacity(pool.spec, reserved[name])
@@ -71,6 +72,7 @@ def cost(
         }
         parts = {"pools": pools, "controller": asdict(costs[CONTROLLER]) if CONTROLLER in costs else None}
         parts["alerts"] = asdict(alerts) if alerts else None
+        parts["polling"] = asdict(polling) if polling else None
         parts["images"] = asdict(images) | {"bakes": [*map(asdict, bakes)]} if images else None
         parts["caches"] = asdict(caches) if caches else None
         output.result_json(
@@ -86,6 +88,9 @@ def cost(
         if alerts:
             months = dollars(alerts.monthly_min), dollars(alerts.monthly_max)
             rows.append(("(alerts)", "CloudWatch", "", "", *months, ""))
+        if polling:
+            months = dollars(polling.monthly_min), dollars(polling.monthly_max)
+            rows.append(("(polling)", "Lambda", "", "", *months, ""))
         if images:
             months = dollars(images.monthly_min), dollars(images.monthly_max)
             rows.append(("(images)", "EBS", "", "", *months, ""))

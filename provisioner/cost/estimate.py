@@ -8,6 +8,7 @@ from provisioner.contract.rows import CONTROLLER as CONTROLLER
 from provisioner.cost.prices import HOURS_A_MONTH, PUBLIC_ADDRESS_PER_HOUR, Prices, surplus_credits_per_hour
 from provisioner.errors import FleetError
 from provisioner.spec.alerts import POOL_ALARM
+from provisioner.spec.ci.block import CiBlock
 from provisioner.spec.machine import BASE_IOPS, BASE_THROUGHPUT
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 
@@ -22,6 +23,8 @@ _REQUEST = 0.01 / 1000
 # How many metrics reconciler/metrics.py can send, by whether the reconciler reads a job queue.
 FLEET_METRICS = {False: 2, True: 5}
 POOL_METRICS = {False: 3, True: 5}
+# USD in us-east-1: a second of the function's 1 GB, and S3's lists or writes, and reads.
+_FUNCTION_SECOND, _S3_WRITE, _S3_READ = 0.0000166667, 0.005 / 1000, 0.0004 / 1000
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,16 @@ def cost_of_alarms(alarms: Collection[str], pools: Collection[Usage], *, has_job
     return Monthly(round(fixed + fewest * METRIC, 2), round(fixed + most * METRIC, 2))
 
 
+def polling_cost(ci: CiBlock | type[CiBlock]) -> Monthly | None:
+    """What a reconciler costs that never rests. Lambda's free tier is the account's, and is left out."""
+    if not ci.is_polled:
+        return None
+    # In a minute: 12 passes, and up to 5 s in which the next invocation asks for the lease twice a second.
+    a_minute = (60 + 5) * _FUNCTION_SECOND + (12 + 10) * _S3_WRITE + (12 * 4 + 10) * _S3_READ
+    amount = round(HOURS_A_MONTH * 60 * a_minute, 2)
+    return Monthly(amount, amount)
+
+
 def over_budget(fleet: Fleet, prices: Prices) -> FleetError | None:
     """The error to raise if the fleet at its maximum could pass its budget, or else None."""
     budget = fleet.spec.budget
@@ -174,7 +187,8 @@ def over_budget(fleet: Fleet, prices: Prices) -> FleetError | None:
             f"A type in the pool {unpriced[0]} has no known price, so the fleet could pass {dollars(budget)} a month.",
             "Use types that `fleet cost` can price, or remove the budget.",
         )
-    maximum = total([*costs.values(), alerts_cost(fleet) or Monthly(0, 0)]).monthly_max or 0
+    fixed = filter(None, [alerts_cost(fleet), polling_cost(fleet.spec.ci_block)])
+    maximum = total([*costs.values(), *fixed]).monthly_max or 0
     if maximum <= budget:
         return None
     costliest = max(costs, key=lambda name: costs[name].monthly_max or 0, default=None)

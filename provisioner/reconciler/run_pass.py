@@ -38,6 +38,7 @@ class PassResult:
     errors: list[str]
     next_pass_in: float | None = None  # seconds, if something is expected of which no event will tell
     is_heartbeat: bool = False  # it was a full pass, which read the queue and could size the groups
+    poll_seconds: float | None = None  # when the next is due otherwise, if the queue is polled
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def run_pass(
         if monitor and not dry_run:
             monitor.report_crash()
         raise
-    return PassResult([], [])
+    return PassResult([], [], poll_seconds=queue.limits.poll_seconds if queue else None)
 
 
 def _attempt(
@@ -127,7 +128,7 @@ def _attempt(
         write_ledger(clients, replace(_with_unsent(ledger, unsent), problems=errors[:_SHOWN_PROBLEMS]), etag)
     # What has just failed would fail again.
     delay = None if is_troubled else next_pass_in(world, actions, next_ledger)
-    return PassResult(actions, errors, delay, is_heartbeat)
+    return PassResult(actions, errors, delay, is_heartbeat, world.limits.poll_seconds)
 
 
 def _answer_jobs(queue: BindingQueue, actions: Sequence[Action]) -> None:

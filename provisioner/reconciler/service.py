@@ -1,4 +1,4 @@
-"""Makes passes under the lease, for as long as events come or something is expected.
+"""Makes passes under the lease, for as long as events come, something is expected, or a queue has to be polled.
 
 No event is lost between two holders. A webhook stores its event and then looks at the lease; a holder gives the
 lease up and then looks for events. One of the two sees what the other did.
@@ -46,7 +46,7 @@ def serve(
                 result = run_pass(clients, open_queue, quick=quick, monitor=monitor, broker=broker)
                 quick = True
                 yield result
-                waiting = _wait(clients, result.next_pass_in if may_linger else None, seen)
+                waiting = _linger(clients, result, seen) if may_linger else _wait(clients, None, seen)
                 if waiting and keys.TURN in waiting:
                     lease.forget_turn()
                     return
@@ -60,6 +60,14 @@ def serve(
         if not (waiting := _wait(clients, None, seen)) or keys.TURN in waiting:
             return
         seen = waiting
+
+
+def _linger(clients: FleetClients, last: PassResult, seen: list[str]) -> list[str] | None:
+    if last.poll_seconds is None:
+        return _wait(clients, last.next_pass_in, seen)
+    # This goes on all month, in which two looks a second would cost half as much again as the function.
+    time.sleep(min(last.poll_seconds, last.next_pass_in or last.poll_seconds))
+    return list_keys(clients, keys.EVENTS)
 
 
 def _wait(clients: FleetClients, seconds: float | None, seen: list[str]) -> list[str] | None:

@@ -12,6 +12,7 @@ from provisioner.cost.estimate import (
     Monthly,
     Usage,
     cost_of_alarms,
+    polling_cost,
     pool_cost,
     reserved_once,
     total,
@@ -138,6 +139,7 @@ def total_cost(snapshot: Snapshot, prices: Prices, stuck: Mapping[str, int] | No
     )
     if "controller" in (fleet := snapshot.get(FLEET, {})):
         costs.append(pool_cost(Usage.of_controller(fleet["vpc"] == "own"), prices))
+    costs += filter(None, [polling_cost(ci_of(fleet))])
     if ALARMS in fleet:
         alarms = [name for name in fleet[ALARMS].split(", ") if name != "none"]
         usages = [Usage.from_summary(summary) for summary in pools.values() if INVALID not in summary]

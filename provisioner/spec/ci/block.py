@@ -70,6 +70,8 @@ class CiBlock(v.Model):
     title: ClassVar[str]
     # The reconciler scales the pools, from the system's JobQueue. Otherwise the system does, as a Scheduler.
     has_job_queue: ClassVar[bool] = False
+    # That queue sends no events, so the reconciler runs all the time.
+    is_polled: ClassVar[bool] = False
     # It tells where a job comes from before the job runs, so that a pool's `admit` can be enforced.
     tells_origins: ClassVar[bool] = False
     admit_hint: ClassVar[str] = "A host runs what its owner gives it."  # for a system that does not
