@@ -17,6 +17,8 @@ _GIVE_UP = ("--connect-timeout", "30", "--speed-limit", "1000", "--speed-time", 
 CURL_OPTIONS = ("--fail", "--location", "--silent", "--show-error", "--globoff", *_GIVE_UP)
 # Of the cache service. cache_guard/install.py gives it to jobs.
 CACHE_PORT = 8743
+# The variable that holds the runner's argument, if it takes one. fleet-runner.service and job/runner.py read it.
+RUNNER_ARGUMENT = "FLEET_RUNNER_ARGUMENT"
 
 
 class Identity(NamedTuple):

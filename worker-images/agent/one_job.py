@@ -24,7 +24,7 @@ from agent.context import Context
 from agent.grants import START_PATH
 from agent.health import HealthWatch
 from agent.host import Hold
-from agent.machine import Process
+from agent.machine import RUNNER_ARGUMENT, Process
 from agent.report.reporter import REPORT_PATH, Reporter
 from agent.runner_files import Release, RunnerFiles
 from provisioner.contract import keys
@@ -49,10 +49,7 @@ WEDGED_SECONDS = 300
 SPOT_MARGIN_SECONDS = 40
 ENDING_SECONDS = 30
 REFUSAL_BYTES = 2**16
-SPOT_REASON = (
-    "AWS took this spot machine back, so the job was ended. "
-    "fleet runs the job again once, when the rest of its run has ended."
-)
+SPOT_REASON = "AWS took this spot machine back, so the job was ended."
 
 
 def _digest(order: RunnerOrder) -> str:
@@ -90,9 +87,13 @@ class OneJobSystem(CiSystem, ABC):
     runner_title: str
     programs: ClassVar[Mapping[str, str]]  # by OS, in the runner's folder
     launchers: ClassVar[Mapping[str, str]] = {}  # by OS, a script of the bundle that starts that program
+    argument = ""  # one word, with which the program is started
     order_keys: Sequence[str]  # those of an order's `config` that the runner needs
     job_process: str  # the program that the runner starts for its job, and whose children are the job's steps
     secret_files: Sequence[str] = ()  # in the runner's folder
+    after_spot = ""  # what becomes of a job whose machine AWS has taken back
+    # The runner is started for one certain job, which it may have at any moment, and ends by itself if it gets none.
+    is_bound = False
 
     def __init__(self, context: Context, health: HealthWatch, hold: Hold) -> None:
         super().__init__(context, health, hold)
@@ -120,6 +121,9 @@ class OneJobSystem(CiSystem, ABC):
     @abstractmethod
     def why_runner_ended(self, output: str) -> str | None:
         """For a runner that took no job. None if the machine was shut down under it."""
+
+    def is_job_process(self, process: Process) -> bool:
+        return process.name == self.job_process
 
     def update(self) -> None:
         job = self._job()
@@ -249,10 +253,26 @@ class OneJobSystem(CiSystem, ABC):
             "FLEET_PYTHON": sys.executable,
             "FLEET_REFUSAL_FILE": str(machine.paths.refusal),
             "FLEET_END_REASON_FILE": str(machine.paths.end_reason),
+            RUNNER_ARGUMENT: self.argument,
         }
         launcher = self.launchers.get(machine.system)
         program = str(machine.paths.bundle / launcher) if launcher else self._program
-        machine.start_runner(program, self.variables(order) | for_hooks)
+        machine.start_runner(program, self.variables(order) | self._machine_variables() | for_hooks)
+
+    def _machine_variables(self) -> dict[str, str]:
+        """Those that only the machine can tell. The pool's `env` overrides them."""
+        machine, settings = self.machine, self.machine.settings
+        # The name of the fleet's bucket ends so.
+        account = machine.identity.bucket.rpartition("-")[2]
+        found = {
+            name: value.replace("@ACCOUNT@", account) for name, value in settings["account_variables"].items()
+        }
+        if settings["ci"]:
+            found |= {
+                name: machine.metadata(at)
+                for name, at in settings["ci"].get("metadata_variables", {}).items()
+            }
+        return {name: value for name, value in found.items() if name not in settings["env"]}
 
     def _replacing_order(self) -> RunnerOrder | None:
         """The order in the inbox, if it replaces the one with which the runner was started."""
@@ -297,9 +317,10 @@ class OneJobSystem(CiSystem, ABC):
             self._drain_if_unattended(PATIENCE_SECONDS)
         # S3 can be slow, so ask it first: the runner's state must be fresh when it is stopped.
         is_draining = self._is_draining(ask_inbox=not was_busy and self._drain_poll.take())
-        order = self._replacing_order() if not was_busy and self._order_poll.take() else None
+        may_be_replaced = not (was_busy or self.is_bound)
+        order = self._replacing_order() if may_be_replaced and self._order_poll.take() else None
         is_active, processes = self.machine.runner_is_active(), self.machine.processes()
-        job = next((each for each in processes if each.is_job_users and each.name == self.job_process), None)
+        job = next((each for each in processes if each.is_job_users and self.is_job_process(each)), None)
         # Only until there is a job, which may lock the file or make it huge.
         output = "" if job or was_busy else self.machine.runner_output()
         # A runner owns a job from before it starts the job's process until it has reported the result.
@@ -313,7 +334,7 @@ class OneJobSystem(CiSystem, ABC):
                 self._stop_runner(why)
         elif took_job:
             self._watch_job(job, processes)
-        elif is_draining:
+        elif is_draining and not self.is_bound:
             self._stop_runner()
         elif self.is_listening(output):
             self._set_state("idle")
@@ -338,7 +359,7 @@ class OneJobSystem(CiSystem, ABC):
         deadline = self.context.spot_deadline()
         limit = json.loads(self._state.read("runner") or "{}").get("job_seconds")
         if deadline and self._clock.now() >= deadline - SPOT_MARGIN_SECONDS:
-            return SPOT_REASON
+            return f"{SPOT_REASON} {self.after_spot}".rstrip()
         if limit and self._seconds_in_state() > limit:
             length = f"{limit // 60} minutes" if limit > 60 and limit % 60 == 0 else f"{limit} seconds"
             return f"fleet ended this job after {length}, the job_timeout of its pool."

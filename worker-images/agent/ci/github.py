@@ -25,6 +25,7 @@ class System(OneJobSystem):
     launchers: ClassVar = {"windows": "job/github-runner.cmd"}
     order_keys = ("jitconfig",)
     job_process = "Runner.Worker"
+    after_spot = "fleet runs the job again once, when the rest of its run has ended."
     # The listener unpacks its configuration into these, and removes them only after a job.
     # It writes the last two when GitHub refreshes that, and would prefer them to a new registration.
     secret_files = (
@@ -41,23 +42,7 @@ class System(OneJobSystem):
             COMPLETED_HOOK: str(self.machine.paths.job_hook),
             "FLEET_POOL_HOOK": self.machine.settings["env"].get(COMPLETED_HOOK, ""),
             **(github_cache.runner_variables(self.machine) if self._serves_actions_cache() else {}),
-            **self._machine_variables(),
         }
-
-    def _machine_variables(self) -> dict[str, str]:
-        """Those that only the machine can tell. The pool's `env` overrides them."""
-        machine, settings = self.machine, self.machine.settings
-        # The name of the fleet's bucket ends so.
-        account = machine.identity.bucket.rpartition("-")[2]
-        found = {
-            name: value.replace("@ACCOUNT@", account) for name, value in settings["account_variables"].items()
-        }
-        if settings["ci"]:
-            found |= {
-                name: machine.metadata(at)
-                for name, at in settings["ci"].get("metadata_variables", {}).items()
-            }
-        return {name: value for name, value in found.items() if name not in settings["env"]}
 
     def cache_routes(self, s3: S3Client) -> dict[str, Route]:
         own = github_cache.routes(self.context, s3) if self._serves_actions_cache() else {}
