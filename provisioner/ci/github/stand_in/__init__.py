@@ -1,21 +1,14 @@
 """GitHub Actions in a booted sandbox: its API, its webhook, and a runner for the workers."""
 
-import gzip
 import hashlib
 import hmac
-import io
 import json
 import logging
-import re
 import secrets
-import tarfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-from provisioner import assets
 from provisioner.ci import stand_in
 from provisioner.ci.deployed import DeployedQueue
 from provisioner.ci.github.origins import origin_of_event
@@ -24,11 +17,7 @@ from provisioner.ci.github.stand_in.service import ActionsService
 from provisioner.ci.github.system import block_of
 from provisioner.ci.github.tracker import instance_of, runner_prefix
 from provisioner.ci.sandbox_jobs import JobRequest, SandboxJob
-from provisioner.contract import keys
 from provisioner.contract.admission import Origin
-from provisioner.errors import FleetError
-from provisioner.spec.ci.block import repository_name
-from provisioner.spec.values import InvalidValueError
 from provisioner.toolchain.picks import Fleet
 
 _log = logging.getLogger(__name__)
@@ -40,14 +29,7 @@ _TOKEN_PARAMETER, _SECRET_PARAMETER = "/fleet-sandbox/github-token", "/fleet-san
 
 def runner_archive() -> bytes:
     """The stand-in for GitHub's runner, as a .tar.gz whose bytes are always the same."""
-    files = assets.sources(*(_FOLDER + each for each in ("run.sh", "bin/Runner.*", "bin/*.py")))
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name.partition(_FOLDER)[2])
-            entry.size, entry.mode = len(data), 0o755
-            archive.addfile(entry, io.BytesIO(data))
-    return gzip.compress(buffer.getvalue(), mtime=0)
+    return stand_in.archive_of(_FOLDER, "run.sh", "bin/Runner.*", "bin/*.py")
 
 
 class StandIn(stand_in.StandIn):
@@ -69,11 +51,7 @@ class StandIn(stand_in.StandIn):
     @classmethod
     def with_defaults(cls, fleet: Fleet, job: JobRequest, project: str) -> JobRequest:
         github = block_of(fleet.spec)
-        own = f"{github.org}/{re.sub(r'[^A-Za-z0-9_-]+', '-', project) or 'project'}"
-        try:
-            return replace(job, repository=repository_name(job.repository or (*github.repos, own)[0]))
-        except InvalidValueError as error:
-            raise FleetError(f"--repo {error}", error.hint) from None
+        return stand_in.with_repository(job, github.repos, github.org or "", project)
 
     @classmethod
     def origin(cls, job: JobRequest) -> Origin:
@@ -82,7 +60,8 @@ class StandIn(stand_in.StandIn):
 
     def redirect(self, queue: DeployedQueue, bucket: str, region: str) -> Mapping[str, Any]:
         """It has a token and a webhook, whatever the spec has."""
-        self._set_up(bucket, region)
+        self._bucket, parameters = bucket, {_TOKEN_PARAMETER: self._token, _SECRET_PARAMETER: self._secret}
+        self.provide(bucket, region, self._archive, parameters)
         group = queue.settings.get("runner_group")
         self.service.groups[1:] = [{"id": 2, "name": group}] if group else []
         return {
@@ -102,18 +81,6 @@ class StandIn(stand_in.StandIn):
 
     def tick(self) -> None:
         self.service.end_lost_jobs()
-
-    def _set_up(self, bucket: str, region: str) -> None:
-        """Workers look for a runner in the bucket first. Its address would lead them to the spec's mirror."""
-        s3, key = self.ground.client("s3", region), keys.runner_archive(self._sha256)
-        # It is gone between a destroy and the next apply.
-        with suppress(s3.exceptions.NoSuchBucket):
-            if not s3.list_objects_v2(Bucket=bucket, Prefix=key)["KeyCount"]:
-                ssm = self.ground.client("ssm", region)
-                for name, value in {_TOKEN_PARAMETER: self._token, _SECRET_PARAMETER: self._secret}.items():
-                    ssm.put_parameter(Name=name, Value=value, Type="SecureString", Overwrite=True)
-                s3.put_object(Bucket=bucket, Key=key, Body=self._archive)
-        self._bucket = bucket
 
     def _locate(self, runner: str) -> tuple[str, list[str] | None]:
         instance = instance_of(runner, runner_prefix(self._bucket)) or runner
