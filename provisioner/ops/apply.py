@@ -16,6 +16,7 @@ from provisioner.images.found import Images
 from provisioner.images.pruning import applys_images, remove_image
 from provisioner.migrations.function_variables import ledger_format
 from provisioner.ops.bake_mark import require_no_other_bake
+from provisioner.ops.ci_operations import applied_settings, ci_operations
 from provisioner.ops.diff import with_workflows
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.lambda_libraries import lambda_libraries
@@ -146,7 +147,9 @@ def destroy(session: Session) -> None:
         # First, since the network cannot go while they are in it.
         Launcher(deployment.account, operator.note).terminate(*(host.id for host in hosts))
         if not proposal.plan.is_empty:
+            settings = applied_settings(deployment.account, spec) if spec.ci_block.has_job_queue else {}
             deployment.apply(proposal)
+            ci_operations(deployment.account, spec).after_destroy(settings, operator)
         for image in images:
             remove_image(deployment.account, image)
     operator.note(f"Destroyed. The images of `fleet bake` stay, as does the state bucket {store.bucket}.")

@@ -31,6 +31,9 @@ class CiOperations:
     def after_apply(self, plan: Plan, operator: Operator) -> None:
         """Runs after every apply that ends well, also of an empty plan."""
 
+    def after_destroy(self, settings: Mapping[str, Any], operator: Operator) -> None:
+        """Runs once the fleet is gone. `settings` are those that its reconciler had, if they could be read."""
+
     def import_ids(self) -> Iterable[tuple[str, str]]:
         """The address and id of each of its own Terraform resources that exists, and cannot be created twice."""
         return ()
