@@ -17,6 +17,7 @@ Part = Literal["system", "queue", "operations", "commands", "stand_in"]
 SYSTEMS: dict[str, tuple[Part, ...]] = {
     "github": ("system", "queue", "operations", "commands", "stand_in"),
     "jenkins": ("system", "operations", "commands", "stand_in"),
+    "buildkite": ("system", "queue", "operations", "stand_in"),
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-_TOKEN = r"\b(?:gh[pousr]_|github_pat_(?![a-z]+[_-]))[\w.-]{16,}"
+_TOKEN = r"\b(?:gh[pousr]_|bk(?:ct|ua|ar)_(?=\S*\d)|github_pat_(?![a-z]+[_-]))[\w.-]{16,}"
 _KEY_START = r"-----BEGIN [A-Z ]*PRIVATE KEY-----"
 # An RSA key's text starts so, in PKCS#1 and in PKCS#8. The second is how a PEM starts if it is encoded once more.
 _BARE_KEY = r"\b(?:MII|LS0tLS1CRUdJTi)[A-Za-z0-9+/=]{40,}"
@@ -67,7 +67,7 @@ _REFERENCE = (
 
 
 def holds_secret(text: str) -> bool:
-    """Whether it has a GitHub token or a private key."""
+    """Whether it has a CI system's token or a private key."""
     return _SECRET.search(text) is not None
 
 
@@ -124,7 +124,7 @@ def starred(text: str) -> str:
 
 
 def without_keys(text: str) -> str:
-    """A whole file, with its GitHub tokens and private keys starred. A key spans lines."""
+    """A whole file, with its CI tokens and private keys starred. A key spans lines."""
     return _SECRET.sub(lambda found: starred(found[0]), text)
 
 

@@ -18,7 +18,7 @@ from tests.support import REPOSITORY, check_text, tags_of
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", ["xgboost", "tvm", "pytorch"])
+@pytest.mark.parametrize("name", ["xgboost", "tvm", "pytorch", "vllm"])
 def test_it_applies_and_then_plans_empty(project, name):
     text = (REPOSITORY / f"examples/{name}.yaml").read_text()
     project.env = {"FLEET_SANDBOX": "1"}

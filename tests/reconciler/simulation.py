@@ -106,7 +106,7 @@ class Simulation:
         names = [f"acme/r{number}" for number in range(repositories)]
         self.github = GitHub(clock, names, self._deliver if has_webhook else lambda _: None)
         self.s3 = S3(clock, self._notice_inbox)
-        self.compute = Compute(clock, groups or usual_groups(), lambda each: Machine(self, each))
+        self.compute = Compute(clock, groups or usual_groups(), self.new_machine)
         self.store_offers()
         self.clients = FleetClients("test", BUCKET, self.compute, self.compute, self.s3)
         self.settings = Settings([] if org else names, org, "https://github.test", None, "/hook", 1, "/key")
@@ -130,6 +130,12 @@ class Simulation:
         monkeypatch.setattr(auth, "_tokens", {})
         monkeypatch.setattr(github_api.GitHubClient, "_request", self._request())
         clock.after(0, 0, self._go_on)
+
+    def new_machine(self, group):
+        return Machine(self, group)
+
+    def open_queue(self):
+        return GitHubSession(self.clients, self.ssm, self.settings)
 
     def _request(self):
         return lambda client, method, path, body=None, etag=None: self.github.answer(
@@ -226,7 +232,7 @@ class Simulation:
         try:
             outcome = run_pass.run_pass(
                 self.clients,
-                lambda: GitHubSession(self.clients, self.ssm, self.settings),
+                self.open_queue,
                 quick=quick,
                 monitor=self.monitor,
             )
@@ -238,8 +244,9 @@ class Simulation:
             self.errors += outcome.errors
             if outcome.is_heartbeat:
                 self.compute.heartbeat = self.clock.now
-            if outcome.next_pass_in is not None and self._next_pass is None:
-                self._next_pass = self.clock.now + outcome.next_pass_in
+            delays = [each for each in (outcome.next_pass_in, outcome.poll_seconds) if each is not None]
+            if delays and self._next_pass is None:
+                self._next_pass = self.clock.now + min(delays)
         self.clock.calls_to_live = None
         if self.has_accidents:
             # Lambda takes its time to start the next.

@@ -49,6 +49,7 @@ SURROUNDINGS = {
         f"ci.github.{field}": {"ci": {"github": {"org": "acme", "app": {"id": 1, "key_parameter": "/key"}}}}
         for field in ("app", "runner_group")
     },
+    "ci.buildkite": {"ci": {"buildkite": {"token_parameter": "/token"}}},
     "ci.github": {"ci": {"github": {"repos": "acme/one", "token_parameter": "/token"}}},
     "pools.a.schedule": {"pools": {"a": LINUX | {"schedule": [ENTRY]}}},
     "pools.a.msvc": {"pools": {"a": LINUX | {"os": "windows-2022"}}},
@@ -88,6 +89,8 @@ FIELDS = {
     "ci.jenkins.allow_from": ("allow_from", None, "10.0.0.0/8", "sg-00000001"),
     "ci.jenkins.controller": ("controller", True, False),
     "ci.jenkins.private_key_parameter": ("private_key_parameter", None, "/one", "/two"),
+    "ci.buildkite.token_parameter": ("token_parameter", "/one", "/two"),
+    "ci.buildkite.api_url": ("api_url", None, "https://one.example/v3"),
     "ci.github.repos": ("repos", "acme/one", ["acme/one", "acme/two"]),
     "ci.github.org": ("org", None, "acme"),
     "ci.github.token_parameter": ("token_parameter", "/one", "/two"),

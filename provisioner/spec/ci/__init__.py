@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from provisioner.spec import bearing as b
 from provisioner.spec import values as v
 from provisioner.spec.ci.block import CiBlock
+from provisioner.spec.ci.buildkite import Buildkite
 from provisioner.spec.ci.github import GitHub
 from provisioner.spec.ci.jenkins import Jenkins
 
@@ -19,6 +20,9 @@ class Ci(v.Model):
     github: Annotated[GitHub | None, b.BY_FIELDS] = Field(
         None, description="The reconciler scales the pools for GitHub Actions."
     )
+    buildkite: Annotated[Buildkite | None, b.BY_FIELDS] = Field(
+        None, description="The reconciler scales the pools for a Buildkite cluster's queues."
+    )
 
     @property
     def system(self) -> str:
@@ -28,7 +32,8 @@ class Ci(v.Model):
     @model_validator(mode="after")
     def _one_system(self) -> Self:
         if sum(settings is not None for _, settings in self) != 1:
-            message = f"ci takes exactly one of {' and '.join(type(self).model_fields)}."
+            *others, last = type(self).model_fields
+            message = f"ci takes exactly one of {', '.join(others)} and {last}."
             raise v.InvalidValueError(message, "Two systems need two fleets.")
         return self
 
