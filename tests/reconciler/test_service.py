@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from provisioner.bucket.events import delete_events, post_event, read_events
 from provisioner.bucket.lease import Lease, is_leased
 from provisioner.reconciler import service
 from provisioner.reconciler.run_pass import PassResult
+from provisioner.waiting import wait_until
 from tests.reconciler.clock import Clock
 from tests.reconciler.simulated_aws import S3
 
@@ -121,3 +123,28 @@ def test_events_that_no_pass_takes_start_no_endless_passes(function):
     function.takes_events = False
     post_event(function.clients, {"id": 1}, time.time())
     assert len(function.invoke()) == 2
+
+
+def test_a_polled_queue_keeps_a_holder_making_passes_until_the_next_minutes_run_relieves_it(
+    function, monkeypatch
+):
+    passes = []
+
+    def run_pass(clients, open_queue, quick, **_):
+        passes.append(quick)
+        return PassResult([], ["an outage"], poll_seconds=0.01)
+
+    def first_two():
+        turn = service.serve(
+            function.clients, None, deadline=time.time() + 600, for_events=False, may_linger=True
+        )
+        with closing(turn):
+            return next(turn), next(turn)
+
+    monkeypatch.setattr(service, "run_pass", run_pass)
+    with ThreadPoolExecutor(1) as threads:
+        holder = threads.submit(function.invoke, for_events=False)
+        assert wait_until(lambda: len(passes) > 3, 0.01, 60)
+        first_two()
+        assert len(holder.result(60)) == len(passes) - 2
+    assert passes.count(False) == 2

@@ -10,8 +10,7 @@ from provisioner.aws import errors
 from provisioner.aws.storage import read_secret
 from provisioner.ci.buildkite.api import BuildkiteError, StacksApi
 from provisioner.ci.buildkite.polling import existing
-from provisioner.ci.buildkite.system import queues_of
-from provisioner.ops.ci_operations import CiOperations
+from provisioner.ops.ci_operations import CiOperations, applied_settings
 from provisioner.ops.doctor.results import Check
 from provisioner.ops.operator import Operator
 from provisioner.spec.ci.buildkite import Buildkite
@@ -23,13 +22,14 @@ _STORE = "Store an agent token of the cluster, from its page Agent Tokens. An AP
 
 class Operations(CiOperations):
     def login_checks(self, credential: str) -> Iterator[Check]:
-        """It registers nothing, so it sees the queues only once the reconciler has."""
+        """It registers nothing, so it checks the queues that are applied, once the reconciler has."""
         block = self.spec.ci_block
         assert isinstance(block, Buildkite)
         if self._would_leave_sandbox(block.api_url):
             yield Check(_TOKEN, "skipped", "the sandbox does not call Buildkite")
             return
-        api, queues = self._api(block.api_url, credential), queues_of(self.spec.pools)
+        api = self._api(block.api_url, credential)
+        queues: Mapping[str, list[str]] = applied_settings(self.account, self.spec).get("queues", {})
         try:
             api.check_token()
             yield Check(_TOKEN, "ok", "Buildkite accepts it")

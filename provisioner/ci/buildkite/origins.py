@@ -42,7 +42,7 @@ def origin_of(variables: Mapping[str, str], branch: str, pipeline: str) -> Origi
         ref = f"refs/tags/{tag}" if tag else f"refs/heads/{branch}"
         origin = Origin.of_ref(repository, ref, default_branch)
     doubt = ""
-    if not (repository and branch) or named != branch:
+    if not (repository and branch) or named != branch or tag not in ("", branch):
         doubt = "its variables do not agree with its build"
     elif source not in (*_OF_THE_BRANCHS_OWN_COMMIT, *_OF_MEMBERS):
         doubt = f"its source ({source or 'unknown'}) does not show whether it runs a fork's code"

@@ -15,7 +15,7 @@ from provisioner.toolchain.picks import Fleet
 _LONGEST_LIST = 2700
 
 
-def queues_of(pools: Mapping[str, Pool]) -> dict[str, list[str]]:
+def _queues(pools: Mapping[str, Pool]) -> dict[str, list[str]]:
     return {name: sorted({name, *pool.labels}) for name, pool in pools.items()}
 
 
@@ -31,11 +31,11 @@ class System(CiSystem):
                 message = f"{quote(url)} is not the address of Buildkite's agent API."
                 where = loaded.root.locate(("ci", "buildkite", field))
                 yield Problem("invalid-value", where, message, "Remove api_url: the default is right.")
-        if len(json.dumps(json.dumps(queues_of(loaded.pools), separators=(",", ":")))) > _LONGEST_LIST:
+        if len(json.dumps(json.dumps(_queues(loaded.pools), separators=(",", ":")))) > _LONGEST_LIST:
             message = "The pools' names and labels are more queues than one reconciler can be told of."
             hint = "Use fewer or shorter labels, or split the fleet."
             yield Problem("limit", loaded.root.locate(("pools",)), message, hint)
 
     def variables(self, fleet: Fleet, baked: Collection[str]) -> dict[str, Any]:
-        queues = queues_of({name: pool.spec for name, pool in fleet.pools.items()})
+        queues = _queues({name: pool.spec for name, pool in fleet.pools.items()})
         return {"queue": self.queue_variable(self.spec.ci_block.model_dump(mode="json") | {"queues": queues})}

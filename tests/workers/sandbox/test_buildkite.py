@@ -40,7 +40,12 @@ def test_a_job_finds_its_things_and_is_ended_at_its_timeout_with_the_reason_and_
             "/home/fleet/runner/buildkite-agent no token s3 kite.yaml",
             'CHANNEL="stable"',
         ], done.stderr + booted.logs()
-        for words in ("the job_timeout of its pool", "the last hook ran", "fleet's report of this job", "Wait "):
+        for words in (
+            "the job_timeout of its pool",
+            "the last hook ran",
+            "fleet's report of this job",
+            "Wait ",
+        ):
             assert words in done.stderr
         assert "could not" not in done.stderr
         booted.wait_for(lambda: not inventory.instances(booted.client("ec2"), "kite"))
