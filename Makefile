@@ -29,6 +29,7 @@ LONG := \
 	tests/catalog/test_nvidia_compilers.py \
 	tests/alerts/test_applied.py \
 	tests/reconciler/test_usage_month.py \
+	tests/reconciler/test_buildkite.py \
 	tests/e2e/test_github_actions.py \
 	tests/ci/github/test_setup.py
 
