@@ -15,12 +15,13 @@ _MOST_NOTICES = 10
 
 
 def answers(matched: Matched, ledger: Ledger) -> Iterator[Action]:
-    """A job that counts on nothing is not reserved, or no longer, so that others who serve its queue can take it."""
+    """A job with no worker in sight is not reserved, or no longer, so that others who serve its queue can take it."""
     for job, listed in matched.refused:
         yield Action("refuse", "", job.scope, listed.reason)
     for wish in matched.wishes:
         job, pool = wish.job, wish.planner.pool
-        if not job.is_reserved and (wish.counts_on == "worker" or (wish.counts_on and pool.launching)):
+        can_launch = pool.launching and not (wish.planner.scarcity and wish.planner.scarcity.cause)
+        if not job.is_reserved and (wish.counts_on == "worker" or (wish.counts_on and can_launch)):
             yield Action("reserve", pool.name, job.scope, f"{job.url} counts on a {wish.counts_on}")
         notice = _why_it_waits(wish, ledger)
         if notice and notice not in job.notices and len(job.notices) < _MOST_NOTICES:

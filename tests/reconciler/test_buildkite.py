@@ -115,6 +115,7 @@ def test_failed_boots_and_empty_zones_are_on_the_builds_page_and_the_jobs_run_af
     assert "launches nothing for now" in on_cpu.notices[-1]
     assert on_cpu.notices[-1].endswith("failed at selftest")
     assert on_gpu.notices[-1] == "No zone has capacity for the pool gpu. fleet keeps asking AWS."
+    assert done.run(2 * MINUTE).buildkite.state(on_gpu) == "scheduled"
     done.broken, done.compute.groups["gpu"].has_capacity = set(), True
     assert len(done.run(HOUR).starts) == 2
 
