@@ -25,6 +25,8 @@ class Origin:
     is_indirect: bool = False
     # If a job can misname its repository or default branch: what keeps its caches from those that it would pass for.
     pipeline: str = ""
+    # Why it may run another commit than its ref's, chosen by someone who has no say over that ref, as a clause.
+    unproven: str = ""
 
     @classmethod
     def of_ref(cls, repository: str, ref: str, default_branch: str = "") -> Origin:
@@ -94,6 +96,9 @@ class Admission:
             return f"its tag {origin.ref} could pass for the default branch", "Give the tag another name."
         if self.refs and origin.kind == PULL_REQUEST:
             return "it is of a pull request, and the pool has admit.refs", "Send it to another pool."
+        if origin.unproven and (self.refs or (origin.stranger and not self.forks)):
+            also = " that admits forks" if origin.stranger else ""
+            return origin.unproven, f"Send it to a pool without admit.refs{also}."
         if origin.stranger == _UNKNOWN and not self.forks:
             return _UNKNOWN, "It is judged again when the CI system has told that."
         if origin.stranger and not self.forks:

@@ -62,8 +62,10 @@ def match(
             planner.has_too_many |= limiter.was_just_held(wish.job)
     due = [wish for wish in wishes.values() if wish not in held and unclaimed.admits(wish.job)]
     notices = [*_keep_apart(due)]
-    # The job with the fewest pools to choose from chooses first.
-    due = sorted((wish for wish in due if wish.choices), key=lambda wish: len(wish.choices))
+    due = [wish for wish in due if wish.choices]
+    # The job with the fewest pools chooses first, unless this order decides which jobs start: then the queue's stands.
+    if not world.limits.binds_jobs:
+        due.sort(key=lambda wish: len(wish.choices))
     for wish in _take_registered(due, planners):
         _place(wish)
     for wish in wishes.values():

@@ -68,6 +68,11 @@ def test_a_job_that_is_gone_is_no_fault_of_the_worker_and_a_refused_token_is(rig
 
 def test_at_the_timeout_the_real_bootstrap_is_ended_and_the_last_hook_spared(rig, started):
     command = started.starts[0]["BUILDKITE_BOOTSTRAP_SCRIPT_PATH"].replace('"', "")
+    for name, path in {
+        "STARTED_HOOK": rig.paths.started_hook,
+        "END_REASON_FILE": rig.paths.end_reason,
+    }.items():
+        assert f" FLEET_{name}={path}" in command
     started.processes = [
         Process(2, 1, "buildkite-agent", "buildkite-agent start", True),
         Process(3, 2, "python3", command, True),

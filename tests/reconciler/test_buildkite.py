@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,9 @@ from provisioner.bucket.ledger import read_ledger
 from provisioner.ci.buildkite.queue import TRACKER_KEY
 from provisioner.contract import keys
 from provisioner.contract.admission import Admission
+from provisioner.ops import roll
 from provisioner.reconciler.run_pass import run_pass
+from provisioner.workers.inventory import groups
 from tests.reconciler.scenarios import HOUR, MINUTE, reasons, shown, sizes
 from tests.reconciler.simulated_buildkite import BuildkiteSimulation, pool
 from tests.reconciler.simulation import fallback_of
@@ -77,6 +80,75 @@ def test_beyond_max_jobs_are_left_to_other_stacks_and_start_by_priority(world):
     ]
     assert low.notices == ["The pool cpu is at its max of 1."]
     assert [each.job for each in done.run(HOUR).starts] == [high, low, late]
+
+
+@pytest.mark.parametrize("priority", [0, 5], ids=["older", "more urgent"])
+def test_a_job_that_two_pools_serve_keeps_its_place_before_those_that_name_one(world, priority):
+    done = world(pool("a", "default", most=1), pool("b", "default", most=1))
+    (shared,) = done.build("default", priority=priority)
+    done.clock.sleep(0.1)
+    done.build(*"aabb")
+    assert shared in [each.job for each in done.run(HOUR).starts[:2]]
+
+
+def test_a_build_that_main_has_triggered_runs_and_one_that_a_fork_has_does_not(world):
+    done = world(pool("cpu"), pool("release"))
+    done.store_offers(release={"admission": Admission(forks=True, refs=["main"])})
+    parents = done.build("cpu") + done.build("cpu", is_fork=True)
+    done.run(HOUR)
+    (ours,), (theirs,) = (
+        done.build("release", event="trigger_job", env={"BUILDKITE_TRIGGERED_FROM_BUILD_ID": each.build})
+        for each in parents
+    )
+    assert [each.job for each in done.run(3 * MINUTE).starts[2:]] == [ours]
+    assert "the build that triggered it may run a fork's code" in theirs.detail
+
+
+@pytest.mark.parametrize("command", ["hold", "roll"])
+@pytest.mark.parametrize("seconds", [20, 100], ids=["booting", "with its order"])
+def test_the_reserved_job_of_a_held_or_rolled_worker_goes_to_another(world, monkeypatch, command, seconds):
+    done = world()
+    done.boot_seconds = 60, 60
+    (job,) = done.build("cpu")
+    (first,) = done.run(20).compute.machines.values()
+    first._read_inbox = lambda: None
+    done.run(seconds - 20)
+    has_order = bool(done.s3.read(f"inbox/cpu:{first.id}/{keys.ORDER}"))
+    assert (done.buildkite.state(job), has_order) == ("reserved", seconds > 60)
+    if command == "hold":
+        first.hold(HOUR)
+        first.detach()
+    else:
+        done.compute.groups["cpu"].tags["fleet:bundle"] = "newer"
+        monkeypatch.setattr(roll, "applied_group", lambda *_: groups(done.compute, "test")["cpu"])
+        monkeypatch.setattr(roll, "fleet_clients", lambda *_: done.clients)
+        monkeypatch.setattr(roll, "withdraw_runner", lambda *args: done.open_queue().withdraw(None, args[-1]))
+        anything = SimpleNamespace(name="test", sandbox_url=None)
+        rolling = roll.Roll(anything, anything, "cpu", None, 1, False, print)
+        # One that may have started its agent is only told to leave.
+        assert rolling.step() != has_order
+    del first._read_inbox
+    first.notice_inbox()
+    (start,) = done.run(4 * MINUTE).starts
+    assert (start.job, start.worker is first, done.errors) == (job, False, [])
+    assert (first.id in done.compute.machines) == (command == "hold")
+
+
+def test_the_alarms_metrics_tell_of_a_long_wait_and_of_a_refused_token(world):
+    done = world(pool("cpu", most=1))
+    done.job_seconds, values = (HOUR, HOUR), done.cloudwatch.values
+    done.build("cpu", "cpu")
+    done.run(30 * MINUTE)
+    assert values["LongestWait",][-1] == pytest.approx(30 * MINUTE, abs=2 * MINUTE)
+    assert (values["QueuedJobs", "cpu"][-1], values["Workers", "cpu"][-1], len(values["Wait", "cpu"])) == (
+        1,
+        1,
+        1,
+    )
+    assert {*values["RefusedCredential",], *values["FailedPass",], *values["UnmatchedJobs",]} == {0}
+    done.ssm.value = "bkct_revoked"
+    done.run(3 * MINUTE)
+    assert values["RefusedCredential",][-1] == 1
 
 
 def test_a_paused_queue_gets_no_worker_and_its_reserved_job_does_not_start(world):
@@ -239,13 +311,13 @@ def submit(done, count, a_minute):
 @pytest.mark.slow
 def test_over_10000_jobs_none_runs_twice_or_starves_no_busy_worker_is_ended_and_nothing_leaks(monkeypatch):
     gpu = pool("gpu", most=150, is_spot=True)
-    groups = [
+    pools = [
         pool("cpu", "default", least=1, most=300, hourly=0.2, spare=2),
         *(gpu, fallback_of(gpu)),
         pool("big", most=60, hourly=4.0, baked=False),
         pool("win", least=2, most=50, system="windows", warm_size=3),
     ]
-    done = BuildkiteSimulation(monkeypatch, groups, queues=["default", "gpu", "big", "win"])
+    done = BuildkiteSimulation(monkeypatch, pools, queues=["default", "gpu", "big", "win"])
     done.store_offers(big={"admission": Admission(forks=False)})
     done.has_accidents, done.job_seconds, buildkite = True, (5, 120), done.buildkite
     seconds = submit(done, 10_000, a_minute=70)
@@ -255,7 +327,7 @@ def test_over_10000_jobs_none_runs_twice_or_starves_no_busy_worker_is_ended_and_
         lambda is_on: setattr(done, "broken", {"big"} if is_on else set()),
         lambda is_on: buildkite.queues.update(gpu=is_on),
         lambda is_on: setattr(done, "is_reconciler_down", is_on),
-        lambda is_on: [each.tags.update({"fleet:bundle": f"b{is_on}"}) for each in groups],
+        lambda is_on: [each.tags.update({"fleet:bundle": f"b{is_on}"}) for each in pools],
     ]
     for number, switch in enumerate(troubles):
         at = seconds * (number + 0.3) / len(troubles)
@@ -277,5 +349,5 @@ def test_over_10000_jobs_none_runs_twice_or_starves_no_busy_worker_is_ended_and_
     assert failed == {("big", "stranger:main")}
     assert failed.isdisjoint((each.job.queue, each.job.branch) for each in done.starts)
     assert sizes(done) == [2, 0, 0, 0, 2]
-    assert ledger(done).workers.keys() == {id for each in groups for id in each.machines}
+    assert ledger(done).workers.keys() == {id for each in pools for id in each.machines}
     assert json.loads(done.s3.read(TRACKER_KEY))["jobs"] == {}

@@ -122,6 +122,16 @@ class OneJobSystem(CiSystem, ABC):
     def why_runner_ended(self, output: str) -> str | None:
         """For a runner that took no job. None if the machine was shut down under it."""
 
+    def hook_variables(self) -> dict[str, str]:
+        host, port = self.machine.cache_addresses()[0]
+        return {
+            "FLEET_START_URL": f"http://{host}:{port}{START_PATH}",
+            "FLEET_REPORT_URL": f"http://{host}:{port}{REPORT_PATH}",
+            "FLEET_PYTHON": sys.executable,
+            "FLEET_REFUSAL_FILE": str(self.machine.paths.refusal),
+            "FLEET_END_REASON_FILE": str(self.machine.paths.end_reason),
+        }
+
     def is_job_process(self, process: Process) -> bool:
         return process.name == self.job_process
 
@@ -246,15 +256,7 @@ class OneJobSystem(CiSystem, ABC):
         # No runner starts unless the disk has this.
         started = {"job_seconds": order.job_seconds, "order": _digest(order)}
         machine.write(machine.state_file("runner"), json.dumps(started))
-        host, port = machine.cache_addresses()[0]
-        for_hooks = {
-            "FLEET_START_URL": f"http://{host}:{port}{START_PATH}",
-            "FLEET_REPORT_URL": f"http://{host}:{port}{REPORT_PATH}",
-            "FLEET_PYTHON": sys.executable,
-            "FLEET_REFUSAL_FILE": str(machine.paths.refusal),
-            "FLEET_END_REASON_FILE": str(machine.paths.end_reason),
-            RUNNER_ARGUMENT: self.argument,
-        }
+        for_hooks = self.hook_variables() | {RUNNER_ARGUMENT: self.argument}
         launcher = self.launchers.get(machine.system)
         program = str(machine.paths.bundle / launcher) if launcher else self._program
         machine.start_runner(program, self.variables(order) | self._machine_variables() | for_hooks)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from provisioner.aws.connection import in_parallel
 from provisioner.ci.buildkite.api import BuildkiteError, Listing, StacksApi
-from provisioner.ci.buildkite.origins import job_url, origin_of
 from provisioner.ci.buildkite.tracker import Tracker
 
 # Each is a request, whose answer can pass 100 KB. The next pass comes at once for the rest.
@@ -43,12 +42,13 @@ def _register(api: StacksApi, queues: Sequence[str]) -> bool:
 
 
 def _read_origins(api: StacksApi, tracker: Tracker) -> None:
-    unread = [job for job in tracker.waiting() if not job.origin][:_ORIGINS_A_PASS]
+    # By age, and in paused queues too: a triggered build is judged by the one before it.
+    unread = [job for job in tracker.jobs.values() if job.is_waiting and not job.origin]
+    unread = sorted(unread, key=lambda job: job.listed.scheduled)[:_ORIGINS_A_PASS]
     for job, variables in zip(
         unread, in_parallel(lambda job: api.variables(job.listed.id), unread), strict=True
     ):
         if variables is None:
             del tracker.jobs[job.listed.id]
         else:
-            job.origin = origin_of(variables, job.listed.branch, job.listed.pipeline)
-            job.url = job_url(variables)
+            tracker.note_variables(job, variables)

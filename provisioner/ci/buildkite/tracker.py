@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provisioner.ci.buildkite.api import Listing, ScheduledJob
+from provisioner.ci.buildkite.origins import job_url, origin_of, voucher
 from provisioner.ci.queue import Demand, Job, JobTimes
 from provisioner.contract.admission import Origin
 from provisioner.contract.fields import from_known_keys
@@ -20,6 +21,8 @@ _RUNNING = ("assigned", "accepted", "running", "canceling", "timing_out")
 _ENDED = ("finished", "passed", "failed", "canceled", "timed_out", "expired", "skipped", "broken")
 _ENDED_KEPT_SECONDS = 3 * 60
 _REFUSED_KEPT_SECONDS, _REFUSED_KEPT = 24 * 3600, 50
+# By number and not by age, since a trigger step can wait days for someone to unblock it.
+_BUILDS_KEPT = 2000
 # A worker takes its job within seconds of its order, or is in trouble.
 _SEEKING_SECONDS = 20
 
@@ -63,6 +66,7 @@ class Tracker:
     token_refused: float = 0  # when the cluster's token last got no token for a job
     checksums: dict[str, str] = field(default_factory=dict)  # of the agent, by file
     published: dict[str, float] = field(default_factory=dict)  # when each key last named the agent
+    builds: dict[str, str] = field(default_factory=dict)  # each one's `voucher`, the latest last
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Tracker":
@@ -94,6 +98,15 @@ class Tracker:
             else:
                 # Someone else has it, it was cancelled, or its state is one that must end no worker.
                 del self.jobs[id]
+
+    def note_variables(self, job: TrackedJob, variables: Mapping[str, str]) -> None:
+        listed = job.listed
+        job.origin = origin_of(variables, listed.branch, listed.pipeline, self.builds)
+        job.url = job_url(variables)
+        if listed.build:
+            self.builds[listed.build] = voucher(job.origin, self.builds.pop(listed.build, None))
+        if len(self.builds) > _BUILDS_KEPT:
+            del self.builds[next(iter(self.builds))]
 
     def note_order(self, id: str, instance: str, now: float) -> None:
         for other in self.jobs.values():

@@ -20,9 +20,9 @@ POOLS = {
     "gpu": {"os": "debian-12", "instance": "c5.large", "env": {"CHANNEL": "a b", "CC": "/opt/cc", "OWN": "1"}}
 }
 # Around the bundle's Python, and without what the real hooks do to a machine.
-STARTED = '"$PYTHON" -I -B "$BUNDLE/agent/job_started.py"\necho MINE=1 >>"$FLEET_JOB_ENV"\n'
+STARTED = '"$FLEET_PYTHON" -I -B "$BUNDLE/agent/job_started.py"\necho MINE=1 >>"$FLEET_JOB_ENV"\n'
 COMPLETED = """echo the last hook
-"$PYTHON" -I -B -c "import os, sys; sys.path.insert(0, '$BUNDLE')
+"$FLEET_PYTHON" -I -B -c "import os, sys; sys.path.insert(0, '$BUNDLE')
 from agent.ci.buildkite_steps import add_to_summary; add_to_summary(os.environ, 'a report')"
 """
 
@@ -52,10 +52,10 @@ class Sandbox(LocalSandbox):
         assert self.api.reserve([self.job], 60) == {self.job}
         return self.api.acquisition_token(self.job)
 
-    def agent(self, token, started=STARTED):
+    def agent(self, token, started=STARTED, completed=COMPLETED, **more):
         folder = self.folder
         (folder / "started").write_text(started)
-        (folder / "completed").write_text(COMPLETED)
+        (folder / "completed").write_text(completed)
         settings = {
             "TOKEN": token,
             "ACQUIRE_JOB": self.job,
@@ -63,11 +63,13 @@ class Sandbox(LocalSandbox):
             "NAME": "i-1",
         }
         env = {f"BUILDKITE_AGENT_{name}": value for name, value in settings.items()}
-        env |= {f"FLEET_{name.upper()}_HOOK": folder / name for name in ("started", "completed")}
-        env |= {"FLEET_END_REASON_FILE": folder / "reason", "FLEET_START_URL": self.serve(self._grant)}
-        env |= {"PATH": os.defpath, "PYTHON": sys.executable, "BUNDLE": folder / "bundle"}
+        fixed = {f"FLEET_{name.upper()}_HOOK": folder / name for name in ("started", "completed")}
+        fixed |= {"FLEET_PYTHON": sys.executable}
+        fixed |= {"FLEET_END_REASON_FILE": folder / "reason", "FLEET_START_URL": self.serve(self._grant)}
+        env |= {"PATH": os.defpath, "BUNDLE": folder / "bundle", **more}
+        arguments = " ".join(f"{name}={value}" for name, value in fixed.items())
         env["BUILDKITE_BOOTSTRAP_SCRIPT_PATH"] = (
-            f"{sys.executable} -I -B {folder}/bundle/agent/ci/buildkite_steps.py"
+            f"{sys.executable} -I -B {folder}/bundle/agent/ci/buildkite_steps.py {arguments}"
         )
         command = [folder / "buildkite-agent", "start"]
         return self.enter_context(subprocess.Popen(command, cwd=folder, env=env, stderr=-1, text=True))
@@ -92,7 +94,7 @@ def test_a_job_runs_between_the_hooks_and_its_containers_can_have_the_pools_vari
     buildkite.agent(token := buildkite.token())
     assert (job.exit_code, job.instance, "the last hook" in job.log) == (7, "i-1", True), job.log
     assert job.output.splitlines() == [
-        "1 none FLEET_SCRATCH s3://b/scratch/secret",
+        "1 none *_PASSWORD,*_SECRET,*_TOKEN,FLEET_SCRATCH s3://b/scratch/secret",
         *('CI="true"', 'OWN="2"', 'CHANNEL="a b"', 'FLEET_SCRATCH="s3://b/scratch/secret"'),
     ]
     assert buildkite.stand_in.annotations == {buildkite.job: "a report"}
@@ -132,3 +134,52 @@ def test_a_cancelled_job_still_runs_the_last_hook(buildkite):
         {buildkite.job: "canceled"},
         {buildkite.job: "a report"},
     )
+    assert buildkite.stand_in.stacks.jobs[buildkite.job].exit_status == -1
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_that_ends_the_real_bootstrap_ends_ours_after_the_last_hook(buildkite, number):
+    job = buildkite.queue(f"kill -{number:d} $PPID")
+    buildkite.agent(buildkite.token())
+    assert (job.exit_code, "the last hook" in job.log) == (-1 % 256, True)
+
+
+def test_what_the_first_hook_says_as_it_refuses_a_job_reaches_the_log(buildkite):
+    job = buildkite.queue("echo ran")
+    buildkite.agent(
+        buildkite.token(),
+        started="echo not admitted; kill -TERM $PPID; while kill -0 $PPID; do sleep 0.2; done",
+    )
+    assert (job.exit_code, job.output, "not admitted" in job.log) == (-1 % 256, "", True)
+
+
+def test_the_hooks_output_is_masked(buildkite):
+    job = buildkite.queue(
+        "true", env={"A_KEY": "first line\nsecond line", "B_KEY": "true", "PLAIN": "in sight"}
+    )
+    started = 'env; echo C_KEY=of-the-hook >>"$FLEET_JOB_ENV"; printf "first "; sleep 0.1; printf line >&2'
+    buildkite.agent(buildkite.token(), started, "env", BUILDKITE_REDACTED_VARS="*_KEY")
+    assert job.exit_code == 0
+    for line in ("BUILDKITE_AGENT_ACCESS_TOKEN=[REDACTED]", "B_KEY=true", "PLAIN=in sight"):
+        assert job.log.splitlines().count(line) == 2
+    assert "C_KEY=[REDACTED]" in job.log
+    assert [each for each in ("first ", "second line", "of-the-hook") if each in job.log] == []
+
+
+def test_a_steps_env_does_not_switch_the_hooks_off(buildkite):
+    (own := buildkite.folder / "own.sh").write_text("[[ $BASH_EXECUTION_STRING ]] || exit 0\nOWN=sourced")
+    names = (
+        "FLEET_STARTED_HOOK",
+        "FLEET_COMPLETED_HOOK",
+        "FLEET_END_REASON_FILE",
+        "FLEET_POOL_HOOK",
+        "BASH_ENV",
+    )
+    env = dict.fromkeys(names, str(own)) | {"FLEET_PYTHON": "true", "FLEET_START_URL": ""}
+    job = buildkite.queue('echo "$OWN $FLEET_SCRATCH"', env=env)
+    buildkite.agent(buildkite.token(), completed=f"{COMPLETED}[[ -z $FLEET_POOL_HOOK ]]")
+    assert (job.exit_code, job.output) == (0, "sourced s3://b/scratch/secret\n"), job.log
+    assert buildkite.stand_in.annotations == {buildkite.job: "a report"}
+    job = buildkite.queue("true", env={"SHELLOPTS": "noexec", "BASH_FUNC_exit%%": "() { :; }"})
+    buildkite.agent(buildkite.token(), started="exit 3")
+    assert job.exit_code == 3

@@ -32,7 +32,7 @@ def test_a_job_finds_its_things_and_is_ended_at_its_timeout_with_the_reason_and_
     try:
         booted.run("apply", "--sandbox", "--yes", *of_kite)
         refused = booted.run("sandbox", "job", "default", "--fork", *of_kite, "--", "true", expect=1)
-        assert "from a fork of stranger" in " ".join(refused.stderr.split())
+        assert "its branch is written stranger:" in " ".join(refused.stderr.split())
 
         done = booted.run("sandbox", "job", "default", *of_kite, "--", "bash", "-c", FINDS, expect=1)
         assert done.stdout.splitlines() == [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import ClassVar
 
@@ -34,19 +35,23 @@ class System(OneJobSystem):
             "BUILDKITE_HOOKS_PATH": "hooks",
         }
         bootstrap = paths.bundle / "agent" / "ci" / BOOTSTRAP
+        # As arguments, since a step's `env` outranks the agent's variables.
+        fixed = self.hook_variables() | {
+            "FLEET_STARTED_HOOK": str(paths.started_hook),
+            "FLEET_COMPLETED_HOOK": str(paths.job_hook),
+        }
+        arguments = " ".join(f'"{name}={value}"' for name, value in fixed.items())
         return {
             **{name: value for name, value in defaults.items() if name not in self.machine.settings["env"]},
             "BUILDKITE_AGENT_TOKEN": order.config["token"],
             "BUILDKITE_AGENT_ACQUIRE_JOB": order.config["job"],
             "BUILDKITE_AGENT_QUEUE": order.config["queue"],
             "BUILDKITE_AGENT_ENDPOINT": order.config["endpoint"],
-            "BUILDKITE_BOOTSTRAP_SCRIPT_PATH": f'"{sys.executable}" -I -B -X utf8 "{bootstrap}"',
-            "FLEET_STARTED_HOOK": str(paths.started_hook),
-            "FLEET_COMPLETED_HOOK": str(paths.job_hook),
+            "BUILDKITE_BOOTSTRAP_SCRIPT_PATH": f'"{sys.executable}" -I -B -X utf8 "{bootstrap}" {arguments}',
         }
 
     def is_job_process(self, process: Process) -> bool:
-        return process.command.rstrip('" ').endswith(BOOTSTRAP) and " -I -B -X utf8 " in process.command
+        return bool(re.search(rf' -I -B -X utf8 .*{re.escape(BOOTSTRAP)}"? "?FLEET_', process.command))
 
     def is_listening(self, output: str) -> bool:
         return False

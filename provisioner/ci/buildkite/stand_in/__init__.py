@@ -65,7 +65,7 @@ class StandIn(stand_in.StandIn):
 
     @classmethod
     def origin(cls, job: JobRequest) -> Origin:
-        return origin_of(variables_of(job, 1), branch_of(job), pipeline_of(job))
+        return origin_of(variables_of(job, 1), branch_of(job), pipeline_of(job), {})
 
     def redirect(self, queue: DeployedQueue, bucket: str, region: str) -> Mapping[str, Any]:
         """Its cluster has every queue that the pools name."""

@@ -5,6 +5,8 @@ import uuid
 from provisioner.ci.sandbox_jobs import DEFAULT_BRANCH, JobRequest
 
 _STRANGER = "stranger"
+# Any other event is GitHub's, and comes by a webhook.
+_SOURCES = ("api", "schedule", "trigger_job", "ui")
 
 
 def branch_of(job: JobRequest) -> str:
@@ -33,9 +35,12 @@ def variables_of(job: JobRequest, number: int) -> dict[str, str]:
         "PULL_REQUEST": str(job.pull_request or "false"),
         "PULL_REQUEST_REPO": head if job.pull_request else "",
         "REPO": f"git@github.com:{job.repository}.git",
-        "SOURCE": job.event or "webhook",
+        "SOURCE": job.event if job.event in _SOURCES else "webhook",
         "TAG": job.ref_name if job.is_tag and not job.pull_request else "",
+        "TRIGGERED_FROM_BUILD_ID": "",
     }
+    if job.event not in (*_SOURCES, "webhook"):
+        own["GITHUB_EVENT"] = job.event or ("pull_request" if job.pull_request else "push")
     return (
         {"CI": "true", "BUILDKITE": "true"}
         | {f"BUILDKITE_{key}": value for key, value in own.items()}

@@ -20,6 +20,7 @@ from urllib.parse import urlsplit
 
 _REJECTED, _SETUP_FAILURE = 27, 125
 _GRACE_SECONDS = 10
+_REDACTED = "*_PASSWORD,*_SECRET,*_TOKEN"  # the first of the real one's
 # The real one takes all of its settings out of the environment.
 _SETTINGS = (
     *("AGENT_TOKEN", "AGENT_ACQUIRE_JOB", "AGENT_QUEUE", "AGENT_ENDPOINT", "AGENT_NAME"),
@@ -90,6 +91,7 @@ def start() -> int:
         }
         own |= {"AGENT_ENDPOINT": endpoint, "AGENT_ACCESS_TOKEN": job["token"], "ENV_FILE": file.name}
         own |= {"AGENT_NAME": settings["AGENT_NAME"], "BIN_PATH": str(Path(__file__).parent)}
+        own["REDACTED_VARS"] = os.environ.get("BUILDKITE_REDACTED_VARS", _REDACTED)
         Path(own["BUILD_PATH"]).mkdir(parents=True, exist_ok=True)
         # The job's variables outrank the machine's, in the bootstrap too.
         process = subprocess.Popen(
