@@ -18,6 +18,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def time_left(seconds: float) -> str:
+    hours, minutes = divmod(max(0, round(seconds / 60)), 60)
+    return f"{hours}h{minutes:02}m"
+
+
 def listed_briefly(items: Sequence[str], most: int = 20, separator: str = ", ") -> str:
     return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 

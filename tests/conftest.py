@@ -1,6 +1,9 @@
+import atexit
 import gc
 import os
+import shutil
 import signal
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -51,6 +54,9 @@ def isolate_environment():
     os.environ.update(
         AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull
     )
+    # `fleet` keeps its SSH entries there.
+    os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="fleet-state-")
+    atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)
     # So that a test finds a message on one line. tests/cli/test_width.py has the narrow output.
     os.environ["COLUMNS"] = "2000"
     # Or each of the many commands that tests start would compile the product again.

@@ -1,11 +1,12 @@
 """On-demand prices from the Price List API. It runs in the Lambda too."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from provisioner.aws.ec2 import batches
-from provisioner.cost.prices import Prices, shipped
+from provisioner.aws.ec2 import batches, filters
+from provisioner.cost.prices import HOURS_A_MONTH, Prices, shipped
 
 # The API lives in a few regions, and answers there for all.
 API_REGION = "us-east-1"
@@ -46,3 +47,15 @@ def _products(pricing: Any, **wanted: str) -> Iterator[tuple[dict[str, str], flo
                     # A price of 0 stands for a product that is not sold this way.
                     if price := float(dimension["pricePerUnit"].get("USD", 0)):
                         yield product["product"]["attributes"], price
+
+
+def disk_prices(ec2: Any, ids: list[str], prices: Prices) -> dict[str, float]:
+    """What each instance's volumes cost an hour."""
+    hourly: dict[str, float] = defaultdict(float)
+    for some in batches(ids):
+        attached = filters({"attachment.instance-id": some})
+        for volume in ec2.get_paginator("describe_volumes").paginate(Filters=attached).search("Volumes[]"):
+            monthly = prices.disk_monthly(volume["Size"], volume.get("Iops", 0), volume.get("Throughput", 0))
+            for attachment in volume["Attachments"]:
+                hourly[attachment["InstanceId"]] += monthly / HOURS_A_MONTH
+    return hourly

@@ -15,6 +15,7 @@ from provisioner.ci import registry
 from provisioner.cli import (
     apply,
     caches,
+    host_work,
     hosts,
     images,
     importing,
@@ -69,7 +70,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (specs, trying, importing, jobs, review, apply, upkeep, workers, usage, hosts, images):
+for module in (
+    specs,
+    trying,
+    importing,
+    jobs,
+    review,
+    apply,
+    upkeep,
+    workers,
+    usage,
+    hosts,
+    host_work,
+    images,
+):
     app.add_typer(module.app)
 app.add_typer(caches.app, name="cache", rich_help_panel="Workers")
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Fleet")
@@ -121,4 +135,7 @@ def main() -> None:
     if sys.argv[1:]:
         _keep_only_group_of(sys.argv[1])
     # On Windows, Typer does the shell's work on * and $NAME. A command that is passed on must stay as it was typed.
-    app(prog_name="fleet", windows_expand_args=sys.argv[1:2] not in (["try"], ["run"], ["ssh"], ["sandbox"]))
+    app(
+        prog_name="fleet",
+        windows_expand_args=sys.argv[1:2] not in (["try"], ["run"], ["ssh"], ["cp"], ["sandbox"]),
+    )

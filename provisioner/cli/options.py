@@ -20,6 +20,10 @@ Include = Annotated[
         metavar="PATH", help="Copy this untracked file although it may hold a secret. It can have *."
     ),
 ]
+Pull = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Afterwards, bring back this file or folder. It can have *."),
+]
 History = Annotated[bool, typer.Option(help="Give the copy git's branches and tags, with their history.")]
 
 

@@ -15,6 +15,7 @@ from provisioner.text import strip_control_codes, wrapped
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _NARROWEST = 40
+YES = ("y", "yes")
 
 
 def width() -> int:
@@ -60,14 +61,16 @@ def fail(error: FleetError) -> NoReturn:
     raise typer.Exit(1)
 
 
-def confirm(question: str, yes: bool) -> None:
-    if yes:
-        return
+def answer_to(question: str) -> str:
     typer.echo(fitted(f"{question} [y/N]") + " ", err=True, nl=False)
     answer = sys.stdin.readline()
     if not answer.endswith("\n") or not sys.stdin.isatty():
         note("")
-    if answer.strip().lower() not in ("y", "yes"):
+    return answer
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes and (answer := answer_to(question)).strip().lower() not in YES:
         raise FleetError(
             "Not confirmed, so nothing was changed.", "" if answer else "With no terminal, pass --yes."
         )

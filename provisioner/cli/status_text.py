@@ -6,7 +6,7 @@ from typing import Any
 from provisioner.cli import output
 from provisioner.ops.status import from_now
 from provisioner.ops.status_model import FleetStatus, PoolStatus, WorkerStatus
-from provisioner.text import columns, counted, table
+from provisioner.text import columns, counted, table, time_left
 
 _SHOWN_ERROR_LINES = 5
 
@@ -117,11 +117,17 @@ def hosts_text(hosts: list[dict[str, Any]]) -> str:
     ]
     head = ["NAME", "ID", "POOL", "TYPE", "STATE", "LEFT", "COST", "OWNER"]
     faults = (f"! {host['name']}: {host['fault']}" for host in hosts if host["fault"])
-    return "\n".join([table([head, *rows], output.width()), *faults])
+    stopped = (
+        f"{host['name']} is deleted when its time is up. "
+        f"Until then its disk costs {_cost(host['disk_cost_a_day'])} a day."
+        for host in hosts
+        if host["state"] == "stopped"
+    )
+    return "\n".join([table([head, *rows], output.width()), *stopped, *faults])
 
 
 def _left(seconds: int) -> str:
-    return f"{seconds // 3600}h{seconds % 3600 // 60:02}m" if seconds else "expired"
+    return time_left(seconds) if seconds else "expired"
 
 
 def _cost(amount: float | None) -> str:

@@ -1,5 +1,6 @@
 """The person or the CI job that runs a command."""
 
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +32,11 @@ class Terminal(Operator):
 
     def confirm(self, question: str) -> None:
         output.confirm(question, self.agreed)
+
+    def ask(self, question: str) -> bool | None:
+        if self.agreed or not (sys.stdin.isatty() and sys.stderr.isatty()):
+            return None
+        return output.answer_to(question).strip().lower() in output.YES
 
     @cached_property
     def _progress(self) -> "Listener":

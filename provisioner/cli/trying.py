@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from provisioner.cli import output
-from provisioner.cli.options import DEFAULT_FILE, File, History, Include, PassesCommand
+from provisioner.cli.options import DEFAULT_FILE, File, History, Include, PassesCommand, Pull
 from provisioner.cli.terminal import Terminal
 
 app = typer.Typer()
@@ -41,11 +41,17 @@ def try_(
         bool | None,
         typer.Option("--gpu/--no-gpu", help="Pass this machine's GPU in. Default: for a pool with GPUs."),
     ] = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Run every step again.")] = False,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Run every step again, and build from nothing.")
+    ] = False,
     clear_cache: Annotated[
-        bool, typer.Option("--clear-cache", help="First remove all pools' cached steps. Needs no pool.")
+        bool,
+        typer.Option(
+            "--clear-cache", help="First remove all pools' cached steps and build folders. Needs no pool."
+        ),
     ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print each step's log.")] = False,
+    pull: Pull = None,
     include: Include = None,
     history: History = True,
 ) -> None:
@@ -57,11 +63,13 @@ def try_(
 
     if pool is None and not clear_cache:
         context.fail("Missing argument 'POOL'.")
+    if pull and not command:
+        context.fail("--pull needs a command, after --.")
     if clear_cache:
         output.note(trying.clear_cache(engine))
     if pool is not None:
-        options = trying.Options(
-            image, tag, engine, gpu, use_cache=not no_cache, copy=CopyOptions(include or (), history)
-        )
+        # What an earlier command changed in the tracked files gives way.
+        copy = CopyOptions(include or (), history, overwrite=True)
+        options = trying.Options(image, tag, engine, gpu, use_cache=not no_cache, copy=copy, pull=pull or ())
         fleet = load_fleet(file, Terminal(), budget=False)
         raise typer.Exit(trying.try_pool(file, fleet, pool, command or [], options, StepProgress(verbose)))

@@ -83,6 +83,13 @@ def usage_text(found: "FleetUsage", width: int) -> str:
     legend = [
         f"WAIT is the median. Each bar of TREND is the cost of {counted(step, 'day')}.",
         f"COST is an estimate for instances, disks and addresses.{prices}",
+        *(
+            [
+                f"That of (hosts) includes the disks of stopped hosts, for {found.hosts.stopped_hours:,.1f} hours."
+            ]
+            if found.hosts and found.hosts.stopped_hours
+            else []
+        ),
     ]
     paragraphs = [
         f"{found.fleet}, {found.first_day} to {found.last_day} (UTC)",

@@ -6,10 +6,13 @@ from pathlib import Path
 
 from provisioner.containers.cache import KIND_LABEL, StepCache
 from provisioner.containers.container import Container, running
-from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Destination
+from provisioner.hosts.mirror.program import Destination
+from provisioner.hosts.mirror.wire import PYTHON_ARGUMENTS
 from provisioner.hosts.remote import LINUX_PYTHON, command_line
 
 USER, HOME = "fleet", "/home/fleet"
+# The copy of the tree, and its record.
+WORK_FOLDERS = (f"{HOME}/work", f"{HOME}/.work.fleet")
 # What systemd or a login sets, before the job's own environment.
 SESSION = {"HOME": HOME, "USER": USER, "LOGNAME": USER, "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
 
@@ -17,7 +20,7 @@ SESSION = {"HOME": HOME, "USER": USER, "LOGNAME": USER, "SHELL": "/bin/bash", "L
 def work_folder(container: Container) -> Destination:
     flags = ["--interactive", f"--env=HOME={HOME}"]
     command = container.command(LINUX_PYTHON, *PYTHON_ARGUMENTS, user=USER, flags=flags)
-    return Destination("the container", command, f"{HOME}/work")
+    return Destination("the container", command, WORK_FOLDERS[0])
 
 
 def run_command(container: Container, command: list[str], folder: Path) -> int:

@@ -20,6 +20,7 @@ ORDER = "runner.json"  # messages.RunnerOrder
 FACTS = "facts.json"  # job_report.JobFacts
 DRAIN = "drain"  # any content: take no job, and report done
 EXPIRES = "expires"  # a host's deadline, in Unix seconds. A worker that is sent one is held.
+STOP = "stop.json"  # messages.StopOrder
 
 # In both: a host is given public keys, and writes back those that it has installed.
 AUTHORIZED_KEYS = "authorized_keys"

@@ -17,6 +17,9 @@ BOOT_STATES: tuple[BootState, ...] = get_args(BootState)
 JobState = Literal["waiting", "idle", "busy", "done"]
 JOB_STATES: tuple[JobState, ...] = get_args(JobState)
 
+# How long before a host's deadline its sessions are warned.
+WARNING_SECONDS = (1800, 600, 120)
+
 _ERROR_LENGTH, _REFUSAL_LENGTH = 200, 600
 _Value = TypeVar("_Value")
 
@@ -127,12 +130,34 @@ class Health:
 
     fault: str | None = None  # a lost GPU or a full disk, on one line
     has_left: bool = False  # because of it, the worker has no job and can get none
+    # The job's folders that are on the instance store. None from an agent that cannot be stopped and started.
+    erased_by_stop: list[str] | None = None
 
     @classmethod
     def parse(cls, text: str | bytes) -> Health:
         fields = _object(text)
         fault = _one_line(_typed(fields, "fault", str) or "") or None
-        return cls(fault, bool(fault) and fields.get("has_left") is True)
+        folders = _typed(fields, "erased_by_stop", list)
+        erased = None if folders is None else [_one_line(str(each)) for each in folders[:5]]
+        return cls(fault, bool(fault) and fields.get("has_left") is True, erased)
+
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)})
+
+
+@dataclass(frozen=True)
+class StopOrder:
+    """stop.json: what becomes of a host when it powers off, and when it is to do so before its deadline."""
+
+    name: str
+    keeps_disk: bool
+    idle_seconds: int = 0  # 0 for never
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> StopOrder:
+        fields = _object(text)
+        name, idle = _typed(fields, "name", str) or "", _typed(fields, "idle_seconds", int) or 0
+        return cls(_one_line(name), fields.get("keeps_disk") is True, max(0, idle))
 
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})

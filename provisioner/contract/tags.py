@@ -32,10 +32,17 @@ HEADROOM = "fleet:headroom"
 
 # On throwaway hosts and builders.
 PURPOSE = "fleet:purpose"  # host or builder; state on the state bucket
-EXPIRES = "fleet:expires"
+EXPIRES = "fleet:expires"  # when it is terminated
 HOST = "fleet:host"
 OWNER = "fleet:owner"
 HELD = "fleet:held"  # on a host that was a worker: when `fleet hold` took it out of CI
+
+# On a host that can stop, and is terminated only once it has.
+STOPS = "fleet:stops"  # its deadline
+STOPPED = "fleet:stopped"  # when it was found stopped. One from before its last start does not count.
+IDLE = "fleet:idle"  # the seconds without use after which it stops itself; 0 for never
+TYPES = "fleet:types"  # those that its disk can start on, in the order to try them
+SPENT = "fleet:spent"  # the dollars that it cost before its last start
 
 # On baked images. An apply's builders have the first two too.
 RECIPE = "fleet:recipe"

@@ -163,6 +163,12 @@ def cost_of_alarms(alarms: Collection[str], pools: Collection[Usage], *, has_job
     return Monthly(round(fixed + fewest * METRIC, 2), round(fixed + most * METRIC, 2))
 
 
+def monthly_maximum(fleet: Fleet, prices: Prices) -> float:
+    """Of all that has a known price."""
+    costs = [*fleet_costs(fleet, prices).values(), alerts_cost(fleet) or Monthly(0, 0)]
+    return round(sum(cost.monthly_max or 0 for cost in costs), 2)
+
+
 def over_budget(fleet: Fleet, prices: Prices) -> FleetError | None:
     """The error to raise if the fleet at its maximum could pass its budget, or else None."""
     budget = fleet.spec.budget
@@ -174,7 +180,7 @@ def over_budget(fleet: Fleet, prices: Prices) -> FleetError | None:
             f"A type in the pool {unpriced[0]} has no known price, so the fleet could pass {dollars(budget)} a month.",
             "Use types that `fleet cost` can price, or remove the budget.",
         )
-    maximum = total([*costs.values(), alerts_cost(fleet) or Monthly(0, 0)]).monthly_max or 0
+    maximum = monthly_maximum(fleet, prices)
     if maximum <= budget:
         return None
     costliest = max(costs, key=lambda name: costs[name].monthly_max or 0, default=None)

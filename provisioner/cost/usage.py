@@ -22,7 +22,7 @@ class Figures:
     busy_hours: float | None
     idle_share: float | None  # of `machine_hours`: ready, and with no job
     spot_share: float | None
-    stopped_hours: float  # of warm workers, beside `machine_hours`
+    stopped_hours: float  # of warm workers and hosts, beside `machine_hours`
     failed_workers: int
     cost: float
     unpriced_hours: float  # the part of `machine_hours` whose instances are not in `cost`

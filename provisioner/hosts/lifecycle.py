@@ -1,25 +1,27 @@
-"""Finds, times, follows and describes a fleet's hosts."""
+"""Finds, times and follows a fleet's hosts."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+import textwrap
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from datetime import UTC, datetime
 
 from provisioner.aws.account import Account
-from provisioner.aws.connection import in_parallel
+from provisioner.aws.ec2 import tag_list
 from provisioner.contract import keys, tags
-from provisioner.contract.messages import BootStatus
+from provisioner.contract.messages import BootStatus, StopOrder
 from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import did_you_mean, quote
 from provisioner.waiting import polls
 from provisioner.workers import inventory
-from provisioner.workers.inventory import Group, Instance, runs_windows
-from provisioner.workers.reports import read_health, read_report
+from provisioner.workers.control import DISK_KEPT, mark_stopped
+from provisioner.workers.inventory import Group, Instance
+from provisioner.workers.reports import read_report
 
 POLL_SECONDS = 3
 # EC2 may not list an instance for a while after it has started it.
 LISTING_SECONDS = 120
+_LONGEST_TAG = 256
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,32 @@ class Host:
 
     @property
     def expires(self) -> datetime:
-        return self.instance.expires or self.instance.launched
+        """Its deadline."""
+        return self.instance.stops or self.instance.expires or self.instance.launched
+
+    @property
+    def deleted(self) -> datetime:
+        """When its disk goes, if nothing changes."""
+        if self.can_stop and self.is_stopped and not self.instance.stopped:
+            return now() + DISK_KEPT
+        return self.instance.expires or self.expires
+
+    @property
+    def can_stop(self) -> bool:
+        return self.instance.stops is not None
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.instance.power in ("stopping", "stopped")
+
+    @property
+    def idle_seconds(self) -> int:
+        text = self.instance.tags.get(tags.IDLE, "")
+        return int(text) if text.isdecimal() else 0
+
+    @property
+    def types(self) -> list[str]:
+        return self.instance.tags.get(tags.TYPES, "").split() or [self.instance.type]
 
     @property
     def was_worker(self) -> bool:
@@ -52,9 +79,11 @@ class Host:
 
     @property
     def since(self) -> datetime:
-        """When it became a host."""
+        """When it became a host, or was last started."""
         try:
-            return datetime.fromisoformat(self.instance.tags[tags.HELD]).astimezone(UTC)
+            return max(
+                datetime.fromisoformat(self.instance.tags[tags.HELD]).astimezone(UTC), self.instance.launched
+            )
         except (KeyError, ValueError):
             return self.instance.launched
 
@@ -102,10 +131,31 @@ def send_deadline(account: Account, group: Group, instance: str, expires: dateti
     )
 
 
+def send_stop_order(account: Account, group: Group, instance: str, name: str, idle: int | None) -> None:
+    """`idle` is None for a host that cannot stop."""
+    order = StopOrder(name, keeps_disk=idle is not None, idle_seconds=idle or 0)
+    account.s3.put_object(**group.place(keys.INBOX, instance, keys.STOP), Body=order.as_json().encode())
+
+
+def stop_tags(deadline: datetime, idle: int) -> dict[str, str]:
+    """A reconciler of an older release knows only EXPIRES, and so leaves the disk its day too."""
+    times = {tags.STOPS: deadline.isoformat(), tags.EXPIRES: (deadline + DISK_KEPT).isoformat()}
+    return times | {tags.IDLE: str(idle)}
+
+
+def types_tag(types: Iterable[str]) -> dict[str, str]:
+    lines = textwrap.wrap(" ".join(dict.fromkeys(types)), _LONGEST_TAG, break_on_hyphens=False)
+    return {tags.TYPES: lines[0]} if lines else {}
+
+
 def extend(account: Account, group: Group, host: Host, expires: datetime) -> None:
-    """Moves the host's own timer and the reconciler's tag. Whichever is earlier ends it."""
+    """Moves the host's own timer and the reconciler's tags, or else a stopped host's deletion."""
+    if host.can_stop and host.is_stopped:
+        mark_stopped(account.ec2, host.id, host.instance.stopped or now(), expires)
+        return
     send_deadline(account, group, host.id, expires)
-    account.ec2.create_tags(Resources=[host.id], Tags=[{"Key": tags.EXPIRES, "Value": expires.isoformat()}])
+    times = stop_tags(expires, host.idle_seconds) if host.can_stop else {tags.EXPIRES: expires.isoformat()}
+    account.ec2.create_tags(Resources=[host.id], Tags=tag_list(times))
 
 
 def require_alive(account: Account, instance: Instance) -> Instance:
@@ -115,13 +165,21 @@ def require_alive(account: Account, instance: Instance) -> Instance:
     return found or instance
 
 
+def report_of_this_boot(account: Account, group: Group, instance: Instance) -> BootStatus | None:
+    """After a start, the bucket still has the last boot's."""
+    report = read_report(account.s3, group.reports, instance.id)
+    launched = f"{instance.launched.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    is_old = tags.SPENT in instance.tags and report and (report.updated or launched) < launched
+    return None if is_old else report
+
+
 def follow_boot(
     account: Account, group: Group, instance: Instance, tell: Callable[[str], None]
 ) -> BootStatus:
     """Tells each step as it starts and ends, until the boot does. The host's deadline bounds the wait."""
     told: set[tuple[str, str]] = set()
     for _ in polls(POLL_SECONDS):
-        report = read_report(account.s3, group.reports, instance.id)
+        report = report_of_this_boot(account, group, instance)
         for step in report.steps if report else ():
             if step.state in ("running", "done") and (step.name, step.state) not in told:
                 told.add((step.name, step.state))
@@ -129,7 +187,7 @@ def follow_boot(
                 tell(f"  {step.name}{outcome}")
         if report and report.state != "booting":
             return report
-        if (require_alive(account, instance).expires or now()) <= now():
+        if Host(require_alive(account, instance)).expires <= now():
             break
     raise FleetError(f"{instance.id} was not ready by its deadline.", f"See `fleet logs {instance.id}`.")
 
@@ -137,36 +195,3 @@ def follow_boot(
 def boot_failure(instance: str, report: BootStatus) -> str:
     lines = report.error.lines[-8:] if report.error else []
     return "\n  | ".join([f"{instance} failed at {report.current_step}:", *lines])
-
-
-def describe_hosts(account: Account, groups: Mapping[str, Group], hosts: list[Host]) -> list[dict[str, Any]]:
-    prices, moment = account.prices({host.instance.type for host in hosts}), now()
-    s3 = account.s3
-
-    def describe(host: Host) -> dict[str, Any]:
-        hourly = prices.hourly.get((host.instance.type, runs_windows(host.instance.tags)))
-        group = groups.get(host.pool)
-        health = read_health(s3, group.reports, host.id) if group else None
-        boot = read_report(s3, group.reports, host.id) if group else None
-        unreported = "booting" if account.boots(host.instance.tags) else "ready"
-        return {
-            "name": host.name,
-            "id": host.id,
-            "pool": host.pool,
-            "type": host.instance.type,
-            "state": _state(host, boot.state if boot else unreported),
-            "owner": host.owner,
-            "expires": host.expires.isoformat(),
-            "seconds_left": max(0, int((host.expires - moment).total_seconds())),
-            "cost": hourly and round(hourly * max(0, (moment - host.since) / timedelta(hours=1)), 2),
-            "held": host.was_worker,
-            "fault": health.fault if health else None,
-        }
-
-    return in_parallel(describe, hosts)
-
-
-def _state(host: Host, boot: str) -> str:
-    if host.instance.power in ("stopping", "stopped"):
-        return "stopped"
-    return {"ready": "running", "failed": "failed"}.get(boot, "booting")

@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 from provisioner.errors import FleetError
-from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Destination
-from provisioner.hosts.ssh import Connection
+from provisioner.hosts.connection import Connection
+from provisioner.hosts.mirror.program import Destination
+from provisioner.hosts.mirror.wire import PYTHON_ARGUMENTS
 
 # Every machine has these, whatever its pool asks for. They are not the job's own Python, which may be any version.
 LINUX_PYTHON, _WINDOWS_PYTHON = "/usr/bin/python3", r"C:\fleet\conda\python.exe"
@@ -15,9 +16,10 @@ _LINUX_WORK, _WINDOWS_WORK = "work", r"C:\w\work"
 _CMD_SYNTAX = re.compile(r'[%^&|<>()!"]')
 
 
-def work_folder(connection: Connection, windows: bool) -> Destination:
+def work_folder(connection: Connection) -> Destination:
+    windows = connection.is_windows
     python, folder = (_WINDOWS_PYTHON, _WINDOWS_WORK) if windows else (LINUX_PYTHON, _LINUX_WORK)
-    command = connection.command(shell_line([python, *PYTHON_ARGUMENTS], windows), compress=True)
+    command = connection.command(shell_line([python, *PYTHON_ARGUMENTS], windows), flags=("-C",))
     return Destination(connection.alias, command, folder, windows)
 
 

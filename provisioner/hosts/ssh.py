@@ -5,10 +5,10 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_state_path
@@ -18,9 +18,10 @@ from provisioner.aws.account import Account
 from provisioner.aws.storage import read_tail
 from provisioner.contract import keys
 from provisioner.errors import FleetError
+from provisioner.hosts.connection import Connection
 from provisioner.hosts.lifecycle import POLL_SECONDS, Host, require_alive
 from provisioner.waiting import polls
-from provisioner.workers.inventory import Group
+from provisioner.workers.inventory import Group, runs_windows
 
 PLUGIN = "session-manager-plugin"
 PLUGIN_HINT = "Install AWS's Session Manager plugin; the Systems Manager user guide has it for each OS."
@@ -28,22 +29,6 @@ USER = "fleet"
 _WAIT_SECONDS = 20 * 60
 
 join_command = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-
-
-@dataclass(frozen=True)
-class Connection:
-    alias: str
-    options: dict[str, str]
-
-    def command(self, *remote: str, terminal: bool = False, compress: bool = False) -> list[str]:
-        flags = [f"-o{name}={value}" for name, value in self.options.items()]
-        flags += [flag for flag, is_wanted in (("-t", terminal), ("-C", compress)) if is_wanted]
-        return ["ssh", "-F", "none", *flags, "--", self.alias, *remote]
-
-    def config_entry(self) -> str:
-        return "\n".join(
-            [f"Host {self.alias}", *(f"  {name} {value}" for name, value in self.options.items())]
-        )
 
 
 def require_programs(*, plugin: bool = True) -> None:
@@ -93,10 +78,12 @@ def connect(
         "UserKnownHostsFile": _path_option(known_hosts),
         "StrictHostKeyChecking": "yes",
         # Session Manager ends a session that has been silent for 20 minutes.
-        "ServerAliveInterval": "30",
+        "ServerAliveInterval": "15",
         "ProxyCommand": join_command(tunnel).replace("%", "%%"),
     }
-    return Connection(host.name, options)
+    return Connection(
+        host.name, options, runs_windows(host.instance.tags), host.expires.timestamp(), host.can_stop
+    )
 
 
 def _key_folder(wanted: Path) -> Path:
@@ -140,4 +127,7 @@ def tunnel(account: Account, instance: str) -> int:
         json.dumps(request),
         ssm.meta.endpoint_url,
     ]
-    return subprocess.run([PLUGIN, *arguments], env=os.environ | {variable: answer}).returncode
+    # Ctrl-C is for the command that opened the connection, which others may share. This ends when ssh closes its input.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    environment = os.environ | {variable: answer}
+    return subprocess.run([PLUGIN, *arguments], env=environment, start_new_session=True).returncode

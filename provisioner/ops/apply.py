@@ -11,12 +11,14 @@ from provisioner import names
 from provisioner.aws.account import Account, fleet_clients
 from provisioner.contract.messages import UnreadableMessageError
 from provisioner.errors import FleetError
+from provisioner.hosts.costs import stopped_remarks
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.images.found import Images
 from provisioner.images.pruning import applys_images, remove_image
 from provisioner.migrations.function_variables import ledger_format
 from provisioner.ops.bake_mark import require_no_other_bake
 from provisioner.ops.diff import with_workflows
+from provisioner.ops.hosts import forget_gone_hosts
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.lambda_libraries import lambda_libraries
 from provisioner.ops.operator import Operator
@@ -131,8 +133,10 @@ def destroy(session: Session) -> None:
         ending = [image["ImageId"] for image in images]
         proposal = replace(proposal, live=replace(proposal.live, hosts=(), removed_images=ending))
         hosts = [Host(instance) for instance in temporary_instances(deployment.account, spec.name)]
+        remarks = stopped_remarks(deployment.account, hosts)
         notes = [
-            f"It also ends the host {host.name} ({host.id}) of {host.owner or 'a bake'}." for host in hosts
+            f"It also ends the host {host.name} ({host.id}) of {host.owner or 'a bake'}{remarks[host.id]}."
+            for host in hosts
         ]
         notes += [f"It removes the images that applies have baked: {listed_briefly(ending)}."] * bool(images)
         notes += running_jobs(session, spec, deployment.account)
@@ -145,6 +149,7 @@ def destroy(session: Session) -> None:
         has_usage = store.exists and keep_usage(fleet_clients(deployment.account, spec), store, operator.warn)
         # First, since the network cannot go while they are in it.
         Launcher(deployment.account, operator.note).terminate(*(host.id for host in hosts))
+        forget_gone_hosts(deployment.account, spec, ())
         if not proposal.plan.is_empty:
             deployment.apply(proposal)
         for image in images:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 
 from botocore.exceptions import ClientError
 
@@ -10,10 +11,11 @@ from provisioner.aws.ec2 import tag_list
 from provisioner.ci.scheduler import Scheduler
 from provisioner.ci.system import ci_system
 from provisioner.contract import tags
+from provisioner.contract.messages import Health
 from provisioner.errors import FleetError
 from provisioner.hosts import lifecycle
 from provisioner.hosts.lifecycle import Host
-from provisioner.ops.hosts import Hosts
+from provisioner.ops.hosts import DEFAULT_IDLE_SECONDS, Hosts
 from provisioner.ops.reconcile import withdraw_runner
 from provisioner.ops.sandbox_ci import scheduler_of
 from provisioner.signals import uninterrupted
@@ -108,10 +110,20 @@ class _Hold:
     def pool(self) -> str:
         return self.instance.tags[tags.POOL]
 
+    @cached_property
+    def _health(self) -> Health | None:
+        return read_health(self.hosts.account.s3, self.group.reports, self.instance.id)
+
+    @property
+    def _idle(self) -> int | None:
+        """None if it cannot stop. Only its deadline stops one that would lose files by it."""
+        erased = self._health.erased_by_stop if self._health else None
+        return None if erased is None or self.instance.is_spot else 0 if erased else DEFAULT_IDLE_SECONDS
+
     def require_agent(self) -> None:
         """Every agent that knows the order also reports on its health."""
         s3, id = self.hosts.account.s3, self.instance.id
-        if read_health(s3, self.group.reports, id):
+        if self._health:
             return
         boot = read_report(s3, self.group.reports, id)
         if boot and boot.state == "ready":
@@ -127,10 +139,16 @@ class _Hold:
 
     def confirm(self, name: str, ttl: timedelta, *, force: bool) -> None:
         operator = self.hosts.operator
-        self.hosts.tell_price(self.pool, [self.instance.type], ttl)
+        self.hosts.require_budget(self.pool, [self.instance.type], ttl, instead_of=self.instance.id)
+        self.hosts.tell_price(self.pool, [self.instance.type], ttl, stops=self._idle is not None)
         operator.note("A job that is still running at that time ends with it.")
         if self.instance.is_spot:
-            operator.warn("It is a spot instance, so AWS can end it sooner, with its disk.")
+            operator.warn("It is a spot instance, so AWS can end it sooner, with its disk. It cannot stop.")
+        elif self._health and (erased := self._health.erased_by_stop):
+            operator.warn(
+                f"A stop erases its instance store, which holds {' and '.join(erased)}. So it does not stop "
+                "when idle. Fetch what you need from there before its deadline."
+            )
         ci = self.hosts.spec.ci_block
         if _scales_itself(self.hosts.spec) and force:
             operator.warn(f"{ci.title} is disconnected from it at once, and a job that it runs fails.")
@@ -153,17 +171,24 @@ class _Hold:
             tags.HELD: now.isoformat(),
             tags.EXPIRES: (now + ttl).isoformat(),
         }
+        if (idle := self._idle) is not None:
+            # A pool that has changed since may have types that this worker's toolchain does not suit.
+            others = self.group.types if self.instance.tags.get(tags.BUNDLE) == self.group.bundle else []
+            own |= lifecycle.stop_tags(now + ttl, idle) | lifecycle.types_tag([self.instance.type, *others])
         host = Host(replace(self.instance, tags={**self.instance.tags, **own}))
         with uninterrupted():
-            # Outside a group, powering off would only stop it. A spot instance is terminated anyway.
+            # An older agent would power off again after a start. A spot instance is terminated anyway.
             if not self.instance.is_spot:
                 account.ec2.modify_instance_attribute(
-                    InstanceId=id, Attribute="instanceInitiatedShutdownBehavior", Value="terminate"
+                    InstanceId=id,
+                    Attribute="instanceInitiatedShutdownBehavior",
+                    Value="terminate" if idle is None else "stop",
                 )
             # From here on the reconciler and `fleet roll` leave it alone.
             account.ec2.create_tags(Resources=[id], Tags=tag_list(own))
             if self.group.takes_queued_jobs:
                 self._withdraw_runner()
+            lifecycle.send_stop_order(account, self.group, id, name, idle)
             lifecycle.send_deadline(account, self.group, id, now + ttl)
             if self.group.takes_queued_jobs:
                 drain_worker(fleet_clients(account, self.hosts.spec), self.group, id)

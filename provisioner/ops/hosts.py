@@ -1,11 +1,12 @@
 """Starts, reaches and ends throwaway hosts."""
 
+import os
 import re
 import secrets
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,10 +16,12 @@ from provisioner.aws.account import Account
 from provisioner.contract import tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
-from provisioner.hosts import lifecycle, remote, ssh
-from provisioner.hosts.lifecycle import Host, describe_hosts
-from provisioner.hosts.mirror.send import mirror
-from provisioner.hosts.mirror.tree import CopyOptions, Tree
+from provisioner.hosts import lifecycle, remote, ssh, ssh_entries
+from provisioner.hosts.connection import Connection, OpenConnections
+from provisioner.hosts.costs import describe_hosts
+from provisioner.hosts.lifecycle import Host
+from provisioner.ops import host_guards
+from provisioner.ops.host_work import Work
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
 from provisioner.ops.unapplied import warn_if_unapplied
@@ -26,15 +29,27 @@ from provisioner.sandbox import process
 from provisioner.sandbox import tunnel as sandbox_tunnel
 from provisioner.sandbox.boot import reports
 from provisioner.spec.diagnostics import quote
-from provisioner.spec.find import repository_root
 from provisioner.spec.models import Spec
-from provisioner.text import counted
+from provisioner.text import time_left
 from provisioner.toolchain.target import machine
 from provisioner.workers import inventory
 from provisioner.workers.inventory import Group
 from provisioner.workers.launch import Launcher, LaunchRequest, applied_group
 from provisioner.workers.reports import read_report
 from provisioner.workspace import local_folder
+
+DEFAULT_TTL, DEFAULT_IDLE_SECONDS = timedelta(hours=4), 3600
+
+
+@dataclass(frozen=True)
+class NewHost:
+    """What the user has asked of a host."""
+
+    name: str | None = None
+    ttl: timedelta = DEFAULT_TTL
+    idle: int | None = None  # in seconds; 0 for never, and None for the default
+    instance: str | None = None
+    spot: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,20 @@ class Hosts:
     def is_windows(self, pool: str) -> bool:
         return inventory.runs_windows(self.group(pool).tags)
 
+    @property
+    def connections(self) -> OpenConnections:
+        return OpenConnections(self.file, bool(self.account.sandbox_url))
+
+    def all(self) -> list[Host]:
+        hosts = lifecycle.list_hosts(self.account, self.spec.name)
+        forget_gone_hosts(self.account, self.spec, {host.id for host in hosts})
+        return hosts
+
+    def forget(self, host: Host) -> None:
+        """Removes what this machine has of a host that has been ended."""
+        self.connections.forget(host.id, close=True)
+        forget_gone_hosts(self.account, self.spec, {each.id for each in self.all()} - {host.id})
+
     def find(self, name: str) -> Host:
         return lifecycle.find_host(self.account, self.spec.name, name)
 
@@ -72,10 +101,10 @@ class Hosts:
         pools = {*inventory.groups(self.account.autoscaling, self.spec.name), *self.spec.pools}
         if name.lower() in {pool.lower() for pool in pools}:
             raise FleetError(f"{name} is a pool's name, and cannot name a host.", "Choose another --name.")
-        if any(host.name == name for host in lifecycle.list_hosts(self.account, self.spec.name)):
+        if any(host.name == name for host in self.all()):
             raise FleetError(f"There is a host named {name} already.", "Choose another --name.")
 
-    def tell_price(self, pool: str, types: list[str], ttl: timedelta) -> None:
+    def tell_price(self, pool: str, types: list[str], ttl: timedelta, *, stops: bool = True) -> None:
         prices, hours = self.account.prices(types), ttl / timedelta(hours=1)
         for instance_type in types:
             hourly = prices.hourly.get((instance_type, self.is_windows(pool)))
@@ -85,26 +114,61 @@ class Hosts:
                 else f"${hourly:.2f} an hour, ${hourly * hours:,.2f} until it ends"
             )
             self.operator.note(f"{'' if instance_type == types[0] else 'or else '}{instance_type}: {price}")
-        self.operator.note(
-            f"It ends itself at {lifecycle.now() + ttl:%Y-%m-%d %H:%M} UTC. Prices: {prices.source}."
+        at = f"{lifecycle.now() + ttl:%Y-%m-%d %H:%M} UTC"
+        fate = (
+            f"stops at {at}, and keeps its disk for a day" if stops else f"is deleted at {at}, with its disk"
+        )
+        self.operator.note(f"It {fate}. Prices: {prices.source}.")
+
+    def require_budget(self, pool: str, types: Sequence[str], ttl: timedelta, instead_of: str = "") -> None:
+        host_guards.require_budget(
+            self.file, self.spec, self.account, self.group(pool), types, ttl, instead_of
         )
 
-    def launch(
-        self, launcher: Launcher, pool: str, name: str | None, ttl: timedelta, spot: bool = False
-    ) -> Host:
+    def launch(self, launcher: Launcher, pool: str, new: NewHost) -> Host:
         """Shows the price, asks, and starts one."""
-        group, name = self.group(pool), name or f"{pool[:58]}-{secrets.token_hex(2)}"
+        account, operator = self.account, self.operator
+        group, name = self.group(pool), new.name or f"{pool[:58]}-{secrets.token_hex(2)}"
         self.require_free_name(name)
-        warn_if_unapplied(self.file, self.account, group, self.operator)
-        self.tell_price(pool, group.types, ttl)
-        if spot:
-            self.operator.note("On spot it costs at most that, and AWS can end it sooner, with its disk.")
-        self.operator.confirm(f"Start {name} in {self.account}?")
-        own = {"Name": name, tags.HOST: name, tags.OWNER: self.account.user}
-        request = LaunchRequest("host", lifecycle.now() + ttl, own, group.types, spot=spot)
+        warn_if_unapplied(self.file, account, group, operator)
+        types = [new.instance] if new.instance else group.types
+        if new.instance:
+            host_guards.require_fit(self.file, account, pool, new.instance, operator)
+            group = host_guards.where_offered(account, group, new.instance)
+        idle = self._idle_limit(launcher, group, new)
+        self.require_budget(pool, types, new.ttl)
+        self.tell_price(pool, types, new.ttl, stops=idle is not None)
+        if idle:
+            operator.note(f"It also stops when nobody has used it for {time_left(idle)}.")
+        operator.confirm(f"Start {name} in {account}?")
+        deadline = lifecycle.now() + new.ttl
+        own = {"Name": name, tags.HOST: name, tags.OWNER: account.user}
+        if idle is not None:
+            own |= lifecycle.stop_tags(deadline, idle) | lifecycle.types_tag([*types, *group.types])
+        request = LaunchRequest("host", deadline, own, types, spot=new.spot, keeps_disk=idle is not None)
         host = Host(launcher.launch(group, request))
-        self.operator.note(f"Started {host.id}, a {host.instance.type} in {host.instance.zone}.")
+        lifecycle.send_stop_order(account, group, host.id, name, idle)
+        operator.note(f"Started {host.id}, a {host.instance.type} in {host.instance.zone}.")
         return host
+
+    def _idle_limit(self, launcher: Launcher, group: Group, new: NewHost) -> int | None:
+        """None for a host that cannot stop."""
+        if new.spot:
+            why, more = (
+                "A spot host cannot stop.",
+                "It costs at most the price below, and AWS can end it sooner.",
+            )
+        elif not launcher.can_restart(group):
+            why, more = (
+                "An older release applied this pool, so its hosts cannot stop.",
+                "`fleet apply` mends that.",
+            )
+        else:
+            return DEFAULT_IDLE_SECONDS if new.idle is None else new.idle
+        if new.idle:
+            raise FleetError(why, "Leave --idle out." if new.spot else more)
+        self.operator.warn(f"{why} {more}")
+        return None
 
     def follow(self, host: Host) -> BootStatus:
         return lifecycle.follow_boot(self.account, self.group(host.pool), host.instance, self.operator.note)
@@ -125,8 +189,14 @@ class Hosts:
             raise FleetError(reason, "So nothing can log in to one.")
         ssh.require_programs(plugin=not self.account.sandbox_url)
 
-    def connect(self, host: Host) -> ssh.Connection:
+    def connect(self, host: Host) -> Connection:
+        if host.is_stopped:
+            raise FleetError(
+                f"{host.name} is stopped.", f"`{self._command('start', host)}` starts it, with its disk."
+            )
         tunnel = [sys.executable, "-P", "-m", "provisioner", "tunnel", host.id, self.spec.region]
+        # An editor does not have this shell's variables.
+        tunnel += [f"--profile={profile}"] if (profile := os.environ.get("AWS_PROFILE")) else []
         if self.account.sandbox_url:
             self.require_ssh(host.pool)
             report = read_report(self.account.s3, self.group(host.pool).reports, host.id)
@@ -134,7 +204,43 @@ class Hosts:
                 raise self.failure(host, report)
             tunnel = sandbox_tunnel.command(local_folder(self.file, "sandbox"), host.id)
         folder = local_folder(self.file, "ssh")
-        return ssh.connect(self.account, self.group(host.pool), host, folder, tunnel, self.operator.note)
+        connection = ssh.connect(
+            self.account, self.group(host.pool), host, folder, tunnel, self.operator.note
+        )
+        with suppress(OSError, FleetError):  # `offer_ssh_entry` says why
+            self._add_entry(connection)
+        return connection
+
+    def work_on(self, host: Host, typed: str) -> Work:
+        """Leaves the connection open for the next command that names the host so."""
+        connection = self.connect(host)
+        report = lifecycle.report_of_this_boot(self.account, self.group(host.pool), host.instance)
+        # A login from before the end of the boot would lack the job's environment for good.
+        if report and report.state == "ready":
+            connection = connection.opened()
+            self.connections.keep(typed, connection)
+        return Work(connection, self.file, self.operator)
+
+    def _add_entry(self, connection: Connection) -> str:
+        place = _place(self.account, self.spec)
+        return ssh_entries.add(place, self.spec.name, connection, local_folder(self.file, "ssh"))
+
+    def offer_ssh_entry(self, connection: Connection) -> None:
+        """Asks once in all, and only a person: --yes is no consent to an edit of ~/.ssh/config."""
+        operator, line = self.operator, ssh_entries.include_line()
+        try:
+            alias = self._add_entry(connection)
+            if not (ssh_entries.is_included() or ssh_entries.was_asked()):
+                answer = operator.ask(f"For ssh, rsync and editors, add `{line}` to ~/.ssh/config?")
+                if answer is not None:
+                    ssh_entries.note_asked()
+                if answer:
+                    ssh_entries.include()
+        except (OSError, FleetError) as error:
+            operator.warn(f"~/.ssh/config is as it was, and does not have this host: {error}")
+            return
+        first = "" if ssh_entries.is_included() else f" Start ~/.ssh/config with `{line}` for that."
+        operator.note(f"Its name for ssh, rsync and editors is {alias}.{first}")
 
     def failure(self, host: Host, report: BootStatus) -> FleetError:
         """For a host that is kept after its boot has failed."""
@@ -147,87 +253,39 @@ class Hosts:
         return bool(self.account.sandbox_url) and (report.state, report.step) == ("failed", reports.STEP)
 
     def login_command(self, host: Host) -> str:
-        return f"fleet ssh {host.name}{' --sandbox' if self.account.sandbox_url else ''}"
+        return self._command("ssh", host)
 
-    def log_in(self, host: Host, command: list[str]) -> int:
+    def _command(self, verb: str, host: Host) -> str:
+        return f"fleet {verb} {host.name}{' --sandbox' if self.account.sandbox_url else ''}"
+
+    def log_in(self, host: Host, command: list[str], forwards: Sequence[str] = ()) -> int:
         """Runs a command, or else a shell, and gives its exit code."""
         line = [remote.shell_line(command, self.is_windows(host.pool))] if command else []
-        return subprocess.run(self.connect(host).command(*line)).returncode
+        connection = self.connect(host)
+        self.operator.note(connection.fate())
+        flags = ("-oExitOnForwardFailure=yes", *(f"-L{each}" for each in forwards)) if forwards else ()
+        return subprocess.run(connection.command(*line, flags=flags)).returncode
 
-    def up(
-        self, pool: str, name: str | None, ttl: timedelta, *, spot: bool = False
-    ) -> tuple[Host, BootStatus | None]:
+    def up(self, pool: str, new: NewHost) -> tuple[Host, BootStatus | None]:
         """Starts a host and follows its boot. It stays up if that fails, and ends if the wait is interrupted."""
         with self.launcher() as launcher:
-            host = self.launch(launcher, pool, name, ttl, spot)
-            status = self.follow(host) if self.account.boots(host.instance.tags) else None
+            host = self.launch(launcher, pool, new)
+            status = self.follow_if_booting(host)
             launcher.keep(host.id)
         return host, status
 
-    def run(
-        self,
-        pool: str,
-        command: list[str],
-        name: str | None,
-        ttl: timedelta,
-        copy: CopyOptions,
-        *,
-        keep: bool,
-        spot: bool = False,
-    ) -> int:
-        """Runs a command in a copy of the working tree, and gives its exit code.
+    def follow_if_booting(self, host: Host) -> BootStatus | None:
+        return self.follow(host) if self.account.boots(host.instance.tags) else None
 
-        `pool` names the pool of a new host, or else a host that is up, which then stays.
-        """
-        here = Path.cwd().resolve()
-        if not repository_root(here):
-            raise FleetError(
-                f"{here} is not in a git repository.", "`fleet run` copies what git does not ignore."
-            )
-        tree = Tree.around(here, copy)
-        if warning := tree.warning():
-            self.operator.warn(warning)
-        self.require_ssh()
-        host = self._host_to_run_on(pool)
-        self.require_ssh(host.pool if host else pool)
-        windows = self.is_windows(host.pool if host else pool)
-        line = remote.command_line(command, tree.folder, windows)
+    def prepare_login(self, host: Host) -> None:
+        """Gives a ready host this checkout's key, and its SSH entry. It is of use even if that fails."""
+        try:
+            self.require_ssh(host.pool)
+            self.offer_ssh_entry(self.connect(host))
+        except FleetError as error:
+            self.operator.warn(f"{error.message} {error.hint}")
 
-        def run_on(host: Host) -> int:
-            connection, operator = self.connect(host), self.operator
-            operator.note(f"Mirroring {counted(len(tree.files), 'file')}...")
-            to = remote.work_folder(connection, windows)
-            copied = mirror(tree, to, local_folder(self.file, "mirror"), operator.warn)
-            operator.note(f"Sent {counted(copied.sent, 'file')}, and removed {copied.removed:,}.")
-            has_terminal = bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
-            return subprocess.run(connection.command(line, terminal=has_terminal)).returncode
-
-        if host:
-            self._warn_if_outdated(host)
-            return run_on(host)
-        with self.launcher() as launcher:
-            host = self.launch(launcher, pool, name, ttl, spot)
-            if keep:
-                launcher.keep(host.id)
-                self.operator.note(f"It stays up: {self.login_command(host)}")
-            if (status := self.follow(host)).state == "failed":
-                raise FleetError(
-                    lifecycle.boot_failure(host.id, status), f"`fleet logs {host.id}` has the whole log."
-                )
-            return run_on(host)
-
-    def _host_to_run_on(self, name: str) -> Host | None:
-        """None for a pool. One that was applied after a host took its name must not start a second machine."""
-        hosts = lifecycle.list_hosts(self.account, self.spec.name)
-        named = [host for host in hosts if name in (host.name, host.id)]
-        if named and name in inventory.groups(self.account.autoscaling, self.spec.name):
-            raise FleetError(
-                f"{name} is the name of a pool and of a host.",
-                f"For the host, write its id, {named[0].id}. For a new one, `fleet up {name}` starts it.",
-            )
-        return self.find(name) if named else None
-
-    def _warn_if_outdated(self, host: Host) -> None:
+    def warn_if_outdated(self, host: Host) -> None:
         group = self.group(host.pool)
         warn_if_unapplied(self.file, self.account, group, self.operator)
         if host.instance.tags.get(tags.BUNDLE, group.bundle) != group.bundle:
@@ -237,27 +295,46 @@ class Hosts:
             )
 
     def extend(self, host: Host, ttl: timedelta) -> datetime:
-        """Moves a host's deadline, and gives the new one."""
+        """Moves a host's deadline, or a stopped host's deletion, and gives the new time."""
         self.confirm_if_sooner(host, ttl)
         expires = lifecycle.now() + ttl
+        if not host.is_stopped and expires > host.expires:
+            self.require_budget(host.pool, [host.instance.type], ttl, instead_of=host.id)
         lifecycle.extend(self.account, self.group(host.pool), host, expires)
+        self.connections.forget(host.id, close=False)
         return expires
 
     def confirm_if_sooner(self, host: Host, ttl: timedelta) -> None:
-        if (expires := lifecycle.now() + ttl) < host.expires:
+        until, stops = (
+            host.deleted if host.is_stopped else host.expires,
+            host.can_stop and not host.is_stopped,
+        )
+        if (expires := lifecycle.now() + ttl) < until:
             self.operator.confirm(
-                f"{host.owner}'s host {host.name} has until {host.expires:%Y-%m-%d %H:%M} UTC. "
-                f"End it sooner, at {expires:%Y-%m-%d %H:%M} UTC, with all that is on its disk?"
+                f"{host.owner}'s host {host.name} has until {until:%Y-%m-%d %H:%M} UTC. "
+                f"{'Stop' if stops else 'End'} it sooner, at {expires:%Y-%m-%d %H:%M} UTC"
+                f"{'' if stops else ', with all that is on its disk'}?"
             )
 
     def down(self, name: str) -> None:
         host = self.find(name)
         self.operator.confirm(f"End {host.owner}'s host {host.name}, and all that is on its disk?")
         self.launcher().terminate(host.id)
+        self.forget(host)
 
     def describe(self, hosts: list[Host]) -> list[dict[str, Any]]:
         groups = inventory.groups(self.account.autoscaling, self.spec.name) if hosts else {}
         return describe_hosts(self.account, groups, hosts)
+
+
+def _place(account: Account, spec: Spec) -> str:
+    return f"{account.sandbox_folder or account.id} {spec.region} {spec.name}"
+
+
+def forget_gone_hosts(account: Account, spec: Spec, left: Collection[str]) -> None:
+    # A home folder that cannot be written stops no command.
+    with suppress(OSError, FleetError):
+        ssh_entries.keep_only(_place(account, spec), left)
 
 
 @contextmanager

@@ -41,6 +41,10 @@ class Operator:
     def terraform_event(self, event: "Event") -> None:
         _log.debug(event.get("@message", event.get("type")))
 
+    def ask(self, question: str) -> bool | None:
+        """About something optional, which no consent given beforehand covers. None if nobody is there to answer."""
+        return None
+
     def confirm(self, question: str) -> None:
         """Returns only if the answer is yes."""
         if not self.agreed:

@@ -16,8 +16,10 @@ from provisioner.aws.account import fleet_clients
 from provisioner.ci.sandbox_jobs import DEFAULT_BRANCH, JobEvent, JobRequest
 from provisioner.ci.stand_in import stand_in_class
 from provisioner.errors import FleetError, InterruptError
-from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Destination, mirror
+from provisioner.hosts.mirror.program import Destination
+from provisioner.hosts.mirror.send import mirror
 from provisioner.hosts.mirror.tree import CopyOptions, Tree
+from provisioner.hosts.mirror.wire import PYTHON_ARGUMENTS
 from provisioner.hosts.remote import LINUX_PYTHON, shell_line
 from provisioner.ops.sandbox_ci import ACTION, booted_sandbox
 from provisioner.ops.sandbox_wait import BootWatch, pools_for

@@ -17,7 +17,8 @@ from provisioner.ci.scheduler import Node
 from provisioner.contract import tags
 from provisioner.contract.ledger import Ledger
 from provisioner.errors import FleetError
-from provisioner.hosts.lifecycle import Host, describe_hosts, hosts_among
+from provisioner.hosts.costs import describe_hosts
+from provisioner.hosts.lifecycle import Host, hosts_among
 from provisioner.ops.sandbox_ci import scheduler_of
 from provisioner.ops.session import Session
 from provisioner.ops.status_capacity import empty_zones, shortage

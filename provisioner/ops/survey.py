@@ -7,6 +7,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from provisioner.aws.account import Account
 from provisioner.aws.iam import role_policies
+from provisioner.hosts.costs import stopped_remarks
 from provisioner.hosts.lifecycle import Host, temporary_instances
 from provisioner.review.by_hand import HandPolicy, hand_policies, role_names
 from provisioner.review.effects import Live, LiveHost
@@ -28,11 +29,15 @@ def survey(
 ) -> tuple[Live, list[str]]:
     """What is running, and notes for the report. `pools` are those of the spec."""
     running = groups(account.autoscaling, spec.name)
-    hosts = map(Host, temporary_instances(account, spec.name))
+    hosts = [Host(each) for each in temporary_instances(account, spec.name)]
+    remarks = stopped_remarks(account, hosts)
     live = Live(
         workers={pool: len(group.instances) for pool, group in running.items()},
         protected={pool: len(group.protected) for pool, group in running.items()},
-        hosts=[LiveHost(host.id, host.name, host.owner or "a bake", host.pool) for host in hosts],
+        hosts=[
+            LiveHost(host.id, host.name, host.owner or "a bake", host.pool, remarks[host.id])
+            for host in hosts
+        ],
         pools_outside_state=() if has_state else list(running),
         on_fallback={
             pool: len(group.fallback.instances) for pool, group in running.items() if group.fallback

@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,8 +13,10 @@ from provisioner.containers.build import Builder, Progress, StepError, base_imag
 from provisioner.containers.cache import StepCache, owner_of
 from provisioner.containers.container import Container, check_gpu, has_local_gpu, running
 from provisioner.containers.engine import Engine, EngineError, find_engine
+from provisioner.containers.kept_work import kept_work, remove_kept_work
 from provisioner.containers.plan import Plan
 from provisioner.errors import FleetError
+from provisioner.hosts.mirror import results
 from provisioner.hosts.mirror.send import mirror
 from provisioner.hosts.mirror.tree import CopyOptions, Tree
 from provisioner.ops.specs import pick_pool
@@ -36,6 +40,7 @@ class Options:
     gpu: bool | None = None  # default: if the pool's workers have one, and this machine too
     use_cache: bool = True
     copy: CopyOptions = field(default_factory=CopyOptions)
+    pull: Sequence[str] = ()
 
 
 def try_pool(
@@ -47,6 +52,7 @@ def try_pool(
     tree = Tree.around(Path.cwd().resolve(), options.copy) if command else None
     if tree and (warning := tree.warning()):
         progress.warn(warning)
+    patterns = results.pull_patterns(tree.root, options.pull) if tree else []
     engine = find_engine(options.engine)
     _check_engine(pool, engine, progress)
 
@@ -76,16 +82,28 @@ def try_pool(
         if not tree:
             return 0
     flags = [engine.shared_memory_flag, *(engine.gpu_flags if with_gpu else [])]
-    with running(engine, image, flags) as container:
+    with ExitStack() as stack:
+        volumes = []
+        if tree:
+            kept = kept_work(
+                cache, owner_of(file, name), tree.root, stages[-1].key, fresh=not options.use_cache
+            )
+            if not (volumes := stack.enter_context(kept)):
+                progress.note("Another try has this pool's build folder, so this one starts from nothing.")
+        container = stack.enter_context(running(engine, image, [*flags, *volumes]))
+        if volumes:
+            container.output("chown", f"{job.USER}:", *job.WORK_FOLDERS)
         if with_gpu:
             _test_gpu(builder, container, plan)
             announce()
-        return _run_in_copy(file, container, tree, command, progress) if tree else 0
+        return _run_in_copy(file, container, tree, command, patterns, progress) if tree else 0
 
 
 def clear_cache(engine: str | None) -> str:
-    """Remove the images of finished steps, and say how that went."""
-    removed, left = step_cache(find_engine(engine)).clear()
+    """Remove the images of finished steps and the build folders, and say how that went."""
+    cache = step_cache(find_engine(engine))
+    remove_kept_work(cache.engine)
+    removed, left = cache.clear()
     return f"Removed {counted(removed, 'cached step')}." + (f" Containers still use {left}." if left else "")
 
 
@@ -166,7 +184,17 @@ def _test_gpu(builder: Builder, container: Container, plan: Plan) -> None:
         raise
 
 
-def _run_in_copy(file: Path, container: Container, tree: Tree, command: list[str], progress: Progress) -> int:
+def _run_in_copy(
+    file: Path, container: Container, tree: Tree, command: list[str], patterns: list[str], progress: Progress
+) -> int:
+    copy, cache = job.work_folder(container), local_folder(file, "mirror")
     with progress.working(f"Copying {counted(len(tree.files), 'file')}"):
-        mirror(tree, job.work_folder(container), local_folder(file, "mirror"), progress.warn)
-    return job.run_command(container, command, tree.folder)
+        mirror(tree, copy, cache, progress.warn)
+    code = job.run_command(container, command, tree.folder)
+    try:
+        if patterns:
+            results.pull(copy, tree.root, patterns, cache, progress, has_failed=bool(code))
+    except results.EditsKeptError as error:
+        error.hint = "Move them away, and pull again with the command `true`. The build folder is kept."
+        raise
+    return code

@@ -6,6 +6,7 @@ from dataclasses import replace
 from provisioner.contract.ledger import Ledger, WorkerRecord
 from provisioner.reconciler.backoff import judge_launches
 from provisioner.reconciler.failed_boots import failed_workers, silences, why_it_left
+from provisioner.reconciler.hosts import host_actions
 from provisioner.reconciler.model import Action, Pool, Verb, World
 from provisioner.reconciler.scaling import scale
 from provisioner.reconciler.scarcity import watch_scarcity
@@ -18,9 +19,7 @@ _HEARTBEAT_AFTER_SECONDS = 3600
 
 def decide(world: World) -> tuple[list[Action], Ledger]:
     """The actions, in the order to take them, and the ledger for the next pass."""
-    expiries = [
-        Action("expire", "", id, "its time is up") for id, at in world.expiries.items() if at <= world.now
-    ]
+    expiries = list(host_actions(world))
     world = replace(world, ledger=watch_scarcity(world))
     silent_since = silences(world)
     failed = {pool.name: failed_workers(pool, world, silent_since) for pool in world.pools}

@@ -1,6 +1,5 @@
 """Finds what a fleet's machines cost an hour. Each kind of machine is looked up once an hour, while one runs."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,11 +8,10 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from provisioner.aws.ec2 import batches, filters
-from provisioner.aws.prices import from_api
+from provisioner.aws.prices import disk_prices, from_api
 from provisioner.contract import tags
 from provisioner.contract.usage import PriceCache
-from provisioner.cost.prices import HOURS_A_MONTH, Prices, shipped
+from provisioner.cost.prices import Prices, shipped
 from provisioner.workers.inventory import Instance, runs_windows
 
 _FRESH_SECONDS = 3600
@@ -67,7 +65,7 @@ class PriceFinder:
                 cache.instances |= self._spot(spot, now)
         cache.disks |= dict.fromkeys(unmeasured, 0)
         with _noting(cache, "Disks are left out"):
-            by_instance = self._disks([each.id for each in unmeasured.values()], prices)
+            by_instance = disk_prices(self.ec2, [each.id for each in unmeasured.values()], prices)
             cache.disks |= {key: by_instance[each.id] for key, each in unmeasured.items()}
         return cache
 
@@ -94,20 +92,6 @@ class PriceFinder:
             for each in instances
             if (found := latest.get((each.type, each.zone, _product(each))))
         }
-
-    def _disks(self, ids: list[str], prices: Prices) -> dict[str, float]:
-        hourly: dict[str, float] = defaultdict(float)
-        for some in batches(ids):
-            attached = filters({"attachment.instance-id": some})
-            for volume in (
-                self.ec2.get_paginator("describe_volumes").paginate(Filters=attached).search("Volumes[]")
-            ):
-                monthly = prices.disk_monthly(
-                    volume["Size"], volume.get("Iops", 0), volume.get("Throughput", 0)
-                )
-                for attachment in volume["Attachments"]:
-                    hourly[attachment["InstanceId"]] += monthly / HOURS_A_MONTH
-        return hourly
 
 
 @contextmanager

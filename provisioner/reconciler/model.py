@@ -106,6 +106,8 @@ class World:
 
 Verb = Literal[
     "expire",  # terminate a host
+    "stop",  # a host whose own timer has not
+    "keep",  # start the day for which a stopped host's disk stays
     "replace",  # terminate a failed worker
     "end",  # terminate a worker that has no job, or whose job is past its limit
     "discard",  # terminate a worker in the warm pool

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -175,6 +176,10 @@ def _perform(
         case "expire" | "discard":
             # Auto Scaling refuses to terminate a warm worker, and replaces it by itself.
             clients.ec2.terminate_instances(InstanceIds=[subject])
+        case "stop":
+            clients.ec2.stop_instances(InstanceIds=[subject])
+        case "keep":
+            control.mark_stopped(clients.ec2, subject, datetime.fromtimestamp(int(time.time()), UTC))
         case "replace" | "end":
             control.terminate_worker(clients, subject)
         case "halt":

@@ -22,6 +22,7 @@ class LiveHost(NamedTuple):
     name: str
     owner: str
     pool: str
+    remark: str = ""  # on one that is stopped
 
 
 @dataclass(frozen=True)

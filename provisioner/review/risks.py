@@ -61,7 +61,7 @@ def _removals(situation: Situation) -> Iterator[Risk]:
         pools, count = situation.affected(cause)
         ending = "and ends any live workers there" if count is None else f"which ends {_live(count)}"
         yield Risk("loss", f"{verb} {counted(len(pools), 'pool')}, {ending}", pools)
-    hosts = [f"{host.name} of {host.owner} ({host.id})" for host in situation.ended_hosts]
+    hosts = [f"{host.name} of {host.owner} ({host.id}){host.remark}" for host in situation.ended_hosts]
     yield Risk("loss", f"Ends {counted(len(hosts), 'throwaway host')}, with what is on the disk", hosts)
     by_hand = situation.live.hand_policies if situation.live else ()
     inline, managed = (lost_with_roles(by_hand, inline=each) for each in (True, False))

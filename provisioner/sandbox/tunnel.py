@@ -1,6 +1,7 @@
 """The ProxyCommand of `fleet ssh --sandbox`: joins stdin and stdout to the SSH server of a booted machine."""
 
 import os
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -30,8 +31,10 @@ def main(folder: Path, instance: str) -> None:
         raise FleetError("The sandbox has stopped, and its machines went with it.")
     connection = connect_locally(sandbox.ask("tunnel", {"instance": instance})["port"])
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Ctrl-C is for the command that opened the connection, which others may share.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     in_background(_send_input, connection)
-    with suppress(OSError, KeyboardInterrupt):
+    with suppress(OSError):
         while chunk := connection.recv(_CHUNK):
             sys.stdout.buffer.write(chunk)
             sys.stdout.buffer.flush()

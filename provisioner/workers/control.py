@@ -4,17 +4,20 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any
 
 from botocore.exceptions import ClientError
 
 from provisioner.aws.connection import FleetClients
+from provisioner.aws.ec2 import tag_list
 from provisioner.aws.storage import write_text
 from provisioner.contract import keys, tags
 from provisioner.contract.messages import RunnerOrder
 from provisioner.workers.inventory import BOOT_HOOK, Group
 from provisioner.workers.zone_walk import Attempt, Route, walk_zones
 
+DISK_KEPT = timedelta(days=1)
 # A console's colours and cursor movements, which would act on the terminal of whoever reads the log.
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;?=]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
@@ -28,6 +31,12 @@ def terminate_worker(clients: FleetClients, instance: str) -> None:
     except ClientError as error:
         if "not found" not in error.response["Error"].get("Message", ""):
             raise
+
+
+def mark_stopped(ec2: Any, host: str, since: datetime, until: datetime | None = None) -> None:
+    """Records when a host stopped, and when its disk goes."""
+    times = {tags.STOPPED: since.isoformat(), tags.EXPIRES: (until or since + DISK_KEPT).isoformat()}
+    ec2.create_tags(Resources=[host], Tags=tag_list(times))
 
 
 def drain_worker(clients: FleetClients, group: Group, instance: str) -> None:

@@ -108,11 +108,26 @@ class Instance:
 
     @property
     def expires(self) -> datetime | None:
-        """A host's or a builder's deadline. One that cannot be read counts as passed."""
-        if tags.EXPIRES not in self.tags:
+        """When a host or a builder is terminated."""
+        return self._time(tags.EXPIRES)
+
+    @property
+    def stops(self) -> datetime | None:
+        """The deadline of a host that keeps its disk then."""
+        return self._time(tags.STOPS)
+
+    @property
+    def stopped(self) -> datetime | None:
+        """When such a host was found stopped, if that was since its last start."""
+        found = self._time(tags.STOPPED) if self.tags.get(tags.STOPPED) else None
+        return found if found and found >= self.launched.replace(microsecond=0) else None
+
+    def _time(self, tag: str) -> datetime | None:
+        """One that cannot be read counts as passed."""
+        if tag not in self.tags:
             return None
         try:
-            return datetime.fromisoformat(self.tags[tags.EXPIRES]).astimezone(self.launched.tzinfo)
+            return datetime.fromisoformat(self.tags[tag]).astimezone(self.launched.tzinfo)
         except ValueError:
             return self.launched
 

@@ -26,6 +26,8 @@ from provisioner.workers.inventory import Group, Instance
 
 # The stub's word for what the machine is for, and for its deadline.
 _AS_WORKER = "fleet-purpose:worker:0"
+# In a stub whose timer lets a stopped machine start again after its deadline.
+_RESTARTS = re.compile("grace_?ends", re.IGNORECASE)
 _BUNDLE_DIGEST = re.compile(r"\b[0-9a-f]{64}\b")
 _POLL_SECONDS, _UNKNOWN_FOR_SECONDS = 2, 60
 
@@ -40,6 +42,7 @@ class LaunchRequest:
     bundle: str | None = None  # the digest of one to run in place of the pool's
     spot: bool = False
     suggests_spot: bool = True  # whether the command that asks has --spot
+    keeps_disk: bool = False  # when a host powers off
 
 
 class ShortageError(FleetError):
@@ -163,14 +166,21 @@ class Launcher:
             self._spot_requests[id] = started.get("SpotInstanceRequestId") if is_builder else None
         return inventory.instance_from(started)
 
-    def _request(self, group: Group, order: LaunchRequest) -> dict[str, Any]:
+    def can_restart(self, group: Group) -> bool:
+        """Whether the pool's hosts can stop. Not until this release has applied it."""
+        return bool(_RESTARTS.search(self._template(group)[1]))
+
+    def _template(self, group: Group) -> tuple[Any, str]:
         # The group's version: an apply that was cut short can have left a later one.
         versions = self._account.ec2.describe_launch_template_versions(
             LaunchTemplateName=group.name, Versions=[group.template_version]
         )
         template = versions["LaunchTemplateVersions"][0]
+        return template, base64.b64decode(template["LaunchTemplateData"]["UserData"]).decode()
+
+    def _request(self, group: Group, order: LaunchRequest) -> dict[str, Any]:
+        template, stub = self._template(group)
         data = template["LaunchTemplateData"]
-        stub = base64.b64decode(data["UserData"]).decode()
         if _AS_WORKER not in stub:
             raise FleetError(
                 "The pool's user data cannot start a host or a builder.", "Run `fleet apply` first."
@@ -184,7 +194,9 @@ class Launcher:
             "MaxCount": 1,
             "UserData": _BUNDLE_DIGEST.sub(order.bundle, stub) if order.bundle else stub,
             # A builder's disk has to outlast its shutdown, to become the image.
-            "InstanceInitiatedShutdownBehavior": "terminate" if order.purpose == "host" else "stop",
+            "InstanceInitiatedShutdownBehavior": "stop"
+            if order.purpose == "builder" or order.keeps_disk
+            else "terminate",
             "TagSpecifications": [{"ResourceType": "instance", "Tags": tag_list(all_tags)}],
             **({"InstanceMarketOptions": _spot_market(order)} if order.spot else {}),
             **order.overrides,

@@ -69,6 +69,12 @@ class FakeMachine(Machine):
     def disks(self):
         return [Disk("/", 50 * 2**30, 100 * 2**30, 10**6, 10**6)]
 
+    def erased_by_stop(self):
+        return []
+
+    def tell_sessions(self, line):
+        pass
+
     def load(self):
         return Load(4, 0, 0, 1024, 16384)
 

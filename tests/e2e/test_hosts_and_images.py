@@ -92,7 +92,7 @@ def test_extend_moves_both_deadlines_and_the_plan_stays_empty(fleet):
     (told,) = (text for key, text in inbox.items() if key.endswith(f":{host['id']}/expires"))
     assert int(told) == datetime.fromisoformat(host["expires"]).timestamp()
     assert host["seconds_left"] > 25 * 3600
-    assert "End it sooner" in fleet.run("extend", "debug", "--ttl", "1m", expect=1).stderr
+    assert "Stop it sooner" in fleet.run("extend", "debug", "--ttl", "1m", expect=1).stderr
     assert fleet.json("hosts")["hosts"][0]["expires"] == host["expires"]
     assert "sooner than before" in fleet.run("extend", "debug", "--ttl", "8 hours", "--yes").stdout
     fleet.run("plan", "--check")
@@ -112,9 +112,12 @@ def test_down_ends_only_this_fleets_hosts(fleet):
 def test_the_deployed_zip_ends_an_expired_host_with_only_boto3_beside_it(fleet, tmp_path):
     host = fleet.json("up", "gpu", "--yes")
     fleet.client("ec2").create_tags(Resources=[host["id"]], Tags=PAST)
-    assert fleet.run("reconcile", "--dry-run").stdout == f"would expire {host['id']}: its time is up\n"
+    assert fleet.run("reconcile", "--dry-run").stdout == f"would stop {host['id']}: its time is up\n"
 
     deployed = Deployed(fleet, tmp_path)
+    assert [deployed.invoke({}) for _ in ("stop", "keep")] == [{"actions": 1}] * 2
+    assert "which is stopped and costs $" in fleet.run("destroy", input="n\n", expect=1).stdout
+    fleet.client("ec2").create_tags(Resources=[host["id"]], Tags=PAST)
     assert deployed.invoke({}) == {"actions": 1}
     assert [each["name"] for each in fleet.json("hosts")["hosts"]] == ["debug"]
     (rule,) = fleet.client("events").list_rules()["Rules"]

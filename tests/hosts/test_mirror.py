@@ -10,9 +10,10 @@ import pytest
 
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror import send
-from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS, Copied, Destination, mirror
+from provisioner.hosts.mirror.program import Destination
+from provisioner.hosts.mirror.send import Copied, mirror
 from provisioner.hosts.mirror.tree import CopyOptions, Tree
-from provisioner.hosts.mirror.wire import Channel
+from provisioner.hosts.mirror.wire import PYTHON_ARGUMENTS, Channel
 
 GIT = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"]
 VIEWS = (
@@ -224,6 +225,8 @@ def test_a_copy_that_was_cut_short_is_not_taken_for_an_edit(pair, monkeypatch, i
     write(pair.here, {"main.c": "2", "old.h": "2"})
     send_stream, started, popen = Channel.send_stream, [], subprocess.Popen
 
+    tree = Tree.around(pair.here, CopyOptions())
+
     def has_arrived():
         try:
             return (pair.there / "main.c").read_text() == "2"
@@ -234,9 +237,9 @@ def test_a_copy_that_was_cut_short_is_not_taken_for_an_edit(pair, monkeypatch, i
         if source.name.endswith("old.h"):
             channel._outgoing.flush()
             while not has_arrived():
-                assert started[-1].poll() is None
+                assert started[0].poll() is None
             if is_killed:
-                started[-1].kill()
+                started[0].kill()
             raise KeyboardInterrupt
         send_stream(channel, source)
 
@@ -244,7 +247,7 @@ def test_a_copy_that_was_cut_short_is_not_taken_for_an_edit(pair, monkeypatch, i
         patch.setattr(Channel, "send_stream", cut)
         patch.setattr(subprocess, "Popen", lambda *a, **k: started.append(popen(*a, **k)) or started[-1])
         with pytest.raises(KeyboardInterrupt):
-            pair.copy()
+            mirror(tree, pair.to, pair.cache, print)
     write(pair.here, {"main.c": "3"})
     pair.copy()
     pair.assert_same()

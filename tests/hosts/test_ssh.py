@@ -1,6 +1,7 @@
 """The real ssh reads what `connect` gives it. `ssh -G` prints its configuration and connects to nothing."""
 
 import subprocess
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,7 +25,13 @@ def test_ssh_finds_the_keys_whatever_the_checkout_is_called(name, tmp_path, monk
 
     monkeypatch.setattr(ssh, "read_tail", host_answers)
     group = SimpleNamespace(place=lambda *parts: {"Key": parts[-1]})
-    host = SimpleNamespace(id="i-0123456789abcdef0", name="box")
+    host = SimpleNamespace(
+        id="i-0123456789abcdef0",
+        name="box",
+        instance=SimpleNamespace(tags={}),
+        expires=datetime.now(UTC),
+        can_stop=True,
+    )
     connection = ssh.connect(
         SimpleNamespace(s3=None), group, host, folder, [str(folder / "python"), "tunnel"]
     )

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from provisioner.contract import keys, tags
+from provisioner.contract.messages import Health
 from provisioner.errors import FleetError
 from provisioner.ops.hold import hold_worker
 from provisioner.ops.hosts import Hosts
@@ -75,6 +76,22 @@ def test_a_busy_github_worker_becomes_a_host_and_its_pool_gets_another(bare):
     assert int(inbox(bare.clients.s3, group, worker, keys.EXPIRES)) > deadline
     run("down", "crash", "--yes")
     assert "has no worker" in run("hold", worker, "--yes", expect=1).stderr
+
+
+@pytest.mark.parametrize(("erased", "idle"), [([], 3600), (["/var/lib/docker"], 0)])
+def test_a_held_worker_stops_and_never_erases_its_instance_store_unasked(bare, erased, idle):
+    worker = ready_worker(bare, f"stops-{idle}")
+    place = bare.group(f"stops-{idle}").place(keys.WORKERS, worker, keys.HEALTH)
+    bare.clients.s3.put_object(**place, Body=Health(erased_by_stop=erased).as_json())
+    held = bare.project.run("hold", worker, "--yes", "--format", "json")
+    host = json.loads(held.stdout)
+    assert (host["can_stop"], host["idle_seconds"], "holds /var/lib/docker" in held.stderr) == (
+        True,
+        idle,
+        not idle,
+    )
+    stop = bare.project.run("stop", worker, expect=len(erased))
+    assert ("That erases /var/lib/docker." in stop.stderr) == bool(erased)
 
 
 def test_a_jenkins_worker_leaves_its_group_only_after_its_job(bare):

@@ -1,12 +1,12 @@
 """What `fleet run` says and refuses before it copies anything."""
 
-from datetime import timedelta
-
 import pytest
 
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror.tree import CopyOptions
-from provisioner.ops.hosts import Hosts
+from provisioner.ops.host_run import run_on
+from provisioner.ops.host_work import Run
+from provisioner.ops.hosts import Hosts, NewHost
 from provisioner.ops.operator import Operator
 from tests.reconciler.bare import BareFleet
 from tests.support import spec_of
@@ -22,7 +22,7 @@ def test_run_names_what_is_not_as_the_user_would_think(project, monkeypatch, cap
 
     def run(target):
         hosts = Hosts(project.file, bare.spec, bare.account, Operator())
-        hosts.run(target, ["make"], None, timedelta(hours=1), CopyOptions(), keep=False)
+        run_on(hosts, target, Run(["make"], CopyOptions()), NewHost(), keep=False)
 
     project.commit(spec_of({"gpu": {"os": "debian-12", "instance": "c5.large"}}))
     (project.folder / "token").touch()

@@ -209,10 +209,13 @@ def test_the_reconciler_reaches_only_its_own_fleet(iam):
     role, host = names.reconciler(MODEL), {"aws:ResourceTag/fleet:pool": "main"}
     scaling = ("SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup", "SuspendProcesses")
     scaling += ("CompleteLifecycleAction", "RecordLifecycleActionHeartbeat")
+    throwaway = {"aws:ResourceTag/fleet:purpose": "host"}
     allowed = [
         ("autoscaling:DescribeAutoScalingGroups",),
         *((f"autoscaling:{action}", GROUP, OURS) for action in scaling),
         ("ec2:TerminateInstances", INSTANCE, OURS | host),
+        ("ec2:StopInstances", INSTANCE, OURS | throwaway),
+        ("ec2:CreateTags", INSTANCE, OURS | throwaway | {"aws:TagKeys": ["fleet:stopped", "fleet:expires"]}),
         *(("s3:GetObject", f"{BUCKET}/{folder}/a") for folder in ("workers", "reconciler", "runner")),
         *(("s3:PutObject", f"{BUCKET}/{folder}/a") for folder in ("inbox", "reconciler", "runner", "ended")),
         *(("s3:DeleteObject", f"{BUCKET}/reconciler/{key}") for key in ("events/1", "supplement.json")),
@@ -223,6 +226,8 @@ def test_the_reconciler_reaches_only_its_own_fleet(iam):
         *((f"autoscaling:{action}", GROUP, THEIRS) for action in scaling),
         ("autoscaling:UpdateAutoScalingGroup", GROUP, OURS),
         *(("ec2:TerminateInstances", INSTANCE, tags) for tags in (OURS, THEIRS | host)),
+        *(("ec2:StopInstances", INSTANCE, tags) for tags in (OURS | host, THEIRS | throwaway)),
+        ("ec2:CreateTags", INSTANCE, OURS | throwaway | {"aws:TagKeys": ["fleet:owner"]}),
         *(("s3:GetObject", key) for key in (f"{BUCKET}/inbox/a", STATE)),
         ("s3:PutObject", f"{BUCKET}/bundles/a"),
         ("s3:DeleteObject", f"{BUCKET}/reconciler/ledger.json"),

@@ -5,6 +5,7 @@ import json
 
 from provisioner import names
 from provisioner.aws.account import Account, fleet_clients
+from provisioner.aws.ec2 import tag_list
 from provisioner.aws.storage import read_tail
 from provisioner.spec.load import load
 from provisioner.workers import inventory
@@ -19,14 +20,19 @@ class BareFleet:
         self.image = self.clients.ec2.describe_images()["Images"][0]["ImageId"]
         self._subnet = self.clients.ec2.describe_subnets()["Subnets"][0]["SubnetId"]
 
-    def add_pool(self, pool, size, most=None, labels=None, least=0):
+    def add_pool(
+        self, pool, size, most=None, labels=None, least=0, types=(), stub="fleet-purpose:worker:0 grace_ends"
+    ):
         name = names.pool_resource(self.spec, pool)
         data = {
             "ImageId": self.image,
             "InstanceType": "c5.large",
-            "UserData": base64.b64encode(b"fleet-purpose:worker:0").decode(),
+            "UserData": base64.b64encode(stub.encode()).decode(),
             "TagSpecifications": [
-                {"ResourceType": "instance", "Tags": [{"Key": "fleet:name", "Value": self.spec.name}]}
+                {
+                    "ResourceType": "instance",
+                    "Tags": tag_list({"fleet:name": self.spec.name, "fleet:pool": pool}),
+                }
             ],
         }
         self.clients.ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=data)
@@ -35,9 +41,16 @@ class BareFleet:
             "fleet:reports": f"{self.clients.bucket}/workers/ROLE{name[-8:]}",
             "fleet:labels": labels or "",
         }
+        template = {"LaunchTemplateName": name, "Version": "1"}
+        mixed = {
+            "LaunchTemplateSpecification": template,
+            "Overrides": [{"InstanceType": each} for each in types],
+        }
         self.clients.autoscaling.create_auto_scaling_group(
             AutoScalingGroupName=name,
-            LaunchTemplate={"LaunchTemplateName": name, "Version": "1"},
+            **(
+                {"MixedInstancesPolicy": {"LaunchTemplate": mixed}} if types else {"LaunchTemplate": template}
+            ),
             VPCZoneIdentifier=self._subnet,
             MinSize=least,
             MaxSize=most or size,

@@ -72,7 +72,8 @@ class HealthWatch:
             self._context.log.to_bucket(f"This worker has left CI: {reason}")
 
     def publish(self) -> None:
-        self._context.mailbox.publish_change(keys.HEALTH, Health(self.fault(), self.has_left()).as_json())
+        health = Health(self.fault(), self.has_left(), self._machine.erased_by_stop())
+        self._context.mailbox.publish_change(keys.HEALTH, health.as_json())
 
     def _watch_gpus(self) -> None:
         """Never waits for nvidia-smi: on a lost GPU it can hang in the driver, where nothing ends it."""

@@ -13,6 +13,8 @@ from provisioner.contract import keys
 POLL_SECONDS = 30
 HELD_POLL_SECONDS = 3
 INSTALL_RETRY_SECONDS = 60
+# As in the user data's timer: after a start, the deadline on the disk is an old one until the inbox is read.
+GRACE_SECONDS = 600
 # Set aside on the root volume, so that sshd can be configured after a job has filled it.
 RESERVE_BYTES = 64 * 2**20
 
@@ -27,6 +29,10 @@ class Host:
         if not re.fullmatch("[0-9]{1,12}", text.strip()):
             raise ValueError(f"inbox/{keys.EXPIRES} is not a time in Unix seconds.")
         return int(text)
+
+    def deadline(self) -> int | None:
+        file = self._machine.paths.deadline
+        return int(file.read_text()) if file.exists() else None
 
     def update_deadline(self) -> None:
         deadline = self.read_deadline()
@@ -52,6 +58,12 @@ class Hold:
         self._install_retry = Timer(context.clock, INSTALL_RETRY_SECONDS)
         self._install: Future[None] | None = None
         self._has_shut_ci_out = False
+        self._old_deadline = self.deadline()
+        self._grace = Timer(context.clock, GRACE_SECONDS, is_due=False)
+
+    def deadline(self) -> int | None:
+        text = self._context.state.read("held")
+        return int(text) if text else None
 
     def is_held(self) -> bool:
         return self._context.state.has("held")
@@ -72,7 +84,9 @@ class Hold:
             if (self._held_poll if self.is_held() else self._poll).take():
                 self.read_order()
         finally:
-            if (deadline := self._context.state.read("held")) and self._context.clock.now() >= int(deadline):
+            deadline = self.deadline()
+            is_trusted = deadline != self._old_deadline or self._grace.is_due()
+            if deadline and is_trusted and self._context.clock.now() >= deadline:
                 self._machine.power_off()
 
     def keep_reserve(self) -> None:

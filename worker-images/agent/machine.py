@@ -48,6 +48,8 @@ class Paths(NamedTuple):
     job_hook: Path  # the script that a runner runs last in each job
     end_reason: Path  # which that script reads
     host_key: Path  # the public one
+    home: Path  # of the job's user
+    last_use: Path  # which `fleet run`, `cp` and `follow` touch
 
 
 class Process(NamedTuple):
@@ -132,6 +134,10 @@ class Machine(ABC):
     def disks(self) -> list[Disk]:
         """Those that jobs write to."""
 
+    @abstractmethod
+    def erased_by_stop(self) -> list[str]:
+        """The job's folders that are on the instance store."""
+
     # Processes and power
 
     @abstractmethod
@@ -189,6 +195,10 @@ class Machine(ABC):
     @abstractmethod
     def grant_sudo(self) -> None:
         """Gives the job's user the rights that it has on a host."""
+
+    @abstractmethod
+    def tell_sessions(self, line: str) -> None:
+        """Shows the line on each terminal of the job's user. It does not wait for one that is stuck."""
 
     # A CI system's runner, which takes one job
 

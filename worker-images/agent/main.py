@@ -17,6 +17,7 @@ from agent.context import Context
 from agent.health import HealthWatch
 from agent.host import Hold, Host
 from agent.machine import Machine
+from agent.stopping import Stopping
 from agent.warm_up import warm_up
 from provisioner.contract import keys
 
@@ -37,9 +38,22 @@ class Agent:
         # The log goes first and the CI system's report last: a worker that has left, or is done, is terminated at once.
         reports = [self._publish_status, health.publish]
         worker = [self._hold.update_deadline, self._hold.keep_reserve, health.watch, self.ci.update]
+        stopping = (
+            Stopping(context, self._hold.deadline, self.ci.has_job)
+            if is_worker
+            else Stopping(context, host.deadline, lambda: False)
+        )
+        stops = [stopping.read_order, stopping.warn_of_deadline, stopping.stop_if_idle]
         self._duties: list[Callable[[], None]] = {
-            "worker": [*worker, self._flush_cache, *reports, self.ci.publish, self._update_held_access],
-            "host": [host.update_deadline, host.update_access, health.watch, *reports],
+            "worker": [
+                *worker,
+                *stops,
+                self._flush_cache,
+                *reports,
+                self.ci.publish,
+                self._update_held_access,
+            ],
+            "host": [host.update_deadline, host.update_access, *stops, health.watch, *reports],
             "builder": [host.update_deadline, self._publish_status],
         }[machine.identity.purpose]
 

@@ -15,8 +15,12 @@ IFS=: read -r _ purpose deadline <<<"fleet-purpose:worker:0"
 # It is kept in cloud-init's folder for this instance, where no machine made from this disk looks.
 if [[ $purpose != worker ]]; then
   echo "$deadline" >/var/lib/cloud/instance/fleet-deadline
+  touch /run/fleet-first-boot
+  # At a later boot the deadline is an old one, until the agent has read the one that `fleet start` sent.
   cat >/opt/fleet/timer.sh <<'BASH'
-until [[ $deadline ]] && ((EPOCHSECONDS >= deadline)); do
+[[ -e /run/fleet-first-boot ]] || read -r old </var/lib/cloud/instance/fleet-deadline
+grace_ends=600
+until [[ $deadline ]] && ((EPOCHSECONDS >= deadline && (deadline != old || SECONDS >= grace_ends))); do
   sleep 2
   read -r deadline </var/lib/cloud/instance/fleet-deadline
 done 2>/dev/null

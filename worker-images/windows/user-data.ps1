@@ -11,10 +11,15 @@ $zip = "$bundle.zip"
 # Apart from the bundle, so that a machine which never gets one still ends. The agent moves the deadline.
 $timer = {
     $deadline = [long]::MaxValue
+    # At a later boot the deadline is an old one, until the agent has read the one that `fleet start` sent.
+    $first, $old, $graceEnds = (Join-Path $PSScriptRoot 'first-boot'), $null, [datetime]::UtcNow.AddMinutes(10)
+    if (Test-Path -LiteralPath $first) { $old = -1; Remove-Item -LiteralPath $first }
     while ($true) {
         # While the file is being replaced, the last value holds.
         try { $deadline = [long]::Parse([IO.File]::ReadAllText((Join-Path $PSScriptRoot 'deadline'))) } catch { }
-        if ([DateTimeOffset]::UtcNow.ToUnixTimeSeconds() -ge $deadline) { & (Join-Path $env:SystemRoot 'System32\shutdown.exe') /s /f /t 0 }
+        if ($null -eq $old) { $old = $deadline }
+        $isTrusted = $deadline -ne $old -or [datetime]::UtcNow -ge $graceEnds
+        if ($isTrusted -and [DateTimeOffset]::UtcNow.ToUnixTimeSeconds() -ge $deadline) { & (Join-Path $env:SystemRoot 'System32\shutdown.exe') /s /f /t 0 }
         Start-Sleep -Seconds 5
     }
 }
@@ -24,6 +29,7 @@ if ($purpose -ne 'worker' -and -not (Test-Path -LiteralPath $timerFolder)) {
     $script = Join-Path $timerFolder 'timer.ps1'
     [IO.File]::WriteAllText($script, "$timer")
     [IO.File]::WriteAllText((Join-Path $timerFolder 'deadline'), $deadline)
+    [IO.File]::WriteAllText((Join-Path $timerFolder 'first-boot'), '')
     $powershell = Join-Path $env:SystemRoot 'System32\WindowsPowerShell\v1.0\powershell.exe'
     $task = @{
         Action = New-ScheduledTaskAction -Execute $powershell -Argument "-NoProfile -NonInteractive -ExecutionPolicy Bypass -File $script"

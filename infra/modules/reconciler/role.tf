@@ -59,6 +59,16 @@ resource "aws_iam_role_policy" "this" {
           Null         = { "aws:ResourceTag/fleet:pool" = "false" }
         }
       },
+      {
+        # A stop names no tag, and so passes the last condition.
+        Effect   = "Allow"
+        Action   = ["ec2:CreateTags", "ec2:StopInstances"]
+        Resource = "*"
+        Condition = {
+          StringEquals                = { "aws:ResourceTag/fleet:name" = var.fleet.name, "aws:ResourceTag/fleet:purpose" = "host" }
+          "ForAllValues:StringEquals" = { "aws:TagKeys" = ["fleet:expires", "fleet:stopped"] }
+        }
+      },
       { Effect = "Allow", Action = "sts:AssumeRole", Resource = aws_iam_role.cache.arn },
       # ListBucket makes a missing report a 404.
       { Effect = "Allow", Action = "s3:ListBucket", Resource = var.bucket.arn },

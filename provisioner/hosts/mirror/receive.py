@@ -1,7 +1,6 @@
 """The host's side of a copy, the same on Linux and Windows.
 
-`send.py` passes this program to the host's Python with each copy, so nothing is installed and the two ends are always
-of one release. It and the modules that it imports have only Python 3.9's standard library.
+`program.py` starts it. It and the modules that it imports have only Python 3.9's standard library.
 
 A record beside the tree says what earlier copies put there. Only that is ever replaced or removed without consent, so
 a build's outputs stay, and an edit is noticed. Until the sender says to go on, nothing changes.
@@ -20,33 +19,35 @@ from typing import Any
 from .git import RepositoryState, branch_tips, reason_of
 from .receive_files import WINDOWS, Files, Work, remove, remove_empty_folders
 from .receive_history import Repository
-from .wire import GREETING, LINK, Channel, fingerprint
+from .serving import lock, serving, state_folder
+from .wire import LINK, Channel, fingerprint
 
 
 class Receiver:
     def __init__(self, state: Path, channel: Channel) -> None:
         self._state, self._channel = state, channel
-        self._saved = ""
-        try:
-            self._saved = (state / "record.json").read_text()
-            record = json.loads(self._saved)
-        except (FileNotFoundError, ValueError):
-            record = {}
-        self._has_record = bool(record)
-        self._files = Files(record.get("files", {}), record.get("underway", {}))
+        record = self._read("record.json")
+        # It has a small file of its own, since it is saved twice in each copy.
+        underway = record.get("underway", {}) | self._read("underway.json")
+        self._has_record = bool(record or underway)
+        self._files = Files(record.get("files", {}), underway)
         self._repositories: dict[str, dict[str, Any]] = record.get("repositories", {})
+        # The sender's name for its listing, if that is just what is here.
+        self._version: str = record.get("version", "")
 
     def serve(self) -> None:
-        channel, has_git = self._channel, bool(shutil.which("git"))
-        listing = {name: entry for name, (entry, _) in self._files.copied.items()}
+        channel, has_git, copied = self._channel, bool(shutil.which("git")), self._files.copied
         has_unrecorded_files = not self._has_record and any(Path().iterdir())
-        channel.send({"listing": fingerprint(listing), "git": has_git, "unrecorded": has_unrecorded_files})
+        # While the sender looks at its own.
+        touched = self._files.touched()
+        channel.send({"version": self._version, "git": has_git, "unrecorded": has_unrecorded_files})
         if channel.receive()["wants_listing"]:
-            channel.send(listing)
+            channel.send({name: entry for name, (entry, _) in copied.items()})
 
         order = channel.receive()
-        wanted = {name: entry for name, entry in {**listing, **order["changes"]}.items() if entry}
-        work = self._files.compare(wanted, [name for name, entry in order["changes"].items() if not entry])
+        entries = {name: copied[name][0] if name in copied else None for name in touched} | order["changes"]
+        wanted = {name: entry for name, entry in entries.items() if entry}
+        work = self._files.compare(wanted, set(entries))
         positions = {
             folder: Repository(folder).position()
             for folder in {*order["repositories"], *self._repositories}
@@ -56,31 +57,35 @@ class Receiver:
         channel.send({"write": work.write, "conflicts": work.conflicts, "at": positions, "commits": commits})
 
         channel.receive()
+        before, self._version = (self._version, json.dumps(self._repositories)), ""
         try:
             for folder in positions.keys() - set(order["repositories"]):
                 remove(f"{folder}/.git")
                 remove_empty_folders(folder)
                 del self._repositories[folder]
-            self._change_files(work, wanted)
+            self._change_files(work, wanted, set(entries))
             for folder in order["repositories"]:
-                self._update(folder, positions.get(folder), has_new_files=bool(work.write))
+                self._update(folder, positions.get(folder), work.write)
             Path(order["folder"]).mkdir(parents=True, exist_ok=True)
+            if all(copied[name][0] == entry for name, entry in wanted.items()):
+                self._version = order["version"]
         finally:
-            self._save()
+            if entries or before != (self._version, json.dumps(self._repositories)):
+                self._save()
         channel.receive()
         channel.send({"removed": len(work.remove - wanted.keys()), "plain_links": self._files.plain_links})
 
     def _own_commits(self, folder: str, position: RepositoryState) -> list[str]:
         return sorted(branch_tips(position) - set(self._repositories.get(folder, {}).get("tips", ())))
 
-    def _change_files(self, work: Work, wanted: dict[str, str]) -> None:
+    def _change_files(self, work: Work, wanted: dict[str, str], names: set[str]) -> None:
         files = self._files
         if work.write:
             # First, so that the next copy does not take these for edits if this one is killed.
             for name in work.write:
                 files.underway.setdefault(name, []).append(wanted[name].split()[1])
-            self._save()
-        files.remove(work, wanted)
+            self._write("underway.json", files.underway)
+        files.remove(work, wanted, names)
         files.keep(work, wanted)
         # By the disk's own clock, so later than all that was built. One time for all, so that no generated file
         # that is under version control seems older than its source.
@@ -93,14 +98,15 @@ class Receiver:
         )
         files.underway.clear()
 
-    def _update(self, folder: str, before: RepositoryState | None, *, has_new_files: bool) -> None:
+    def _update(self, folder: str, before: RepositoryState | None, written: list[str]) -> None:
         repository, wanted = Repository(folder), self._channel.receive()
         known = self._repositories.get(folder, {})
         version = [fingerprint(wanted), repository.index_stamp()]
-        if before == wanted["position"] and known.get("version") == version and not has_new_files:
+        if before == wanted["position"] and known.get("version") == version:
             self._channel.receive()  # that no pack follows
-            return
-        repository.update(before, wanted, self._channel)
+            repository.refresh(written)
+        else:
+            repository.update(before, wanted, self._channel)
         self._repositories[folder] = {
             "tips": sorted(branch_tips(wanted["position"])),
             "version": [version[0], repository.index_stamp()],
@@ -108,44 +114,32 @@ class Receiver:
 
     def _save(self) -> None:
         files = self._files
-        text = json.dumps(
-            {"files": files.copied, "underway": files.underway, "repositories": self._repositories}
-        )
-        if text != self._saved:
-            (draft := self._state / "record.new").write_text(text)
-            draft.replace(self._state / "record.json")
-            self._saved = text
+        record = {"files": files.copied, "underway": files.underway, "repositories": self._repositories}
+        self._write("record.json", {**record, "version": self._version})
+        (self._state / "underway.json").unlink(missing_ok=True)
 
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self._state / name).read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return {}
 
-def _lock(path: Path) -> None:
-    """Waits for any other copy to the same folder. The lock ends with this process."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT)
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    def _write(self, name: str, value: object) -> None:
+        (draft := self._state / "record.new").write_text(json.dumps(value, check_circular=False))
+        draft.replace(self._state / name)
 
 
 def main(folder: str) -> None:
-    root = Path(folder).absolute()
-    state = root.with_name(f".{root.name}.fleet")
-    try:
-        for each in (root, state):
+    state = state_folder(folder)
+    with serving(folder) as channel:
+        for each in (Path(folder), state):
             each.mkdir(parents=True, exist_ok=True)
-        _lock(state / "lock")
-        os.chdir(root)
+        lock(state / "lock")
+        os.chdir(folder)
         if WINDOWS:
             # Or Windows would run a git.exe of the tree's in place of its own.
             os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"
-        sys.stdout.buffer.write(b"\n" + GREETING)
-        Receiver(state, Channel(sys.stdin.buffer, sys.stdout.buffer)).serve()
-    except EOFError:
-        sys.exit(1)  # The sender has stopped, and says why.
-    except subprocess.CalledProcessError as error:
-        sys.exit(f"git failed in the copy of {error.cmd[2]}: {reason_of(error)}")
-    except OSError as error:
-        sys.exit(f"{error.filename2 or error.filename or root}: {error.strerror}")
+        try:
+            Receiver(state, channel).serve()
+        except subprocess.CalledProcessError as error:
+            sys.exit(f"git failed in the copy of {error.cmd[2]}: {reason_of(error)}")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .wire import LINK, Channel, digest_of, kind_of, stamp_of
+from .wire import LINK, Channel, digest_of, is_folder, kind_of, stamp_of
 
 WINDOWS = os.name == "nt"
 _FOLDER, _SPECIAL = "folder -", "special -"
@@ -39,9 +39,24 @@ class Files:
         self._stamps: dict[str, str] = {}  # from before each file was read, so that a later edit is noticed
         self._blockers: dict[str, str | None] = {"": None}
 
-    def compare(self, wanted: dict[str, str], unwanted: list[str]) -> Work:
+    def touched(self) -> set[str]:
+        """The files that may no longer be as a copy left them. All others need no second look."""
+        found, lstat = set(self.underway), os.lstat
+        for name, (_, stamp) in self.copied.items():
+            try:
+                if stamp_of(lstat(name)) != stamp:
+                    found.add(name)
+            except OSError:
+                found.add(name)
+        folders = {name.rpartition("/")[0] for name in self.copied}
+        if blocked := {folder for folder in folders if self.blocker(folder)}:
+            found.update(name for name in self.copied if name.rpartition("/")[0] in blocked)
+        return found
+
+    def compare(self, wanted: dict[str, str], names: set[str]) -> Work:
+        """`wanted` has the entries of those of the names that are to be here."""
         work, folders = Work(), []
-        for name in {*wanted, *unwanted, *self.copied, *self.underway}:
+        for name in names:
             found, entry = self._look(name), wanted.get(name)
             if entry and found and _same_content(found, entry):
                 work.keep[name] = found
@@ -91,7 +106,7 @@ class Files:
         stamp = self._stamps[name] = stamp_of(status)
         if name in self.copied and self.copied[name][1] == stamp:
             return self.copied[name][0]
-        if _is_folder(status):
+        if is_folder(status):
             return _FOLDER
         if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             return f"{kind_of(status)} {digest_of(name, status)}"
@@ -102,16 +117,16 @@ class Files:
         if folder not in self._blockers:
             found = self.blocker(folder.rpartition("/")[0])
             with suppress(FileNotFoundError):
-                found = found or (None if _is_folder(os.lstat(folder)) else folder)
+                found = found or (None if is_folder(os.lstat(folder)) else folder)
             self._blockers[folder] = found
         return self._blockers[folder]
 
-    def remove(self, work: Work, wanted: dict[str, str]) -> None:
+    def remove(self, work: Work, wanted: dict[str, str], names: set[str]) -> None:
         # What is in a folder sorts after it.
         for name in sorted(work.remove, reverse=True):
             remove(name)
-        for name in self.copied.keys() - wanted.keys():
-            del self.copied[name]
+        for name in names - wanted.keys():
+            self.copied.pop(name, None)
         for name in work.remove - wanted.keys():
             remove_empty_folders(os.path.dirname(name))
 
@@ -179,11 +194,6 @@ def _same_content(found: str, entry: str) -> bool:
     return found == entry or (same_sort and _digest_in(found) == _digest_in(entry))
 
 
-def _is_folder(status: os.stat_result) -> bool:
-    """Windows's junctions pass for folders, and are links."""
-    return stat.S_ISDIR(status.st_mode) and getattr(status, "st_reparse_tag", 0) != 0xA0000003
-
-
 def _files_in(folder: str) -> Iterator[str]:
     for entry in list(os.scandir(folder)):
         if not entry.is_dir(follow_symlinks=False):
@@ -201,7 +211,7 @@ def remove(name: str) -> None:
         action(path)
 
     with suppress(FileNotFoundError, NotADirectoryError):
-        if _is_folder(os.lstat(name)):
+        if is_folder(os.lstat(name)):
             shutil.rmtree(name, onerror=again)
         else:
             try:

@@ -10,6 +10,9 @@ from .git import Git, RepositoryState, lines, state_of
 from .receive_files import WINDOWS, remove
 from .wire import Channel, stamp_of
 
+# So many names fit on a command line.
+_FEW = 50
+
 
 class Repository:
     def __init__(self, folder: str) -> None:
@@ -43,6 +46,22 @@ class Repository:
         self._move(before or state_of(git), after)
         self._configure(wanted["config"], wanted["submodules"])
         self._fill_index(wanted)
+
+    def refresh(self, written: list[str]) -> None:
+        """Without it, `git diff-index` would call a file changed that is back at the index's version."""
+        prefix = "" if self._folder == Path() else f"{self._folder.as_posix()}/"
+        own = [name.removeprefix(prefix) for name in written if name.startswith(prefix)]
+        if len(own) > _FEW or (own and self._has_indexed_version(own)):
+            self._git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+
+    def _has_indexed_version(self, names: list[str]) -> bool:
+        """With a filter or autocrlf, a file's id is not its content's, so git is asked for it."""
+        indexed = self._git.fields("--literal-pathspecs", "ls-files", "-z", "--stage", "--", *names)
+        if any(line.startswith("120000") for line in indexed):
+            return True
+        tracked = [line.partition("\t")[2] for line in indexed]
+        ids = self._git.attempt("hash-object", "--", *tracked).split() if tracked else []
+        return any(line.split()[1] in ids for line in indexed)
 
     def _move(self, before: RepositoryState, after: RepositoryState) -> None:
         """Touches only what differs, since builds that stamp a version depend on these files."""

@@ -4,59 +4,29 @@
 # ruff: noqa: PTH118, PTH123
 
 import io
-import json
+import marshal
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from provisioner import names
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror.left_out import fit_for_windows
+from provisioner.hosts.mirror.program import Destination, talking_to
 from provisioner.hosts.mirror.send_history import recently_deleted, send_history
 from provisioner.hosts.mirror.tree import Tree, git_explained
-from provisioner.hosts.mirror.wire import (
-    GREETING,
-    LINK,
-    Channel,
-    digest_of,
-    fingerprint,
-    kind_of,
-    link_target,
-    stamp_of,
-)
+from provisioner.hosts.mirror.wire import LINK, Channel, digest_of, kind_of, link_target
 from provisioner.text import counted, listed_briefly
 from provisioner.workspace import replacing
 
-# The arguments with which a Python becomes the receiver. They have nothing that cmd.exe would read as its own.
-PYTHON_ARGUMENTS = ("-I", "-S", "-X", "utf8", "-c", "import sys; exec(sys.stdin.buffer.readline())")
-# Each after those that it imports.
-_RECEIVER = ("wire", "git", "receive_files", "receive_history", "receive")
-_LOADER = """\
-import sys, types
-for name, source in {"": "", **sources}.items():
-    module = sys.modules["mirror" + name] = types.ModuleType("mirror" + name)
-    module.__package__ = "mirror"
-    exec(compile(source, module.__name__, "exec"), vars(module))
-module.main(folder)
-"""
 # A file can change again within one tick of a coarse disk's clock, and keep its stamp.
 _SETTLED_NS = 2 * 10**9
 _WITHOUT_HISTORY = "If it is git that fails, --no-history copies the files alone."
-
-
-@dataclass(frozen=True)
-class Destination:
-    name: str  # for messages
-    command: list[str]  # runs a Python there with PYTHON_ARGUMENTS
-    folder: str
-    is_windows: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,64 +35,71 @@ class Copied:
     removed: int
 
 
-def mirror(tree: Tree, to: Destination, cache: Path, warn: Callable[[str], None]) -> Copied:
-    """Makes the destination's tree this one. `cache` is a folder in which to remember the files' digests."""
-    chosen = fit_for_windows(tree.files) if to.is_windows else tree.files
-    if unfit := sorted(set(tree.files).difference(chosen)):
-        warn(
-            f"Left out, since Windows forbids these names or takes them for another: {listed_briefly(unfit)}."
-        )
-    listing = _Listing(tree, cache, chosen)
-    sources = {f".{name}": (files(__package__) / f"{name}.py").read_text("utf-8") for name in _RECEIVER}
-    given = {"sources": sources, "folder": to.folder}
-    program = f"exec({_LOADER!a}, {given!a})\n"
-    with (
-        suppress(BrokenPipeError, EOFError),
-        git_explained(_WITHOUT_HISTORY),
-        subprocess.Popen(to.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
-    ):
-        assert process.stdin
-        assert process.stdout
-        process.stdin.write(program.encode())
-        process.stdin.flush()
-        if GREETING in process.stdout:
-            copied = _Sender(tree, to, listing, Channel(process.stdout, process.stdin), warn).send()
-            listing.save()
-            return copied
-    needs = " It takes the Python that the boot's step `conda` installs." if to.is_windows else ""
-    raise FleetError(
-        f"The working tree could not be copied to {to.name}.",
-        f"The lines above say why.{needs} {_WITHOUT_HISTORY}",
-    )
+def mirror(
+    tree: Tree | Callable[[], Tree], to: Destination, cache: Path, warn: Callable[[str], None]
+) -> Copied:
+    """Makes the destination's tree this one. `cache` is a folder in which to remember the files' digests.
+
+    The tree is looked at while the destination looks at its own. One that is given may be from before a long boot.
+    """
+    failure = f"The working tree could not be copied to {to.name}."
+    with git_explained(_WITHOUT_HISTORY), talking_to(to, "receive", failure, _WITHOUT_HISTORY) as channel:
+        tree = tree() if callable(tree) else Tree.around(tree.root / tree.folder, tree.options)
+        stamps = tree.files
+        if to.is_windows:
+            stamps = {name: stamps[name] for name in fit_for_windows(sorted(stamps))}
+            if unfit := sorted(tree.files.keys() - stamps.keys()):
+                warn(
+                    "Left out, since Windows forbids these names or takes them for another: "
+                    f"{listed_briefly(unfit)}."
+                )
+        listing = _Listing(tree, cache, stamps)
+        channel.await_greeting()
+        copied = _Sender(tree, to, listing, channel, warn).send()
+        listing.save()
+        return copied
 
 
 class _Listing:
-    """Each file's entry, now and as the last copy had it. Only a file with another stamp is read."""
+    """Each file's entry, and the changes since the last copy. Only a file with another stamp is read."""
 
-    def __init__(self, tree: Tree, cache: Path, chosen: list[str]) -> None:
-        self._path = cache / f"{names.digest(ascii(str(tree.root)))}.json"
-        self._before: dict[str, list[str]] = {}
-        with suppress(FileNotFoundError, ValueError):
-            self._before = json.loads(self._path.read_bytes())
-        self._now: dict[str, list[str]] = {}
+    def __init__(self, tree: Tree, cache: Path, stamps: dict[str, int]) -> None:
+        self._path = cache / f"{sha256(os.fsencode(tree.root)).hexdigest()[:16]}.listing"
+        self.old_version, self._stamps = "none", dict[str, int]()
+        self.now: dict[str, str] = {}
+        # It loads several times as fast as JSON.
+        with suppress(FileNotFoundError, ValueError, EOFError, TypeError):
+            self.old_version, self._stamps, self.now = marshal.loads(self._path.read_bytes())
+        known = self._stamps.get
+        stale = [name for name, stamp in stamps.items() if known(name) != stamp]
+        if sys.platform == "win32":
+            runnable = {name for name, entry in self.now.items() if entry.startswith("755")}
+            stale += (runnable ^ tree.executables) & stamps.keys()
+        self.changes: dict[str, str | None] = dict.fromkeys(self.now.keys() - stamps.keys())
+        self._is_saved = not (stale or self.changes)
         top, settled = os.path.join(tree.root, ""), time.time_ns() - _SETTLED_NS
-        for name in chosen:
-            # It may have gone since it was listed, which was before the host's boot.
-            with suppress(FileNotFoundError):
+        for name in stale:
+            try:
                 status = os.lstat(top + name)
-                kind, stamp = kind_of(status), stamp_of(status)
+                kind = kind_of(status)
                 if sys.platform == "win32" and kind != LINK:
                     kind = "755" if name in tree.executables else "644"
-                entry, old_stamp = self._before.get(name, ("", ""))
-                digest = entry.partition(" ")[2] if stamp == old_stamp else digest_of(top + name, status)
-                is_settled = max(status.st_ctime_ns, status.st_mtime_ns) < settled
-                self._now[name] = [f"{kind} {digest}", stamp if is_settled else ""]
-        self.before, self.now = ({n: e for n, (e, _) in each.items()} for each in (self._before, self._now))
+                entry = f"{kind} {digest_of(top + name, status)}"
+            except FileNotFoundError:
+                self.changes[name] = None
+                continue
+            self._stamps[name] = stamps[name] if max(status.st_ctime_ns, status.st_mtime_ns) < settled else 0
+            if self.now.get(name) != entry:
+                self.changes[name] = self.now[name] = entry
+        for name in [name for name, entry in self.changes.items() if not entry]:
+            self.now.pop(name, None)
+            self._stamps.pop(name, None)
+        self.version = os.urandom(12).hex() if self.changes else self.old_version
 
     def save(self) -> None:
-        if self._now != self._before:
+        if not self._is_saved:
             with replacing(self._path) as draft:
-                draft.write_text(json.dumps(self._now))
+                draft.write_bytes(marshal.dumps((self.version, self._stamps, self.now)))
 
 
 @dataclass(frozen=True)
@@ -140,11 +117,11 @@ class _Sender:
         if checkouts and not hello["git"]:
             self.warn(f"{self.to.name} has no git, so it gets the files without their history.")
             checkouts = {}
-        theirs = self._their_listing(hello["listing"])
-        gone = [*theirs, *(self._recently_deleted() if hello["unrecorded"] else ())]
-        changes: dict[str, str | None] = {name: None for name in gone if name not in ours}
-        changes |= {name: entry for name, entry in ours.items() if theirs.get(name) != entry}
-        channel.send({"changes": changes, "repositories": list(checkouts), "folder": tree.folder.as_posix()})
+        changes = self._changes(hello["version"])
+        if hello["unrecorded"]:
+            changes |= {name: None for name in self._recently_deleted() if name not in ours}
+        order = {"changes": changes, "version": self.listing.version, "folder": tree.folder.as_posix()}
+        channel.send({**order, "repositories": list(checkouts)})
 
         answer = channel.receive()
         if not tree.options.overwrite:
@@ -166,12 +143,15 @@ class _Sender:
             )
         return Copied(len(answer["write"]), done["removed"])
 
-    def _their_listing(self, theirs: str) -> dict[str, str]:
-        """Asks for it only if it is not the one that was last sent from here."""
-        is_known = theirs == fingerprint(self.listing.before)
+    def _changes(self, version: str) -> dict[str, str | None]:
+        """Asks for their listing only if it is not the one that was last sent from here."""
+        ours, is_known = self.listing.now, version == self.listing.old_version
         self.channel.send({"wants_listing": not is_known})
-        listing: dict[str, str] = self.listing.before if is_known else self.channel.receive()
-        return listing
+        if is_known:
+            return dict(self.listing.changes)
+        theirs = self.channel.receive()
+        gone = dict.fromkeys(theirs.keys() - ours.keys())
+        return gone | {name: entry for name, entry in ours.items() if theirs.get(name) != entry}
 
     def _recently_deleted(self) -> list[str]:
         """For a tree that has no record, which alone would tell a file that was copied from a build's output."""
@@ -198,6 +178,6 @@ class _Sender:
             raise FleetError(
                 f"Nothing was copied, since that would undo {counted(len(lost), 'change')} made in "
                 f"{self.to.folder} on {self.to.name}: {listed_briefly(lost)}.",
-                f"Bring back what you want to keep: `fleet ssh {self.to.name} --config` prints an entry for scp. "
+                f"Bring back what you want to keep, with `fleet cp {self.to.name}:PATH FOLDER`. "
                 "Or add --overwrite, which discards the changes there.",
             )

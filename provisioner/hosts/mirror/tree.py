@@ -4,10 +4,11 @@
 # ruff: noqa: PTH114, PTH118
 
 import os
+import re
 import stat
 import subprocess
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
@@ -46,7 +47,8 @@ class Tree:
     root: Path
     folder: Path  # where the command starts, from the root
     options: CopyOptions
-    files: list[str] = field(default_factory=list)
+    # Each with a number that stays the same while the file does.
+    files: dict[str, int] = field(default_factory=dict)
     executables: set[str] = field(default_factory=set)  # by git's word, for Windows's disks have none
     withheld: list[str] = field(default_factory=list)
     checkouts: dict[str, Checkout] = field(default_factory=dict)  # by folder; the root's is "."
@@ -62,11 +64,11 @@ class Tree:
             )
         tree = cls(root or here, here.relative_to(root or here), options)
         with git_explained("Make `git status` work there, then repeat the command."):
-            found = dict(tree._in_checkout("")) if root else dict.fromkeys(_all_files(here), False)
-        included = {name for pattern in options.include for name in tree._matching(pattern, found)}
-        for name, is_tracked in sorted(found.items()):
-            is_withheld = not is_tracked and name not in included and looks_secret(tree.root, name)
-            (tree.withheld if is_withheld else tree.files).append(name)
+            untracked = tree._add_checkout("") if root else tree._add_files("", _all_files(here))[0]
+        included = {name for pattern in options.include for name in tree._matching(pattern, tree.files)}
+        tree.withheld = sorted(n for n in untracked if n not in included and looks_secret(tree.root, n))
+        for name in tree.withheld:
+            del tree.files[name]
         return tree
 
     def warning(self) -> str | None:
@@ -88,9 +90,22 @@ class Tree:
             f"--include {typed} matches no file of the tree.", "A file that git ignores is never copied."
         )
 
-    def _in_checkout(self, prefix: str) -> Iterator[tuple[str, bool]]:
-        """Each file, and whether git tracks it."""
+    def _add_checkout(self, prefix: str) -> list[str]:
+        """Adds its files, and gives those that git does not track."""
         checkout = self.checkouts[prefix.rstrip("/") or "."] = Checkout(Git(self.root / prefix))
+        listed = "\0" + checkout.git.run("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
+        # A loop over the lines would be most of the time that a large tree takes.
+        tracked, others, executable, modules, checkout.sparse = (
+            re.findall(f"\0{start}([^\0]+)", listed)
+            for start in (
+                r"[^?][^\t]+\t",
+                r"\? ",
+                r"[^?] 100755[^\t]+\t",
+                r"[^?] 160000[^\t]+\t",
+                r"S [^\t]+\t",
+            )
+        )
+        self.executables.update(prefix + name for name in executable)
         top = os.path.join(self.root, prefix)
 
         @cache
@@ -98,23 +113,34 @@ class Tree:
             """The index can list files in a folder whose place a link has taken."""
             return not folder or (is_real(folder.rpartition("/")[0]) and not os.path.islink(top + folder))
 
-        for line in checkout.git.fields("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"):
-            is_tracked, mode = line[0] != "?", 0
-            about, name = line[2:].split("\t", 1) if is_tracked else ("", line[2:].rstrip("/"))
-            with suppress(FileNotFoundError, NotADirectoryError):
-                mode = os.lstat(top + name).st_mode if is_real(name.rpartition("/")[0]) else 0
-            if line[0] == "S":
-                checkout.sparse.append(name)
-            if about.startswith("100755"):
-                self.executables.add(prefix + name)
-            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                yield prefix + name, is_tracked
+        if not all(map(is_real, {name.rpartition("/")[0] for name in tracked})):
+            tracked = [name for name in tracked if is_real(name.rpartition("/")[0])]
+        folders = self._add_files(prefix, tracked)[1]
+        untracked, more = self._add_files(prefix, (name.rstrip("/") for name in others))
+        for name in dict.fromkeys((*folders, *more)):
+            is_checkout = (self.root / prefix / name / ".git").exists()
+            if name in modules:
+                checkout.submodules[name] = is_checkout
+            if is_checkout:
+                untracked += self._add_checkout(f"{prefix}{name}/")
+        return untracked
+
+    def _add_files(self, prefix: str, names: Iterable[str]) -> tuple[list[str], list[str]]:
+        """Gives the full names of those that are files or links, and the names of those that are folders."""
+        top, found, folders = os.path.join(self.root, prefix), {}, []
+        for name in names:
+            try:
+                status = os.lstat(top + name)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            if stat.S_ISREG(mode := status.st_mode) or stat.S_ISLNK(mode):
+                # No program can set the time of the last change back.
+                stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+                found[prefix + name] = hash(stamp)
             elif stat.S_ISDIR(mode):
-                is_checkout = (self.root / prefix / name / ".git").exists()
-                if about.startswith("160000"):
-                    checkout.submodules[name] = is_checkout
-                if is_checkout:
-                    yield from self._in_checkout(f"{prefix}{name}/")
+                folders.append(name)
+        self.files |= found
+        return list(found), folders
 
 
 @contextmanager

@@ -14,6 +14,22 @@ GREETING = b"fleet-mirror\n"
 # An entry describes a file as "KIND DIGEST". The kind is this word, or the file's permissions in octal.
 LINK = "link"
 _CHUNK = 1 << 20
+# The arguments with which a Python waits for a program. They have nothing that cmd.exe would read as its own.
+PYTHON_ARGUMENTS = ("-I", "-S", "-X", "utf8", "-c", "import sys; exec(sys.stdin.buffer.readline())")
+_LOADER = """\
+import sys, types
+for name, source in {"": "", **sources}.items():
+    module = sys.modules["mirror" + name] = types.ModuleType("mirror" + name)
+    module.__package__, module.sources = "mirror", sources
+    exec(compile(source, module.__name__, "exec"), vars(module))
+getattr(module, function)(argument)
+"""
+
+
+def program_text(sources: Mapping[str, str], function: str, argument: str) -> bytes:
+    """The line that loads these modules, and calls a function of the last."""
+    given = {"sources": sources, "function": function, "argument": argument}
+    return f"exec({_LOADER!a}, {given!a})\n".encode()
 
 
 class Channel:
@@ -21,6 +37,10 @@ class Channel:
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming, self._outgoing = incoming, outgoing
+
+    def await_greeting(self) -> None:
+        if GREETING not in self._incoming:
+            raise EOFError
 
     def send(self, message: object) -> None:
         self._outgoing.write(json.dumps(message, separators=(",", ":")).encode() + b"\n")
@@ -64,6 +84,11 @@ def digest_of(path: str, status: os.stat_result) -> str:
 
 def kind_of(status: os.stat_result) -> str:
     return LINK if stat.S_ISLNK(status.st_mode) else f"{status.st_mode & 0o777:o}"
+
+
+def is_folder(status: os.stat_result) -> bool:
+    """Windows's junctions pass for folders, and are links."""
+    return stat.S_ISDIR(status.st_mode) and getattr(status, "st_reparse_tag", 0) != 0xA0000003
 
 
 def stamp_of(status: os.stat_result) -> str:

@@ -11,7 +11,7 @@ from threading import Thread
 from urllib.parse import urlsplit
 
 from provisioner.containers.container import Container
-from provisioner.hosts.mirror.send import PYTHON_ARGUMENTS
+from provisioner.hosts.mirror.wire import PYTHON_ARGUMENTS
 from provisioner.hosts.remote import LINUX_PYTHON
 from provisioner.sandbox.boot import link
 from provisioner.sandbox.boot.handlers import connection_to

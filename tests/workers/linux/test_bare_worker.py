@@ -311,7 +311,6 @@ def test_by_default_only_dockers_data_moves_and_a_missing_image_fails_no_worker(
         (":", ""),
         ("df() { echo 40000000000; }", "the root volume has 40 GB free, and the instance store only 1"),
         ("truncate --size=101M $DOWNLOADS/data/layer", "copying what it holds would lengthen the boot"),
-        ("FLEET_PURPOSE=host", "stopping this host would erase it"),
         ("DOCKER_FOLDERS=(/run)", "it has been given a place of its own"),
         ("mkswap --quiet $disk", "the instance store is used for something else"),
         ("mounted=/run", "the instance store is used for something else"),

@@ -84,6 +84,8 @@ class LinuxMachine(Machine):
             job_hook=bundle / "files/job-completed.sh",
             end_reason=self.boot_file("job-ended-because"),
             host_key=Path("/etc/ssh/ssh_host_ed25519_key.pub"),
+            home=HOME,
+            last_use=HOME / ".work.fleet/used",
         )
         identity = Identity(*(environment[f"FLEET_{name.upper()}"] for name in Identity._fields))
         super().__init__(identity, paths, Metadata().get)
@@ -126,6 +128,13 @@ class LinuxMachine(Machine):
             for folder in filter(os.path.isdir, WORK_FOLDERS)
             for disk in [os.statvfs(folder)]
         ]
+
+    def erased_by_stop(self) -> list[str]:
+        """The step `local-disk` binds each from the folder `fleet` of the store."""
+        mounts = (line.split()[3:5] for line in Path("/proc/self/mountinfo").read_text().splitlines())
+        return sorted(
+            {at for source, at in mounts if at in WORK_FOLDERS and source == f"/fleet/{Path(at).name}"}
+        )
 
     def load(self) -> Load:
         return read_load()
@@ -207,6 +216,17 @@ class LinuxMachine(Machine):
     def grant_sudo(self) -> None:
         if self.update(SUDOERS, f"{JOB_USER} ALL=(ALL) NOPASSWD: ALL\n"):
             SUDOERS.chmod(0o440)
+
+    def tell_sessions(self, line: str) -> None:
+        """Not with wall, which misses an editor's terminals and tmux's."""
+        user = pwd.getpwnam(JOB_USER).pw_uid
+        for terminal in Path("/dev/pts").glob("[0-9]*"):
+            with suppress(OSError):
+                if terminal.stat().st_uid == user:
+                    with os.fdopen(
+                        os.open(terminal, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", 0
+                    ) as stream:
+                        stream.write(f"\r\n\a{line}\r\n".encode())
 
     def download(self, url: str, file: Path) -> None:
         run("curl", *CURL_OPTIONS, "--max-time", "600", "--output", file, "--url", url, seconds=660)

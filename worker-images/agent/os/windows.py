@@ -63,6 +63,8 @@ class WindowsMachine(Machine):
             job_hook=bundle / "job/job-completed.ps1",
             end_reason=self._root / "state/job-ended-because.txt",
             host_key=self._ssh / "ssh_host_ed25519_key.pub",
+            home=drive / "Users" / JOB_USER,
+            last_use=self._work / ".work.fleet/used",
         )
         super().__init__(self.identity, paths, metadata)
 
@@ -117,6 +119,9 @@ class WindowsMachine(Machine):
     def disks(self) -> list[Disk]:
         usages = {str(folder): shutil.disk_usage(folder) for folder in (self._root, self._work.resolve())}
         return [Disk(folder, usage.free, usage.total) for folder, usage in usages.items()]
+
+    def erased_by_stop(self) -> list[str]:
+        return [str(self._work)] if self.state_file("local-disk").exists() else []
 
     def load(self) -> Load:
         return windows_api.load()
@@ -181,6 +186,10 @@ class WindowsMachine(Machine):
 
     def grant_sudo(self) -> None:
         """On a host too, the job's user is an administrator only if the pool has `sudo`."""
+
+    def tell_sessions(self, line: str) -> None:
+        script = Path(__file__).with_name("windows_consoles.py")
+        self.run(sys.executable, "-I", script, line, *(str(each.id) for each in self.processes()), seconds=10)
 
     def download(self, url: str, file: Path) -> None:
         """Unlike Python, curl.exe has Windows fetch a root certificate that it lacks."""

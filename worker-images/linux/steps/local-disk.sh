@@ -79,6 +79,11 @@ stop_docker_until_exit() {
 
 was_warm() { [[ $(cat "$WAS_WARM" 2>/dev/null) == "$MACHINE" ]]; }
 
+# is_held_with_blank_store MOUNT_POINT DISK...: after a mere reboot, the store still has what a held worker's job left.
+is_held_with_blank_store() {
+  [[ -e $STATE/machines/$MACHINE/held && ! ($1 && -d $1/fleet) && ! $(labelled_device "${@:2}" || true) ]]
+}
+
 # It stops at the limit, where du would walk through all of an image.
 docker_holds_much() {
   ! awk -v most="$MOST_BYTES_TO_COPY" '(sum += $1) > most { exit 1 }' \
@@ -121,8 +126,6 @@ why_docker_stays() {
     echo "this worker pulled its images before it was stopped"
   elif has local_disk; then
     return
-  elif [[ $FLEET_PURPOSE == host ]]; then
-    echo "stopping this host would erase it"
   elif docker_has_own_place; then
     echo "it has been given a place of its own"
   elif docker_holds_much; then
@@ -157,6 +160,10 @@ apply() {
   fi
   # An image may mount the store itself, as AWS's deep learning images do.
   store=$(first_mount_point "${disks[@]}")
+  if [[ $FLEET_PURPOSE == host ]] || is_held_with_blank_store "$store" "${disks[@]}"; then
+    echo "Everything stays on the root volume, since stopping this host would erase the instance store."
+    return 0
+  fi
   reason=$(why_docker_stays "$store" "${disks[@]}")
   if [[ $reason ]]; then echo "Docker's data stays where it is, since $reason."; else folders=("${DOCKER_FOLDERS[@]}"); fi
   ! has local_disk || folders+=("/home/$JOB_USER")

@@ -3,6 +3,9 @@
 $stays = "$($Paths.Work) stays on the root volume"
 # A run by hand is how Packer builds, and leaves no task that could make the link good after a stop.
 if (-not $Run.Worker -or $Run.Worker.purpose -eq 'builder') { return Write-Log "An image does not hold the instance store, so $stays." }
+# A held worker whose store still has its job's files keeps them there.
+$isHeldOnRoot = (Test-Mark 'held') -and -not (Test-Path -LiteralPath $Paths.ParkedWork)
+if ($Run.Worker.purpose -eq 'host' -or $isHeldOnRoot) { return Write-Log "Stopping this host would erase the instance store, so $stays." }
 
 Reset-WorkFolder
 if (-not (Get-StoreDevices)) { return Write-Log "This type has no NVMe instance store, so $stays." }

@@ -1,0 +1,101 @@
+"""`fleet stop` and `fleet start`."""
+
+from datetime import timedelta
+
+from provisioner.aws.ec2 import tag_list
+from provisioner.contract import tags
+from provisioner.contract.messages import BootStatus
+from provisioner.errors import FleetError
+from provisioner.hosts import lifecycle, power
+from provisioner.hosts.costs import host_costs
+from provisioner.hosts.lifecycle import Host
+from provisioner.ops import host_guards
+from provisioner.ops.hosts import DEFAULT_TTL, Hosts
+from provisioner.signals import uninterrupted
+from provisioner.toolchain.target import machine
+from provisioner.workers.control import DISK_KEPT, mark_stopped
+from provisioner.workers.reports import read_health, read_job
+
+
+def stop(hosts: Hosts, name: str) -> Host:
+    account, host = hosts.account, hosts.find(name)
+    if not host.can_stop:
+        why = "is a spot instance" if host.instance.is_spot else "has the timer of an older release"
+        raise FleetError(
+            f"{host.name} {why}, and cannot stop.",
+            f"Fetch what you need with `fleet cp`, and end it with `fleet down {host.name}`.",
+        )
+    if not host.is_stopped:
+        _confirm_any_loss(hosts, host)
+    hosts.connections.forget(host.id, close=True)
+    with uninterrupted():
+        account.ec2.stop_instances(InstanceIds=[host.id])
+        if not host.instance.stopped:
+            mark_stopped(account.ec2, host.id, lifecycle.now())
+    return power.await_stopped(account, host)
+
+
+def _confirm_any_loss(hosts: Hosts, host: Host) -> None:
+    s3, group = hosts.account.s3, hosts.group(host.pool)
+    if host.id in group.instances:
+        raise FleetError(
+            f"{host.name} is still in its group, which would end it.", f"Finish `fleet hold {host.id}` first."
+        )
+    health, job = read_health(s3, group.reports, host.id), read_job(s3, group.reports, host.id)
+    losses = [f"erases {folder}" for folder in (health and health.erased_by_stop) or ()]
+    losses += ["ends its CI job"] * bool(job and job.state == "busy")
+    if losses or host.owner != hosts.account.user:
+        that = f" That {' and '.join(losses)}." if losses else ""
+        hosts.operator.confirm(f"Stop {host.owner}'s host {host.name}?{that}")
+
+
+def start(
+    hosts: Hosts, name: str, ttl: timedelta | None, idle: int | None, instance: str | None
+) -> tuple[Host, BootStatus | None]:
+    """Without a `ttl`, it runs for the default time or to its old deadline, whichever is later."""
+    account, operator, host = hosts.account, hosts.operator, hosts.find(name)
+    if not host.is_stopped:
+        if ttl or instance or idle is not None:
+            raise FleetError(
+                f"{host.name} is running.",
+                f"`fleet extend` moves its deadline, and `fleet stop {host.name}` stops it.",
+            )
+        return host, hosts.follow_if_booting(host)
+    if not host.can_stop:
+        raise FleetError(
+            f"{host.name} has the timer of an older release, which ends it at its deadline.",
+            "Start it in EC2's console before then.",
+        )
+    group = hosts.group(host.pool)
+    if instance:
+        host_guards.require_fit(hosts.file, account, host.pool, instance, operator)
+    types = [instance] if instance else _types_to_try(host)
+    ttl = ttl or max(DEFAULT_TTL, host.expires - lifecycle.now())
+    hosts.require_budget(host.pool, types, ttl, instead_of=host.id)
+    hosts.tell_price(host.pool, types, ttl)
+    if host.owner != account.user:
+        operator.confirm(f"Start {host.owner}'s host {host.name}?")
+    host = power.await_stopped(account, host)
+    deadline, idle = lifecycle.now() + ttl, host.idle_seconds if idle is None else idle
+    spent = host_costs(account, [host])[host.id].so_far
+    # Before the start, or its timer and the reconciler would go by the old deadline.
+    lifecycle.send_deadline(account, group, host.id, deadline)
+    lifecycle.send_stop_order(account, group, host.id, host.name, idle)
+    times = lifecycle.stop_tags(deadline, idle)
+    kept = {tags.EXPIRES: max(host.deleted, deadline + DISK_KEPT).isoformat()}
+    account.ec2.create_tags(Resources=[host.id], Tags=tag_list(times | kept))
+    power.start(account, host, types, operator.note)
+    # The times again, since a pass may have found it stopped in between.
+    own = {tags.STOPPED: "", tags.SPENT: f"{spent or 0:.4f}"}
+    own |= lifecycle.types_tag([instance, *host.types]) if instance else {}
+    account.ec2.create_tags(Resources=[host.id], Tags=tag_list(times | own))
+    host = hosts.find(host.id)
+    operator.note(f"Started {host.id}, a {host.instance.type} in {host.instance.zone}.")
+    return host, hosts.follow_if_booting(host)
+
+
+def _types_to_try(host: Host) -> list[str]:
+    """The pool's, as they were when its toolchain went on this disk. Work that needs its GPUs must not get fewer."""
+    first = machine(host.types[0]).instance
+    others = (machine(name).instance for name in host.types)
+    return [each.name for each in others if each.arch == first.arch and each.gpu_count >= first.gpu_count]

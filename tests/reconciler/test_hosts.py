@@ -1,0 +1,41 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from provisioner.contract import tags
+from provisioner.contract.ledger import Ledger
+from provisioner.reconciler.hosts import host_actions
+from provisioner.reconciler.model import World
+from provisioner.workers.inventory import Instance
+
+NOW = datetime(2027, 1, 10, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("power", "hours", "verbs"),
+    [
+        # A spot host, a builder, or an older release's host.
+        ("running", {"expires": 0}, ["expire"]),
+        ("stopped", {"expires": 1}, []),
+        ("running", {"stops": 1, "expires": 25}, []),
+        ("running", {"stops": 0, "expires": 24}, ["stop"]),
+        ("stopping", {"stops": -30, "expires": -6}, []),
+        # After an outage of the reconciler, the disk still gets its day.
+        ("running", {"stops": -30, "expires": -6}, ["stop"]),
+        ("stopped", {"stops": -30, "expires": -6}, ["keep"]),
+        ("stopped", {"stops": 100, "expires": 124}, ["keep"]),
+        ("stopped", {"stops": -23, "stopped": -23, "expires": 1}, []),
+        ("stopped", {"stops": 50, "stopped": -24, "expires": 0}, ["expire"]),
+        # Started in EC2's console.
+        ("running", {"launched": -0.1, "stops": -5, "stopped": -5, "expires": 19}, []),
+        ("stopped", {"launched": -2, "stops": -25, "stopped": -25, "expires": -1}, ["keep"]),
+    ],
+)
+def test_what_becomes_of_a_host(power, hours, verbs):
+    times = {name: NOW + timedelta(hours=count) for name, count in ({"launched": -40} | hours).items()}
+    own = {tags.PREFIX + name: time.isoformat() for name, time in times.items()}
+    host = Instance("i-1", power, "g5.xlarge", "us-east-1a", "ami-1", times["launched"], own)
+    world = World(
+        NOW.timestamp(), [], {"i-1": times["expires"].timestamp()}, Ledger(), instances={"i-1": host}
+    )
+    assert [action.verb for action in host_actions(world)] == verbs
