@@ -131,7 +131,7 @@ class Health:
     fault: str | None = None  # a lost GPU or a full disk, on one line
     has_left: bool = False  # because of it, the worker has no job and can get none
     # The job's folders that are on the instance store. None from an agent that cannot be stopped and started.
-    erased_by_stop: list[str] | None = None
+    erased_by_stop: list[str] | None = field(default=None, compare=False)
 
     @classmethod
     def parse(cls, text: str | bytes) -> Health:

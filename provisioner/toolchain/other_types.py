@@ -6,10 +6,13 @@ from dataclasses import replace
 from provisioner import catalog
 from provisioner.spec.diagnostics import did_you_mean
 from provisioner.spec.models import Pool
+from provisioner.toolchain.architectures import follows_gpus
 from provisioner.toolchain.findings import Findings, examine, severity
 from provisioner.toolchain.picks import ResolvedPool, Toolchain
 from provisioner.toolchain.pinned import picks_to_pin, resolve_pinned
 from provisioner.toolchain.target import machine, target
+
+_OWN_ARCHS = "Set CUDAARCHS or TORCH_CUDA_ARCH_LIST for your build."
 
 
 def on_types(pool: ResolvedPool, types: Sequence[str]) -> ResolvedPool | None:
@@ -54,10 +57,15 @@ def judge_for_host(pool: ResolvedPool, instance_type: str) -> tuple[list[str], l
     known = examine(pool.spec, pool.toolchain)[1]
     spec = pool.spec.model_copy(update={"instance": (instance_type,)})
     errors, warnings = [], []
+    own_gpus = {machine(name).capability for name in pool.spec.instance}
+    if pool.toolchain.cudas and follows_gpus(pool.spec) and other.capability not in own_gpus:
+        warnings.append(
+            f"The pool builds for its own GPUs, and {other} has compute capability {other.capability}. {_OWN_ARCHS}"
+        )
     for name, finding in examine(spec, pool.toolchain)[1].items():
         is_only_a_flag = name.startswith("arch-") and any(fix.get("cuda_arch") for fix in finding.fixes)
         if is_only_a_flag and name not in known:
-            warnings.append(f"{finding.message} Set CUDAARCHS for your build.")
+            warnings.append(f"{finding.message} {_OWN_ARCHS}")
         elif severity(name, finding) == "error":
             errors.append(finding.message)
         elif name not in known:

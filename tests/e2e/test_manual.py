@@ -26,6 +26,7 @@ TASKS = (
     "how-to/cut-the-wait.md",
     "how-to/queued-job.md",
     "how-to/failed-worker.md",
+    "how-to/work-on-a-host.md",
     "alerts.md",
     # Last, since it adds a pool that the other pages would remove.
     "how-to/cut-the-bill.md",
@@ -37,6 +38,7 @@ BEYOND_THE_SANDBOX = {
     "fleet sandbox boot": "tests/workers/sandbox/",
     "fleet sandbox job": "tests/workers/sandbox/",
     "fleet ssh": "tests/workers/",
+    **dict.fromkeys(("fleet run", "fleet follow", "fleet cp"), "tests/workers/sandbox/test_day.py"),
     "fleet github setup": "tests/ci/github/test_setup.py",
     "fleet status --watch": "tests/ops/test_status.py",
     "git push": "GitHub",

@@ -12,6 +12,7 @@ from provisioner.hosts import lifecycle
 from provisioner.ops import host_power
 from provisioner.ops.hosts import Hosts, NewHost
 from provisioner.ops.operator import Operator
+from provisioner.reconciler.run_pass import run_pass
 from provisioner.spec.load import load
 from tests.reconciler.bare import BareFleet, inbox
 from tests.support import spec_of
@@ -19,7 +20,7 @@ from tests.support import spec_of
 pytestmark = pytest.mark.slow
 
 TYPES = ["g5.12xlarge", "g5.xlarge", "g6.12xlarge"]
-POOLS = {"gpu": {"os": "debian-12", "instance": TYPES, "size": {"min": 0, "max": 1}}}
+POOLS = {"gpu": {"os": "debian-12", "instance": TYPES, "cuda": "12.8", "size": {"min": 0, "max": 1}}}
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,10 @@ def on_shutdown(bare, id):
 
 
 def test_a_host_stops_shows_its_cost_starts_and_is_deleted_a_day_after_a_stop(bare, hosts):
+    def reconcile():
+        actions = run_pass(bare.clients, lambda *_, **__: None).actions
+        return [action.verb for action in actions if action.subject == id]
+
     run, ec2 = bare.project.run, bare.clients.ec2
     id = bare.project.json("up", "gpu", "--name", "day", "--idle", "20m", "--ttl", "3d", "--yes")["id"]
     assert StopOrder.parse(inbox(bare.clients.s3, bare.group("gpu"), id, keys.STOP)) == StopOrder(
@@ -65,7 +70,7 @@ def test_a_host_stops_shows_its_cost_starts_and_is_deleted_a_day_after_a_stop(ba
     with pytest.raises(FleetError, match="day is stopped"):
         hosts.connect(hosts.find("day"))
     run("extend", "day", "--ttl", "5d")
-    assert id not in run("reconcile").stdout
+    assert reconcile() == []
     assert hosts.find("day").deleted > lifecycle.now() + timedelta(days=4)
 
     host = bare.project.json("start", "day", "--ttl", "2h")
@@ -78,7 +83,7 @@ def test_a_host_stops_shows_its_cost_starts_and_is_deleted_a_day_after_a_stop(ba
     for tag, verbs in ((tags.STOPS, ["stop", "keep"]), (tags.EXPIRES, ["expire"])):
         ec2.create_tags(Resources=[id], Tags=[{"Key": tag, "Value": lifecycle.now().isoformat()}])
         for verb in verbs:
-            assert f"{verb} {id}" in run("reconcile").stdout
+            assert reconcile() == [verb]
     assert hosts.all() == []
 
 

@@ -99,6 +99,20 @@ def test_a_second_try_runs_only_the_command_as_a_job_in_a_copy_of_the_tree(rig, 
     assert not (folder / "src/a.out").exists()
 
 
+def test_the_build_folder_is_kept_and_pull_brings_results_back(rig, project):
+    folder = write(project)
+    for expected in ("1\n", "2\n"):
+        rig.fleet_try(
+            folder,
+            "gpu",
+            "--pull",
+            "count",
+            "--",
+            "mkdir -p build; echo >>build/runs; wc -l <build/runs >count",
+        )
+        assert (folder / "count").read_text() == expected
+
+
 def test_several_words_are_a_program_and_its_arguments_also_outside_a_repository(rig, project):
     result = rig.fleet_try(write(project), "gpu", "--", "find", ".", "-type", "f", "-printf", "$HOME %P;")
     assert sorted(result.stdout.split(";")) == ["", "$HOME fleet.yaml", "$HOME setup.sh"]

@@ -3,6 +3,8 @@
 import json
 import re
 
+from tests.workers.sandbox.hosts import host_up
+
 # With no launcher, as a Makefile does. Each file is new to the caches until a job has compiled it.
 COMPILE = """
 for name in NAMES; do
@@ -51,6 +53,11 @@ def test_a_fork_reads_mains_entries_main_never_the_forks_and_another_repository_
     assert built(booted, "trunk", then=SCRATCH) == (["trunk 6 miss", masked], 0)
     only_mains = (["trunk 6 hit", "stranger 9 miss", "trunk restored"], 1)
     assert built(booted, "trunk stranger", "--fork") == only_mains
+    # What a host compiles is no more trusted than a fork's.
+    with host_up(booted, "build", "warmed"):
+        booted.run("reconcile", "--sandbox")
+        on_host = booted.run("run", "warmed", "--sandbox", "--", COMPILE.replace("NAMES", "trunk stranger"))
+        assert on_host.stdout.splitlines() == only_mains[0][:2]
     assert built(booted, "trunk stranger") == only_mains
     assert built(booted, "trunk stranger", "--repo", "acme/second") == (
         ["trunk 6 miss", "stranger 9 miss"],

@@ -79,7 +79,7 @@ def test_run_streams_and_ctrl_c_leaves_no_container(booted, tree):
     booted.wait_for(lambda: container not in booted.containers())
 
 
-def test_a_hosts_disk_outlasts_a_reboot_and_a_stop_and_its_own_timer_ends_it(booted):
+def test_a_hosts_disk_outlasts_a_reboot_and_a_stop_and_its_own_timer_stops_it(booted):
     ec2, is_back = booted.client("ec2"), "[[ ! -e /run/this-boot && -s /run/fleet/authorized_keys ]]"
     with host_up(booted, "build", "day") as id:
         booted.run("extend", "day", "--ttl", "9h", "--sandbox")
@@ -100,7 +100,7 @@ def test_a_hosts_disk_outlasts_a_reboot_and_a_stop_and_its_own_timer_ends_it(boo
         assert ssh(booted, "day", "cat kept; ls /var/lib/cloud/instances") == f"work\n{id}\n"
 
         booted.inside(id, f"systemctl stop fleet-agent; echo 1 >{DEADLINE}")
-        await_power(booted, id, None)
+        await_power(booted, id, "stopped")
 
 
 def test_a_failed_boot_shows_its_step_and_the_host_stays_up(booted):

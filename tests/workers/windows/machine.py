@@ -221,12 +221,13 @@ class Machine:
         (self.world / "job.ps1").write_text(script)
         return self.run("/world/job.ps1", user="fleet").stdout.splitlines()
 
-    def run_timer(self) -> None:
-        """Lets the user data's timer look at the deadline once."""
+    def run_timer(self, then: int | None = None) -> None:
+        """Starts the user data's timer, and lets it look at the deadline once, and again after `then` is written."""
         task = self.read("tasks")["fleet-timer"]
         assert (task["user"], task["trigger"], task["endless"]) == ("SYSTEM", "startup", True)
         tasks, script = self.read("tasks"), task["command"].split()[-1]
-        self.run_job(f"function Skip-Sleep {{ exit }}; & {script}")
+        write = f"if (-not $global:moved) {{ $global:moved = 1; return Set-Content /c/fleet/timer/deadline {then} }}"
+        self.run_job(f"function Skip-Sleep {{ {write if then else ''}; exit }}; & {script}")
         self.update("tasks", **tasks)
 
     def install(self, path: str, program: str, **facts: Any) -> None:

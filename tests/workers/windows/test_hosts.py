@@ -23,9 +23,11 @@ def test_a_host_whose_boot_fails_has_the_images_sshd_and_an_agent_and_ends_at_it
     machine.run_timer()
     assert machine.calls("shutdown") == []
     assert "OpenSSH" not in str(machine.calls("curl"))
-    # As the agent writes it.
-    (machine.disk / "fleet/timer/deadline").write_text(f"{int(time.time())}\n")
+    # After a start, the deadline on its disk has passed, and counts only when the agent has written another.
+    (machine.disk / "fleet/timer/deadline").write_text("1\n")
     machine.run_timer()
+    assert machine.calls("shutdown") == []
+    machine.run_timer(then=int(time.time()))
     assert machine.calls("shutdown") == [["shutdown", "/s", "/f", "/t", "0"]]
 
 
@@ -59,7 +61,10 @@ def test_a_host_that_gets_no_good_python_says_so_until_s3_takes_it_and_still_end
 def test_a_baked_host_installs_nothing_has_its_pools_sudo_and_never_joins_ci(
     from_image: Machine, jenkins_pool: Pool
 ) -> None:
-    from_image.power_on(with_purpose(jenkins_pool.changed(sudo=True).launch(from_image), "host"))
+    from_image.power_on(
+        with_purpose(jenkins_pool.changed(sudo=True, local_disk=True).launch(from_image), "host")
+    )
+    assert "Stopping this host would erase the instance store" in from_image.report("log.txt")
     assert from_image.state == "ready"
     assert "Jobs run as an administrator." in from_image.report("log.txt")
     assert from_image.calls(*INSTALLERS, "curl", "shutdown") == []

@@ -22,6 +22,10 @@ def test_the_agents_scenarios() -> None:
     assert_all_passed(*run_pytest("tests/agent", "--confcutdir=tests/agent", world))
 
 
+def test_a_hosts_programs() -> None:
+    assert_all_passed(*run_pytest("--noconftest", "tests/workers/windows/wine/host_tests.py"))
+
+
 def unpacked(pool: Pool, folder: Path) -> Path:
     for name, data in pool.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

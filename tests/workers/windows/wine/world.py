@@ -104,6 +104,8 @@ class Puppet(Running):
 
 class Windows(WindowsMachine):
     def run(self, program, *arguments, seconds=120):
+        if program == sys.executable:  # It writes to the consoles, and the tests' own is among them.
+            return
         name = Path(program).stem
         self.world.calls.append([name, *map(str, arguments)])
         getattr(self.world, name)(*map(str, arguments))
