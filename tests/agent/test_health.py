@@ -31,7 +31,12 @@ def test_two_failures_cost_no_worker_and_a_lost_gpu_ends_an_idle_one(gpu_worker,
     check_gpus(rig, "1")
     # An error would tell the reconciler that the pool is broken.
     assert rig.reach("done").error is None
-    assert json.loads(rig.report(keys.HEALTH)) == {"format": FORMAT, "fault": ONE_OF_TWO, "has_left": True}
+    assert json.loads(rig.report(keys.HEALTH)) == {
+        "format": FORMAT,
+        "fault": ONE_OF_TWO,
+        "has_left": True,
+        "erased_by_stop": [],
+    }
     assert f"This worker has left CI: {ONE_OF_TWO}" in rig.report(keys.LOG)
     assert not world.runner_is_alive()
     rig.check_job("has_fault")

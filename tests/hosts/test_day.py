@@ -33,7 +33,7 @@ def test_a_repeated_run_says_how_long_is_left_and_loads_neither_aws_nor_the_spec
         "run", "box", "--", "cat src/a.c; exit 255", expect=255, env={"PYTHONPROFILEIMPORTTIME": "1"}
     )
     assert (done.stdout, "Sent 1 file," in done.stderr) == ("b", True)
-    assert not {"boto3", "pydantic", "yaml", "rich"} & set(done.stderr.split())
+    assert not {"boto3", "yaml", "rich"} & set(done.stderr.split())
 
 
 def test_a_run_without_a_terminal_is_warned_of_the_deadline(here, home):

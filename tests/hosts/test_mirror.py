@@ -387,3 +387,13 @@ def test_a_host_without_git_gets_the_files_and_one_without_python_is_an_error(pa
     pair.to = replace(pair.to, command=["false"])
     with pytest.raises(FleetError, match="could not be copied to box"):
         pair.copy()
+
+
+def test_edits_are_noticed_before_and_after_the_record_is_written_whole(pair):
+    for files in ({"main.c": "2"}, {f"many/{number}": "" for number in range(1001)}, {"main.c": "3"}):
+        write(pair.here, files)
+        pair.copy()
+        write(pair.there, {"main.c": "edited"})
+        assert pair.refusal() == "main.c."
+        assert pair.copy(overwrite=True) == Copied(1, 0)
+    pair.assert_same()

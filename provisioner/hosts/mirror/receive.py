@@ -22,15 +22,24 @@ from .receive_history import Repository
 from .serving import lock, serving, state_folder
 from .wire import LINK, Channel, fingerprint
 
+_MOST_RECENT = 1000
+
 
 class Receiver:
     def __init__(self, state: Path, channel: Channel) -> None:
         self._state, self._channel = state, channel
         record = self._read("record.json")
-        # It has a small file of its own, since it is saved twice in each copy.
-        underway = record.get("underway", {}) | self._read("underway.json")
-        self._has_record = bool(record or underway)
-        self._files = Files(record.get("files", {}), underway)
+        # What has changed since is in a small file, so that a copy of one edit does not write a large tree's record.
+        recent = self._read("recent.json")
+        self._has_record = bool(record or recent)
+        self._base = record.get("base", "")
+        changed = recent["files"] if recent.get("base") == self._base else None
+        self._changed = set(changed or ())
+        copied = record.get("files", {})
+        for name, known in (changed or {}).items():
+            copied.update({name: known}) if known else copied.pop(name, None)
+        record = record if changed is None else recent
+        self._files = Files(copied, record.get("underway", {}))
         self._repositories: dict[str, dict[str, Any]] = record.get("repositories", {})
         # The sender's name for its listing, if that is just what is here.
         self._version: str = record.get("version", "")
@@ -57,6 +66,7 @@ class Receiver:
         channel.send({"write": work.write, "conflicts": work.conflicts, "at": positions, "commits": commits})
 
         channel.receive()
+        self._changed.update(entries)
         before, self._version = (self._version, json.dumps(self._repositories)), ""
         try:
             for folder in positions.keys() - set(order["repositories"]):
@@ -84,7 +94,7 @@ class Receiver:
             # First, so that the next copy does not take these for edits if this one is killed.
             for name in work.write:
                 files.underway.setdefault(name, []).append(wanted[name].split()[1])
-            self._write("underway.json", files.underway)
+            self._save()
         files.remove(work, wanted, names)
         files.keep(work, wanted)
         # By the disk's own clock, so later than all that was built. One time for all, so that no generated file
@@ -114,9 +124,13 @@ class Receiver:
 
     def _save(self) -> None:
         files = self._files
-        record = {"files": files.copied, "underway": files.underway, "repositories": self._repositories}
-        self._write("record.json", {**record, "version": self._version})
-        (self._state / "underway.json").unlink(missing_ok=True)
+        rest = {"underway": files.underway, "repositories": self._repositories, "version": self._version}
+        if len(self._changed) <= _MOST_RECENT:
+            changed = {name: files.copied.get(name) for name in self._changed}
+            self._write("recent.json", {"base": self._base, "files": changed, **rest})
+        else:
+            # With another base, the small file no longer counts.
+            self._write("record.json", {"base": os.urandom(8).hex(), "files": files.copied, **rest})
 
     def _read(self, name: str) -> dict[str, Any]:
         try:

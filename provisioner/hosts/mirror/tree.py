@@ -7,7 +7,9 @@ import os
 import re
 import stat
 import subprocess
+import sys
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -93,19 +95,30 @@ class Tree:
     def _add_checkout(self, prefix: str) -> list[str]:
         """Adds its files, and gives those that git does not track."""
         checkout = self.checkouts[prefix.rstrip("/") or "."] = Checkout(Git(self.root / prefix))
-        listed = "\0" + checkout.git.run("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
-        # A loop over the lines would be most of the time that a large tree takes.
-        tracked, others, executable, modules, checkout.sparse = (
-            re.findall(f"\0{start}([^\0]+)", listed)
-            for start in (
-                r"[^?][^\t]+\t",
-                r"\? ",
-                r"[^?] 100755[^\t]+\t",
-                r"[^?] 160000[^\t]+\t",
-                r"S [^\t]+\t",
-            )
-        )
-        self.executables.update(prefix + name for name in executable)
+        # Git looks for untracked files while this looks at the others.
+        with ThreadPoolExecutor(1) as beside:
+            others = beside.submit(checkout.git.fields, "ls-files", "-z", "--others", "--exclude-standard")
+            folders, modules = self._add_tracked(checkout, prefix)
+        untracked, more = self._add_files(prefix, (name.rstrip("/") for name in others.result()))
+        for name in dict.fromkeys((*folders, *more)):
+            is_checkout = (self.root / prefix / name / ".git").exists()
+            if name in modules:
+                checkout.submodules[name] = is_checkout
+            if is_checkout:
+                untracked += self._add_checkout(f"{prefix}{name}/")
+        return untracked
+
+    def _add_tracked(self, checkout: Checkout, prefix: str) -> tuple[list[str], list[str]]:
+        """Gives the names that are folders on the disk, and those that are submodules in the index."""
+        listed = "\0" + checkout.git.run("ls-files", "-z", "-t", "--stage")
+
+        def names_after(sign: str, start: str) -> list[str]:
+            """A loop over the lines would be much of the time that a large tree takes."""
+            return re.findall(f"\0{start}[^\t]+\t([^\0]+)", listed) if sign in listed else []
+
+        tracked, checkout.sparse = names_after("", ""), names_after("\0S ", "S ")
+        if sys.platform == "win32":
+            self.executables.update(prefix + name for name in names_after("", ". 100755"))
         top = os.path.join(self.root, prefix)
 
         @cache
@@ -115,15 +128,7 @@ class Tree:
 
         if not all(map(is_real, {name.rpartition("/")[0] for name in tracked})):
             tracked = [name for name in tracked if is_real(name.rpartition("/")[0])]
-        folders = self._add_files(prefix, tracked)[1]
-        untracked, more = self._add_files(prefix, (name.rstrip("/") for name in others))
-        for name in dict.fromkeys((*folders, *more)):
-            is_checkout = (self.root / prefix / name / ".git").exists()
-            if name in modules:
-                checkout.submodules[name] = is_checkout
-            if is_checkout:
-                untracked += self._add_checkout(f"{prefix}{name}/")
-        return untracked
+        return self._add_files(prefix, tracked)[1], names_after(" 160000 ", ". 160000")
 
     def _add_files(self, prefix: str, names: Iterable[str]) -> tuple[list[str], list[str]]:
         """Gives the full names of those that are files or links, and the names of those that are folders."""
