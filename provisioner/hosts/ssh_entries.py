@@ -137,7 +137,7 @@ def include() -> None:
     config.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     before = config.read_bytes() if config.exists() else b""
     if b"\0" in before or (config.exists() and not config.stat().st_mode & 0o200):
-        raise PermissionError(0, "It is read-only, or not UTF-8")
+        raise PermissionError(0, "It is read-only, or not UTF-8.")
     rest = before.removeprefix(codecs.BOM_UTF8)
     ending = b"\r\n" if b"\r\n" in before else b"\n"
     with replacing(config) as draft:

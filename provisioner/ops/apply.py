@@ -18,7 +18,7 @@ from provisioner.images.pruning import applys_images, remove_image
 from provisioner.migrations.function_variables import ledger_format
 from provisioner.ops.bake_mark import require_no_other_bake
 from provisioner.ops.diff import with_workflows
-from provisioner.ops.hosts import forget_gone_hosts
+from provisioner.ops.host_entries import HostEntries
 from provisioner.ops.kept_usage import keep_usage
 from provisioner.ops.lambda_libraries import lambda_libraries
 from provisioner.ops.operator import Operator
@@ -149,7 +149,7 @@ def destroy(session: Session) -> None:
         has_usage = store.exists and keep_usage(fleet_clients(deployment.account, spec), store, operator.warn)
         # First, since the network cannot go while they are in it.
         Launcher(deployment.account, operator.note).terminate(*(host.id for host in hosts))
-        forget_gone_hosts(deployment.account, spec, ())
+        HostEntries(session.file, spec, deployment.account).keep_only(())
         if not proposal.plan.is_empty:
             deployment.apply(proposal)
         for image in images:

@@ -41,7 +41,7 @@ def run_on(hosts: Hosts, target: str, run: Run, new: NewHost, *, keep: bool) -> 
                 )
             work, has_run = hosts.work_on(host, host.name), False
             if stays:
-                hosts.offer_ssh_entry(work.connection)
+                hosts.entries.offer(work.connection, operator)
             try:
                 code, has_run = work.execute(run, tree), True
                 work.pull(run, code)

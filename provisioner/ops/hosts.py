@@ -5,8 +5,8 @@ import re
 import secrets
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,11 +16,12 @@ from provisioner.aws.account import Account
 from provisioner.contract import tags
 from provisioner.contract.messages import BootStatus
 from provisioner.errors import FleetError
-from provisioner.hosts import lifecycle, remote, ssh, ssh_entries
+from provisioner.hosts import lifecycle, remote, ssh
 from provisioner.hosts.connection import Connection, OpenConnections
 from provisioner.hosts.costs import describe_hosts
 from provisioner.hosts.lifecycle import Host
 from provisioner.ops import host_guards
+from provisioner.ops.host_entries import HostEntries
 from provisioner.ops.host_work import Work
 from provisioner.ops.operator import Operator
 from provisioner.ops.session import Session
@@ -79,13 +80,13 @@ class Hosts:
 
     def all(self) -> list[Host]:
         hosts = lifecycle.list_hosts(self.account, self.spec.name)
-        forget_gone_hosts(self.account, self.spec, {host.id for host in hosts})
+        self.entries.keep_only({host.id for host in hosts})
         return hosts
 
     def forget(self, host: Host) -> None:
         """Removes what this machine has of a host that has been ended."""
         self.connections.forget(host.id, close=True)
-        forget_gone_hosts(self.account, self.spec, {each.id for each in self.all()} - {host.id})
+        self.entries.keep_only({each.id for each in self.all()} - {host.id})
 
     def find(self, name: str) -> Host:
         return lifecycle.find_host(self.account, self.spec.name, name)
@@ -207,8 +208,7 @@ class Hosts:
         connection = ssh.connect(
             self.account, self.group(host.pool), host, folder, tunnel, self.operator.note
         )
-        with suppress(OSError, FleetError):  # `offer_ssh_entry` says why
-            self._add_entry(connection)
+        self.entries.add_if_possible(connection)
         return connection
 
     def work_on(self, host: Host, typed: str) -> Work:
@@ -221,26 +221,9 @@ class Hosts:
             self.connections.keep(typed, connection)
         return Work(connection, self.file, self.operator)
 
-    def _add_entry(self, connection: Connection) -> str:
-        place = _place(self.account, self.spec)
-        return ssh_entries.add(place, self.spec.name, connection, local_folder(self.file, "ssh"))
-
-    def offer_ssh_entry(self, connection: Connection) -> None:
-        """Asks once in all, and only a person: --yes is no consent to an edit of ~/.ssh/config."""
-        operator, line = self.operator, ssh_entries.include_line()
-        try:
-            alias = self._add_entry(connection)
-            if not (ssh_entries.is_included() or ssh_entries.was_asked()):
-                answer = operator.ask(f"For ssh, rsync and editors, add `{line}` to ~/.ssh/config?")
-                if answer is not None:
-                    ssh_entries.note_asked()
-                if answer:
-                    ssh_entries.include()
-        except (OSError, FleetError) as error:
-            operator.warn(f"~/.ssh/config is as it was, and does not have this host: {error}")
-            return
-        first = "" if ssh_entries.is_included() else f" Start ~/.ssh/config with `{line}` for that."
-        operator.note(f"Its name for ssh, rsync and editors is {alias}.{first}")
+    @property
+    def entries(self) -> HostEntries:
+        return HostEntries(self.file, self.spec, self.account)
 
     def failure(self, host: Host, report: BootStatus) -> FleetError:
         """For a host that is kept after its boot has failed."""
@@ -281,7 +264,7 @@ class Hosts:
         """Gives a ready host this checkout's key, and its SSH entry. It is of use even if that fails."""
         try:
             self.require_ssh(host.pool)
-            self.offer_ssh_entry(self.connect(host))
+            self.entries.offer(self.connect(host), self.operator)
         except FleetError as error:
             self.operator.warn(f"{error.message} {error.hint}")
 
@@ -325,16 +308,6 @@ class Hosts:
     def describe(self, hosts: list[Host]) -> list[dict[str, Any]]:
         groups = inventory.groups(self.account.autoscaling, self.spec.name) if hosts else {}
         return describe_hosts(self.account, groups, hosts)
-
-
-def _place(account: Account, spec: Spec) -> str:
-    return f"{account.sandbox_folder or account.id} {spec.region} {spec.name}"
-
-
-def forget_gone_hosts(account: Account, spec: Spec, left: Collection[str]) -> None:
-    # A home folder that cannot be written stops no command.
-    with suppress(OSError, FleetError):
-        ssh_entries.keep_only(_place(account, spec), left)
 
 
 @contextmanager

@@ -55,7 +55,12 @@ def processes(*chains):
     ],
 )
 def test_what_counts_as_use(chains, is_used):
-    assert is_in_use(processes(*chains)) == is_used
+    assert is_in_use(processes(*chains), earlier=range(100)) == is_used
+
+
+def test_an_editors_own_short_commands_do_not_count():
+    assert not is_in_use(processes([*EDITOR, "sh -c x", "grep socket:"]))
+    assert is_in_use(processes([*LOGIN, "sh -c x", "grep socket:"]))
 
 
 def watched(rig, running=()):

@@ -8,7 +8,7 @@ import pytest
 
 from provisioner.hosts import ssh_entries
 from provisioner.hosts.connection import Connection
-from provisioner.ops.hosts import Hosts
+from provisioner.ops.host_entries import HostEntries
 from provisioner.ops.operator import Operator
 
 OWN = b"# caf\xe9\nUser me\n\nHost work\n  HostName work.example"
@@ -40,7 +40,7 @@ def offer(tmp_path, answer):
     asked, operator = [], Operator(agreed=True)
     operator.ask = lambda question: asked.append(question) or answer
     account, spec = SimpleNamespace(sandbox_folder=tmp_path), SimpleNamespace(name="ci", region="us-east-1")
-    Hosts(tmp_path / "fleet.yaml", spec, account, operator).offer_ssh_entry(connection("box", "i-1"))
+    HostEntries(tmp_path / "fleet.yaml", spec, account).offer(connection("box", "i-1"), operator)
     return asked
 
 

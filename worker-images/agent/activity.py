@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from agent.clock import Timer
@@ -27,8 +27,11 @@ _EDITOR = re.compile(r"[/\\]\.(vscode|vscodium|cursor|windsurf)-server|[/\\]Remo
 _SAVES = ".*-server/data/User/History/*"
 
 
-def is_in_use(processes: Sequence[Process]) -> bool:
-    """An editor reconnects by itself for ever, so of its processes only what runs in its terminals counts."""
+def is_in_use(processes: Sequence[Process], earlier: Collection[int] = ()) -> bool:
+    """An editor reconnects by itself for ever, so of its processes only what runs in its terminals counts.
+
+    It also runs short commands all the time, so one of those must be among the `earlier` sample's ids too.
+    """
     by_id = {each.id: each for each in processes}
 
     def ancestors(process: Process) -> Iterator[Process]:
@@ -48,6 +51,8 @@ def is_in_use(processes: Sequence[Process]) -> bool:
         starter = next((each for each in above if each.id in editors or each.name in _SHELLS), None)
         if starter and (starter.id in editors or (starter.id in launchers and process.name == "sleep")):
             continue
+        if process.id not in earlier and any(each.id in editors for each in above):
+            continue
         if _is_session(process) or process.name.lower() not in _SHELLS | _WAITING:
             return True
     return False
@@ -66,15 +71,21 @@ class Activity:
         self._sample = Timer(context.clock, SAMPLE_SECONDS)
         self._load_sample = Timer(context.clock, LOAD_SECONDS)
         self._load: Load | None = None
-        self._last_trace = 0
+        self._last_trace, self._was_seen, self._earlier = 0, False, set[int]()
 
     def is_seen(self) -> bool:
-        """Whether there was any since the last call."""
-        if not self._sample.take():
-            return False
-        # A list, since each of them must take its sample.
-        signs = [self._uses_gpu(), self._uses_cpu(), self._has_new_trace()]
-        return any(signs) or is_in_use(self._machine.processes())
+        """Whether the latest sample has found any."""
+        if self._sample.take():
+            processes = self._machine.processes()
+            # A list, since each of them must take its sample.
+            signs = [
+                self._uses_gpu(),
+                self._uses_cpu(),
+                self._has_new_trace(),
+                is_in_use(processes, self._earlier),
+            ]
+            self._was_seen, self._earlier = any(signs), {each.id for each in processes}
+        return self._was_seen
 
     def _uses_gpu(self) -> bool:
         if self._machine.settings["driver"] or self._machine.settings["image_driver"]:
@@ -82,7 +93,8 @@ class Activity:
         return max((sample.percent or 0 for sample in self._gpus.take()), default=0) >= BUSY_GPU_PERCENT
 
     def _uses_cpu(self) -> bool:
-        if not self._load_sample.take():
+        # A container is shown the load of the machine that it runs on.
+        if "FLEET_CONTAINER" in self._machine.settings["env"] or not self._load_sample.take():
             return False
         before, now = self._load, self._machine.load()
         self._load = now

@@ -60,7 +60,7 @@ class Stopping:
             self._last_used, self._has_warned_of_idleness = now, False
             return
         left = self._last_used + limit - now
-        if left > IDLE_WARNING_SECONDS or self._machine.erased_by_stop():
+        if left > min(IDLE_WARNING_SECONDS, limit / 2) or self._machine.erased_by_stop():
             return
         if left <= 0:
             # It powers off in the next round, when this has reached the bucket.

@@ -280,6 +280,19 @@ def stop_and_start(worker: Worker, instance_store: str) -> str:
     return worker.log()[before:]
 
 
+def test_a_held_worker_names_what_a_stop_erases_and_afterwards_keeps_off_the_store(
+    worker: Worker, instance_store: str
+) -> None:
+    held, machine = f"/var/lib/fleet/machines/{worker.instance.id}/held", "agent.os.linux.LinuxMachine"
+    ask = f"cd /opt/fleet/bundle; python3 -Bc 'import agent.os.linux; print(*{machine}.erased_by_stop(None))'"
+    assert {"/home/fleet", "/var/lib/docker"} <= set(worker.run(ask).split())
+    worker.run(f"mkdir -p $(dirname {held}); echo 9999999999 >{held}; sync")
+    assert "stopping this host would erase" in stop_and_start(worker, instance_store)
+    assert (on_the_store(worker), worker.run(ask).split()) == ([], [])
+    worker.run(f"rm {held}; sync")
+    stop_and_start(worker, instance_store)
+
+
 def on_the_store(worker: Worker) -> list[str]:
     return worker.run(f"findmnt --list --noheadings --output TARGET --source {STORE} || true").split()[1:]
 
