@@ -88,6 +88,7 @@ def test_an_odd_path_gets_a_sentence_from_every_command(path, repository):
     for command in commands:
         # What follows the first word of a command that is passed on is that command's.
         words = ["run", "-f", path, "--sandbox", "a", "a"] if command[0] == "run" else [*command, "-f", path]
+        words[1] += ":b" * (command[0] == "cp")
         words += ["--", "true"] * (command[:2] == ("sandbox", "job"))
         assert "Cannot read" in fleet(*words, expect=1).stderr, command
     assert "Cannot read" in fleet("import", path, "--region", "us-east-1", expect=1).stderr

@@ -26,6 +26,9 @@ def invoke(project, monkeypatch):
         getattr(ops, name).return_value = 0
     monkeypatch.setattr("provisioner.ops.hosts.open_hosts", lambda _: nullcontext(ops))
     monkeypatch.setattr("provisioner.ops.trying.try_pool", ops.try_pool)
+    monkeypatch.setattr(
+        "provisioner.ops.host_run.run_on", lambda _, pool, run, new, keep: ops.run(pool, run.command, new.ttl)
+    )
 
     def invoke(line):
         result = CliRunner().invoke(app, shlex.split(line), prog_name="fleet")
@@ -70,6 +73,7 @@ def test_a_ttl_is_written_as_in_the_spec(invoke, typed, minutes):
         ("up gpu --ttl 90", "For minutes, write 90m."),
         ("extend box --ttl 8days", "from 1m to 7d"),
         ("hold i-1 --ttl soon", "not a length of time"),
+        ("up gpu --idle soon", "not a length of time"),
         ("status --interval 0", "from 1s to 1h"),
         ("ssh box --config -- ls", "not both"),
         ("bake gpu --prune", "takes no pool"),
