@@ -145,6 +145,10 @@ class Ccache(Cache):
         variables["CCACHE_NAMESPACE"] = variables.get("CCACHE_NAMESPACE", "") + key
         # The key has the compilers' contents. ccache would compare their times, which differ between workers.
         variables["CCACHE_COMPILERCHECK"] = "none"
+        # ccache's own key has the locale, which a login to a host lacks or brings from a laptop. This is a job's.
+        if not self.windows and variables.get("LANG") not in ("C", "POSIX"):
+            variables["LANG"] = "C.UTF-8"
+            variables.pop("LC_CTYPE", None)
         if self.service.url and not variables.keys() & {"CCACHE_REMOTE_STORAGE", "CCACHE_SECONDARY_STORAGE"}:
             limits = f"connect-timeout=3000|operation-timeout={TIMEOUT_SECONDS * 1000}"
             variables["CCACHE_REMOTE_STORAGE"] = f"{self.service.url}/ccache|layout=flat|{limits}"

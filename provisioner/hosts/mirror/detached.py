@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from .wire import PYTHON_ARGUMENTS, Channel, program_text
 
 _POLL_SECONDS = 0.2
 _CHUNK = 1 << 20
+_POLLS_BEFORE_FORCE = 50
 
 
 def main(folder: str) -> None:
@@ -31,8 +33,8 @@ def main(folder: str) -> None:
         number = order["follow"] or max(numbers, default=0)
         channel.send({"number": number, "numbers": numbers})
         if number in numbers:
-            if order["kill"] and _is_running(runs / str(number)):
-                _kill(int((runs / f"{number}/pid").read_text()))
+            if order["kill"]:
+                (runs / f"{number}/kill").touch()
             _follow(runs / str(number), channel)
 
 
@@ -71,6 +73,7 @@ def _start(runs: Path, number: int, line: str) -> int:
 def supervise(folder: str) -> None:
     run = Path(folder)
     lock(run / "lock")
+    end_job = _own_job()
     command = subprocess.Popen(
         (run / "command").read_text("utf-8"),
         shell=True,
@@ -81,11 +84,36 @@ def supervise(folder: str) -> None:
         env={"PYTHONUNBUFFERED": "1", **os.environ},
         start_new_session=True,
     )
-    (run / "pid").write_text(str(command.pid))
     print("started", flush=True)
-    code = command.wait()
+    signals = [signal.SIGTERM, *[0] * _POLLS_BEFORE_FORCE]
+    while command.poll() is None:
+        time.sleep(_POLL_SECONDS)
+        if not (run / "kill").exists():
+            continue
+        if sys.platform == "win32":
+            _note_exit(run, 128 + signal.SIGTERM)
+            end_job()
+        else:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(command.pid, signals.pop(0) if signals else signal.SIGKILL)
+    _note_exit(run, command.returncode if command.returncode >= 0 else 128 - command.returncode)
+
+
+def _note_exit(run: Path, code: int) -> None:
     with (run / "exit").open("r+b") as file:
-        file.write(b"%d" % (code if code >= 0 else 128 - code))
+        file.write(b"%d" % code)
+
+
+def _own_job() -> Callable[[], object]:
+    """Windows has no process groups. Gives the function that ends this process and all that it starts from now on."""
+    if sys.platform != "win32":
+        return lambda: None
+    import ctypes
+
+    kernel = ctypes.WinDLL("kernel32")
+    job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+    kernel.AssignProcessToJobObject(job, ctypes.c_void_p(-1))  # this process
+    return lambda: kernel.TerminateJobObject(job, 1)
 
 
 def _is_running(run: Path) -> bool:
@@ -94,15 +122,6 @@ def _is_running(run: Path) -> bool:
     except OSError:
         return True
     return False
-
-
-def _kill(process: int) -> None:
-    if sys.platform == "win32":
-        taskkill = Path(os.environ["SYSTEMROOT"], "System32/taskkill.exe")
-        subprocess.run([taskkill, "/F", "/T", "/PID", str(process)], capture_output=True)
-    else:
-        with suppress(ProcessLookupError):
-            os.killpg(process, signal.SIGTERM)
 
 
 def _follow(run: Path, channel: Channel) -> None:

@@ -4,7 +4,9 @@ import errno
 import os
 import posixpath
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Protocol
 
 from provisioner.errors import FleetError
@@ -93,7 +95,9 @@ def _fetch(
 ) -> None:
     def in_git(digests: list[str]) -> set[str]:
         root = repository_root(folder)
-        return Git(root).known(digests) if root else set()
+        with suppress(CalledProcessError, FileNotFoundError):
+            return Git(root).known(digests) if root else set()
+        return set()
 
     taker = Taker(folder, cache / "pulled.json", overwrite=overwrite, rename=rename, recoverable=in_git)
     try:

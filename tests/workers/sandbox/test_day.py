@@ -1,6 +1,7 @@
 """A developer's day on one host. Until its deletion the reconciler is down, so the host does all of it by itself."""
 
 import os
+import shutil
 import subprocess
 import time
 from contextlib import contextmanager
@@ -107,5 +108,5 @@ def test_a_day(booted, tmp_path):
         fleet("hosts")
         assert id not in ssh_entries.entries_file().read_text()
     finally:
-        for file in (source, result):
-            file.unlink(missing_ok=True)
+        source.unlink(missing_ok=True)
+        shutil.rmtree(result.parent, ignore_errors=True)
