@@ -62,9 +62,8 @@ def test_a_baked_host_installs_nothing_has_its_pools_sudo_and_never_joins_ci(
     from_image: Machine, jenkins_pool: Pool
 ) -> None:
     from_image.power_on(
-        with_purpose(jenkins_pool.changed(sudo=True, local_disk=True).launch(from_image), "host")
+        with_purpose(jenkins_pool.changed(sudo=True).launch(from_image), "host")
     )
-    assert "Stopping this host would erase the instance store" in from_image.report("log.txt")
     assert from_image.state == "ready"
     assert "Jobs run as an administrator." in from_image.report("log.txt")
     assert from_image.calls(*INSTALLERS, "curl", "shutdown") == []

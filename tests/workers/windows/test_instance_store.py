@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import pytest
+
 from tests.workers.windows import disks
 from tests.workers.windows.machine import Machine
 
@@ -35,6 +37,13 @@ def test_a_volume_that_the_image_has_made_is_used_as_it_is(machine: Machine) -> 
     run_step(machine, disks.blank(), disks.formatted("ReFS", "/world/drives/Z/"))
     assert (machine.disk / "w").readlink() == Path("/world/drives/Z/w")
     assert machine.read("storage")["3"]["Partitions"][0]["FileSystem"] == "ReFS"
+
+
+@pytest.mark.parametrize("becomes", ["$Run.Worker.purpose = 'host'", "Set-Mark 'held'"])
+def test_a_host_keeps_its_work_off_the_store(machine: Machine, becomes: str) -> None:
+    disks.attach(machine, disks.blank())
+    assert "would erase" in machine.run_text(STEP.replace("& /", f"{becomes}\n& /")).stdout
+    assert not (machine.disk / "w").is_symlink()
 
 
 def test_a_store_in_other_use_is_not_formatted(machine: Machine) -> None:
