@@ -65,10 +65,10 @@ def test_a_name_that_windows_would_take_for_another_is_refused(tmp_path, name):
 
 def test_a_warning_reaches_another_processs_console():
     read_screen = """
-import ctypes, msvcrt, sys
+import _winapi, ctypes, sys
 print(flush=True); sys.stdin.readline()
-text, screen = ctypes.create_unicode_buffer(2000), open("CONOUT$", "rb+", 0)
-handle = ctypes.c_void_p(msvcrt.get_osfhandle(screen.fileno()))
+text = ctypes.create_unicode_buffer(2000)
+handle = ctypes.c_void_p(_winapi.CreateFile("CONOUT$", 0xC0000000, 3, 0, _winapi.OPEN_EXISTING, 0, 0))
 ctypes.WinDLL("kernel32").ReadConsoleOutputCharacterW(handle, text, 1999, 0, ctypes.byref(ctypes.c_uint32()))
 print(text.value)
 """
