@@ -29,6 +29,7 @@ _MODULES = (
     "workers",
     "usage",
     "hosts",
+    "host_work",
     "images",
 )
 
@@ -145,4 +146,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     # On Windows, Typer does the shell's work on * and $NAME. A command that is passed on must stay as it was typed.
-    app(prog_name="fleet", windows_expand_args=sys.argv[1:2] not in (["try"], ["run"], ["ssh"], ["sandbox"]))
+    app(
+        prog_name="fleet",
+        windows_expand_args=sys.argv[1:2] not in (["try"], ["run"], ["ssh"], ["cp"], ["sandbox"]),
+    )

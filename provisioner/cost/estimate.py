@@ -176,6 +176,12 @@ def polling_cost(ci: CiBlock | type[CiBlock]) -> Monthly | None:
     return Monthly(amount, amount)
 
 
+def monthly_maximum(fleet: Fleet, prices: Prices) -> float:
+    """Of all that has a known price."""
+    fixed = filter(None, [alerts_cost(fleet), polling_cost(fleet.spec.ci_block)])
+    return round(sum(cost.monthly_max or 0 for cost in [*fleet_costs(fleet, prices).values(), *fixed]), 2)
+
+
 def over_budget(fleet: Fleet, prices: Prices) -> FleetError | None:
     """The error to raise if the fleet at its maximum could pass its budget, or else None."""
     budget = fleet.spec.budget
@@ -187,8 +193,7 @@ def over_budget(fleet: Fleet, prices: Prices) -> FleetError | None:
             f"A type in the pool {unpriced[0]} has no known price, so the fleet could pass {dollars(budget)} a month.",
             "Use types that `fleet cost` can price, or remove the budget.",
         )
-    fixed = filter(None, [alerts_cost(fleet), polling_cost(fleet.spec.ci_block)])
-    maximum = total([*costs.values(), *fixed]).monthly_max or 0
+    maximum = monthly_maximum(fleet, prices)
     if maximum <= budget:
         return None
     costliest = max(costs, key=lambda name: costs[name].monthly_max or 0, default=None)

@@ -34,6 +34,7 @@ TASKS = (
     "how-to/cut-the-wait.md",
     "how-to/queued-job.md",
     "how-to/failed-worker.md",
+    "how-to/work-on-a-host.md",
     "alerts.md",
     # Last, since it adds a pool that the other pages would remove.
     "how-to/cut-the-bill.md",
@@ -45,6 +46,7 @@ BEYOND_THE_SANDBOX = {
     "aws login": "tests/aws/test_profiles.py",
     "fleet try": "tests/workers/",
     "fleet ssh": "tests/workers/",
+    **dict.fromkeys(("fleet run", "fleet follow", "fleet cp"), "tests/workers/sandbox/test_day.py"),
 }
 
 

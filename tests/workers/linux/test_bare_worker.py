@@ -280,6 +280,19 @@ def stop_and_start(worker: Worker, instance_store: str) -> str:
     return worker.log()[before:]
 
 
+def test_a_held_worker_names_what_a_stop_erases_and_afterwards_keeps_off_the_store(
+    worker: Worker, instance_store: str
+) -> None:
+    held, machine = f"/var/lib/fleet/machines/{worker.instance.id}/held", "agent.os.linux.LinuxMachine"
+    ask = f"cd /opt/fleet/bundle; python3 -Bc 'import agent.os.linux; print(*{machine}.erased_by_stop(None))'"
+    assert {"/home/fleet", "/var/lib/docker"} <= set(worker.run(ask).split())
+    worker.run(f"mkdir -p $(dirname {held}); echo 9999999999 >{held}; sync")
+    assert "stopping this host would erase" in stop_and_start(worker, instance_store)
+    assert (on_the_store(worker), worker.run(ask).split()) == ([], [])
+    worker.run(f"rm {held}; sync")
+    stop_and_start(worker, instance_store)
+
+
 def on_the_store(worker: Worker) -> list[str]:
     return worker.run(f"findmnt --list --noheadings --output TARGET --source {STORE} || true").split()[1:]
 
@@ -311,7 +324,6 @@ def test_by_default_only_dockers_data_moves_and_a_missing_image_fails_no_worker(
         (":", ""),
         ("df() { echo 40000000000; }", "the root volume has 40 GB free, and the instance store only 1"),
         ("truncate --size=101M $DOWNLOADS/data/layer", "copying what it holds would lengthen the boot"),
-        ("FLEET_PURPOSE=host", "stopping this host would erase it"),
         ("DOCKER_FOLDERS=(/run)", "it has been given a place of its own"),
         ("mkswap --quiet $disk", "the instance store is used for something else"),
         ("mounted=/run", "the instance store is used for something else"),

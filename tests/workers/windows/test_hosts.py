@@ -23,9 +23,11 @@ def test_a_host_whose_boot_fails_has_the_images_sshd_and_an_agent_and_ends_at_it
     machine.run_timer()
     assert machine.calls("shutdown") == []
     assert "OpenSSH" not in str(machine.calls("curl"))
-    # As the agent writes it.
-    (machine.disk / "fleet/timer/deadline").write_text(f"{int(time.time())}\n")
+    # After a start, the deadline on its disk has passed, and counts only when the agent has written another.
+    (machine.disk / "fleet/timer/deadline").write_text("1\n")
     machine.run_timer()
+    assert machine.calls("shutdown") == []
+    machine.run_timer(then=int(time.time()))
     assert machine.calls("shutdown") == [["shutdown", "/s", "/f", "/t", "0"]]
 
 
