@@ -106,7 +106,7 @@ def up(
 
 @app.command(rich_help_panel=PANEL, epilog="Example: fleet stop debug")
 def stop(name: HostName, file: File = DEFAULT_FILE, sandbox: Sandbox = False, yes: Yes = False) -> None:
-    """Stop a host. Its disk stays for a day."""
+    """Stop a host. Its disk stays for a day, or until its deadline if that is later."""
     from provisioner.ops import host_power
     from provisioner.ops.hosts import open_hosts
 

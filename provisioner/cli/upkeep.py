@@ -54,7 +54,8 @@ def reconcile(
 
     outcome = reconcile_once(session(file, sandbox), dry_run=dry_run, retry=retry)
     actions = [
-        {key: value for key, value in asdict(each).items() if key != "route"} for each in outcome.actions
+        {key: value for key, value in asdict(each).items() if key not in ("route", "deadline")}
+        for each in outcome.actions
     ]
     format.show(
         {"dry_run": dry_run, "actions": actions, "errors": outcome.errors},

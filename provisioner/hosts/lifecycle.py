@@ -14,7 +14,7 @@ from provisioner.errors import FleetError
 from provisioner.spec.diagnostics import did_you_mean, quote
 from provisioner.waiting import polls
 from provisioner.workers import inventory
-from provisioner.workers.control import DISK_KEPT, mark_stopped
+from provisioner.workers.control import DISK_KEPT, kept_until, mark_stopped
 from provisioner.workers.inventory import Group, Instance
 from provisioner.workers.reports import read_report
 
@@ -53,7 +53,7 @@ class Host:
     def deleted(self) -> datetime:
         """When its disk goes, if nothing changes."""
         if self.can_stop and self.is_stopped and not self.instance.stopped:
-            return now() + DISK_KEPT
+            return kept_until(now(), self.instance.stops)
         return self.instance.expires or self.expires
 
     @property

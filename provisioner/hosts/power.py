@@ -1,6 +1,6 @@
 """Starts a stopped host, as another instance type if its zone has no room for its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from botocore.exceptions import ClientError
 
@@ -25,8 +25,18 @@ def await_stopped(account: Account, host: Host) -> Host:
     raise FleetError(f"{host.name} is still stopping.", "Repeat the command in a few minutes.")
 
 
-def start(account: Account, host: Host, types: Sequence[str], tell: Callable[[str], None]) -> Instance:
-    """A disk cannot leave its zone, so only the type can give way. If none starts, the host is as it was."""
+def start(
+    account: Account,
+    host: Host,
+    types: Sequence[str],
+    tell: Callable[[str], None],
+    questions: Mapping[str, str],
+    confirm: Callable[[str], None],
+) -> Instance:
+    """A disk cannot leave its zone, so only the type can give way. If none starts, the host is as it was.
+
+    A type in `questions` needs a yes, once its turn has come.
+    """
     current, is_over_quota = host.instance.type, False
 
     def become(instance_type: str) -> None:
@@ -36,6 +46,9 @@ def start(account: Account, host: Host, types: Sequence[str], tell: Callable[[st
             current = instance_type
 
     for instance_type in types:
+        if instance_type in questions:
+            become(host.instance.type)  # in case of a no
+            confirm(questions[instance_type])
         try:
             become(instance_type)
             account.ec2.start_instances(InstanceIds=[host.id])

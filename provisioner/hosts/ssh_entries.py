@@ -1,13 +1,16 @@
 """The user's one file of SSH entries, for the hosts of all fleets and checkouts, and its line in ~/.ssh/config."""
 
 import codecs
+import glob
 import json
+import os
 import re
 import shutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from filelock import FileLock
@@ -92,14 +95,42 @@ def _editing() -> Iterator[list[_Entry]]:
 
 def _aliases(entries: list[_Entry]) -> dict[str, list[str]]:
     """A name stays with whoever had it first: the user's own entries, a server on the network, or an older host."""
-    own = re.findall(r"(?im)^\s*Host[\s=]+(.*)", _read_config().decode(errors="replace"))
-    taken, aliases = {word.strip('"').lower() for line in own for word in line.split()} | {"localhost"}, {}
+    own = list(_host_lines(_config(), {entries_file().resolve()}))
+    taken, aliases = {"localhost"}, {}
     for each in entries:
         names = [*([] if "." in each.name else [each.name]), f"{each.name}.{each.fleet}.fleet"]
         free = [name for name in names if name.lower() not in taken and re.fullmatch(r"[\w.-]+", name)]
+        free = [name for name in free if not any(_claims(line, name) for line in own)]
         aliases[each.id] = [*free, each.id]
         taken.update(name.lower() for name in free)
     return aliases
+
+
+def _host_lines(file: Path, seen: set[Path]) -> Iterator[list[str]]:
+    """The patterns of each Host line, also in the files that this one includes."""
+    if (file := Path(os.path.realpath(file))) in seen:
+        return
+    seen.add(file)
+    for keyword, rest in re.findall(r"(?im)^[ \t]*(Host|Include)[ \t=]+(.*)", _read(file)):
+        found = re.findall(r"""("[^"]*"|'[^']*'|[^\s#]\S*)|#.*""", rest)
+        words = [word.strip("\"'") for word in found if word]
+        if keyword.lower() == "host":
+            yield words
+            continue
+        for word in words:
+            pattern, folder = os.path.expanduser(os.path.expandvars(word)), Path.home() / ".ssh"  # noqa: PTH111 (Path's can raise)
+            for name in glob.glob(pattern, root_dir=folder):  # noqa: PTH207 (Path's takes no absolute pattern)
+                yield from _host_lines(folder / name, seen)
+
+
+def _claims(patterns: list[str], name: str) -> bool:
+    """A lone * holds defaults, and names no machine."""
+    matching = [
+        each
+        for each in patterns
+        if each != "*" and fnmatchcase(name.lower(), each.lower().removeprefix("!").replace("[", "[[]"))
+    ]
+    return bool(matching) and not any(each.startswith("!") for each in matching)
 
 
 def _config() -> Path:
@@ -107,15 +138,15 @@ def _config() -> Path:
     return (Path.home() / ".ssh/config").resolve()
 
 
-def _read_config() -> bytes:
+def _read(file: Path) -> str:
     try:
-        return _config().read_bytes()
+        return file.read_text("utf-8-sig", "replace")
     except OSError:
-        return b""
+        return ""
 
 
 def is_included() -> bool:
-    lines = _read_config().removeprefix(codecs.BOM_UTF8).decode(errors="replace").splitlines()
+    lines = _read(_config()).splitlines()
     return any(re.match(rf"(?i)\s*Include\b.*{entries_file().name}", line) for line in lines)
 
 

@@ -13,8 +13,12 @@ from provisioner.ops import host_guards
 from provisioner.ops.hosts import DEFAULT_TTL, Hosts
 from provisioner.signals import uninterrupted
 from provisioner.toolchain.target import machine
-from provisioner.workers.control import DISK_KEPT, mark_stopped
+from provisioner.workers.control import DISK_KEPT, kept_until, mark_stopped
+from provisioner.workers.launch import zones_offering
 from provisioner.workers.reports import read_health, read_job
+
+# A type that stands in for a host's own may cost this many times as much without a question.
+_DEARER = 2
 
 
 def stop(hosts: Hosts, name: str) -> Host:
@@ -31,7 +35,8 @@ def stop(hosts: Hosts, name: str) -> Host:
     with uninterrupted():
         account.ec2.stop_instances(InstanceIds=[host.id])
         if not host.instance.stopped:
-            mark_stopped(account.ec2, host.id, lifecycle.now())
+            since = lifecycle.now()
+            mark_stopped(account.ec2, host.id, since, kept_until(since, host.instance.stops))
     return power.await_stopped(account, host)
 
 
@@ -69,7 +74,9 @@ def start(
     group = hosts.group(host.pool)
     if instance:
         host_guards.require_fit(hosts.file, account, host.pool, instance, operator)
-    types = [instance] if instance else _types_to_try(host)
+    types = [instance] if instance else _types_to_try(hosts, host)
+    questions = _questions(hosts, host, types)
+    types.sort(key=lambda each: each in questions)
     ttl = ttl or max(DEFAULT_TTL, host.expires - lifecycle.now())
     hosts.require_budget(host.pool, types, ttl, instead_of=host.id)
     hosts.tell_price(host.pool, types, ttl)
@@ -84,7 +91,7 @@ def start(
     times = lifecycle.stop_tags(deadline, idle)
     kept = {tags.EXPIRES: max(host.deleted, deadline + DISK_KEPT).isoformat()}
     account.ec2.create_tags(Resources=[host.id], Tags=tag_list(times | kept))
-    power.start(account, host, types, operator.note)
+    power.start(account, host, types, operator.note, questions, operator.confirm)
     # The times again, since a pass may have found it stopped in between.
     own = {tags.STOPPED: "", tags.SPENT: f"{spent or 0:.4f}"}
     own |= lifecycle.types_tag([instance, *host.types]) if instance else {}
@@ -94,8 +101,23 @@ def start(
     return host, hosts.follow_if_booting(host)
 
 
-def _types_to_try(host: Host) -> list[str]:
+def _questions(hosts: Hosts, host: Host, types: list[str]) -> dict[str, str]:
+    """What to ask before each of the fallbacks that cost far more than the first type, or may."""
+    prices, is_windows = hosts.account.prices(types).hourly, hosts.is_windows(host.pool)
+    hourly = {name: prices.get((name, is_windows)) for name in types}
+    said = {name: f"${each:.2f} an hour" if each else "price unknown" for name, each in hourly.items()}
+    own, limit = types[0], _DEARER * (hourly[types[0]] or 0)
+    return {
+        name: f"Start {host.name} as a {name} ({said[name]}) instead of a {own} ({said[own]})?"
+        for name in types[1:]
+        if not 0 < (hourly[name] or 0) <= limit
+    }
+
+
+def _types_to_try(hosts: Hosts, host: Host) -> list[str]:
     """The pool's, as they were when its toolchain went on this disk. Work that needs its GPUs must not get fewer."""
     first = machine(host.types[0]).instance
-    others = (machine(name).instance for name in host.types)
-    return [each.name for each in others if each.arch == first.arch and each.gpu_count >= first.gpu_count]
+    zones = zones_offering(hosts.account, host.types)
+    others = (machine(name).instance for name in host.types[1:] if host.instance.zone in zones.get(name, ()))
+    fit = (each.name for each in others if each.arch == first.arch and each.gpu_count >= first.gpu_count)
+    return [first.name, *fit]

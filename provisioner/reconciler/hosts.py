@@ -23,6 +23,12 @@ def host_actions(world: World) -> Iterator[Action]:
         elif instance.power == "stopped":
             # EC2 does not say when a machine has powered itself off. So an outage only ever keeps a disk longer.
             if not instance.stopped:
-                yield Action("keep", "", id, "it has stopped, and its disk stays for a day")
+                yield Action(
+                    "keep",
+                    "",
+                    id,
+                    "it has stopped, and its disk stays for a day or more",
+                    deadline=instance.stops,
+                )
             elif expiry <= world.now:
                 yield Action("expire", "", id, "its disk's time is up")

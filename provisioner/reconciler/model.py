@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Literal
 
 from provisioner.ci.queue import Demand, Limits
@@ -149,6 +150,7 @@ class Action:
     route: Route | None = None  # for a resize that may launch at once
     unless_ordered: bool = False  # if the worker has an order that the ledger has lost, it is drained instead
     leaves_note: bool = False  # `why` and the worker's console output are kept for `fleet logs`
+    deadline: datetime | None = None  # of a host whose disk is kept
 
     def __str__(self) -> str:
         return f"{self.verb} {self.subject}{'' if self.size is None else f' to {self.size}'}: {self.why}"

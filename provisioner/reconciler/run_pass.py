@@ -193,7 +193,8 @@ def _perform(
         case "stop":
             clients.ec2.stop_instances(InstanceIds=[subject])
         case "keep":
-            control.mark_stopped(clients.ec2, subject, datetime.fromtimestamp(int(time.time()), UTC))
+            since = datetime.fromtimestamp(int(time.time()), UTC)
+            control.mark_stopped(clients.ec2, subject, since, control.kept_until(since, action.deadline))
         case "replace" | "end":
             control.terminate_worker(clients, subject)
         case "halt":

@@ -33,9 +33,14 @@ def terminate_worker(clients: FleetClients, instance: str) -> None:
             raise
 
 
-def mark_stopped(ec2: Any, host: str, since: datetime, until: datetime | None = None) -> None:
+def kept_until(stopped: datetime, deadline: datetime | None) -> datetime:
+    """When a stopped host's disk goes. A stop never takes away time that its owner has asked for."""
+    return max(stopped + DISK_KEPT, deadline or stopped)
+
+
+def mark_stopped(ec2: Any, host: str, since: datetime, until: datetime) -> None:
     """Records when a host stopped, and when its disk goes."""
-    times = {tags.STOPPED: since.isoformat(), tags.EXPIRES: (until or since + DISK_KEPT).isoformat()}
+    times = {tags.STOPPED: since.isoformat(), tags.EXPIRES: until.isoformat()}
     ec2.create_tags(Resources=[host], Tags=tag_list(times))
 
 

@@ -1,9 +1,15 @@
 """A throwaway host lets its owner in even after a failed boot, and keeps its deadline where the timer reads it."""
 
+import errno
+from pathlib import Path
+
 import pytest
 
+from agent.machine import Machine
+from agent.os.linux import SSHD_CONFIGURATION
 from provisioner.contract import keys
 from tests.agent.rig import HOUR, OWNER_KEY
+from tests.support import REPOSITORY
 
 
 @pytest.fixture
@@ -80,3 +86,24 @@ def test_agent_that_came_with_an_image_waits_for_the_network_and_then_does_nothi
     host.clock.sleep = lambda seconds: host.metadata.update({"instance-id": "i-another"})
     host.agent.run()
     assert ("metadata service does not answer" in host.agent_log, host.bucket.requests) == (True, [])
+
+
+def test_deadline_moves_on_a_disk_with_no_room_for_a_new_file(host, monkeypatch):
+    def on_full_disk(file, mode="r", *more, **options):
+        if "w" in mode and file.parent == host.paths.deadline.parent:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return opened(file, mode, *more, **options)
+
+    host.send_deadline(HOUR)
+    host.rounds()
+    opened, later = Path.open, host.send_deadline(9 * HOUR)
+    monkeypatch.setattr(Path, "open", on_full_disk)
+    host.machine.write = lambda *arguments: Machine.write(host.machine, *arguments)  # not the stand-in's
+    host.rounds()
+    assert host.paths.deadline.read_text() == f"{later}\n"
+
+
+def test_both_systems_end_a_silent_session_but_not_at_once():
+    for text in (SSHD_CONFIGURATION, (REPOSITORY / "worker-images/windows/steps/sshd_config").read_text()):
+        options = dict(line.split(None, 1) for line in text.splitlines())
+        assert 300 <= int(options["ClientAliveInterval"]) * int(options["ClientAliveCountMax"]) <= 900

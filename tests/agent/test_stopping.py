@@ -12,6 +12,11 @@ from tests.agent.rig import HOUR
 CODE = "/home/fleet/.vscode-server/cli/server/node"
 LOGIN = ["sshd: fleet@notty"]
 EDITOR = [*LOGIN, "bash", CODE]
+TERMINALS = [
+    "/bin/bash --init-file /home/fleet/.vscode-server/cli/scripts/shellIntegration-bash.sh",
+    r'powershell.exe -noexit -command . "C:\Users\fleet\.vscode-server\shellIntegration.ps1"',
+    "bash --rcfile /home/fleet/.cache/JetBrains/RemoteDev/dist/bash-integration.bash -i",
+]
 
 
 def processes(*chains):
@@ -39,6 +44,9 @@ def processes(*chains):
         ([["tmux: server", "bash", "python train.py"]], True),
         ([[*EDITOR, "clangd", "clang"], [*EDITOR, "bash"], [*LOGIN, "bash", "sleep 180"]], False),
         ([[*EDITOR, "bash", "make"]], True),
+        *(([[*EDITOR, shell, "wget x"]], True) for shell in TERMINALS),
+        *(([[*EDITOR, shell]], False) for shell in TERMINALS),
+        ([[*EDITOR, f"sh {CODE}.sh", "clangd"]], False),
         ([["sshd.exe -z", r"c:\windows\system32\cmd.exe"]], True),
         (
             [

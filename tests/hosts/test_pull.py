@@ -14,7 +14,7 @@ from provisioner.hosts.mirror.program import Destination
 from provisioner.hosts.mirror.transfer import Taker
 from provisioner.hosts.mirror.wire import PYTHON_ARGUMENTS, Channel
 from provisioner.ops.operator import Operator
-from tests.hosts.test_mirror import contents, write
+from tests.hosts.test_mirror import Pair, commit, contents, git, write
 
 
 @pytest.fixture
@@ -118,3 +118,57 @@ def test_a_pull_that_is_cut_short_says_why_loses_nothing_and_can_be_repeated(her
     assert contents(here) == before
     pull()
     assert (here / "out/a").read_text().startswith("new")
+
+
+@pytest.fixture
+def pair(tmp_path):
+    made = Pair(tmp_path)
+    commit(made.here, {"a.c": "a", "b.c": "b"})
+    made.copy()
+    made.pull = lambda *names, **how: results.pull(made.to, made.here, names, made.cache, Operator(), **how)
+    return made
+
+
+def test_a_result_that_is_refused_is_an_error_and_a_link_is_not(pair, tmp_path, caplog):
+    write(pair.there, {"out/model": "only copy"})
+    (pair.there / "out/up").symlink_to("../a.c")
+    (pair.here / "out").symlink_to(pair.cache)
+    for typed in ("out", "out/*.log"):
+        with pytest.raises(FleetError, match="through a link"):
+            results.pull_patterns(pair.here, [str(pair.here / typed)])
+    with pytest.raises(FleetError, match="not copied") as error:
+        pair.pull("out", has_failed=True)
+    assert "`fleet cp box:work/out REAL_FOLDER`" in error.value.hint
+    (pair.here / "out").unlink()
+    caplog.clear()
+    pair.pull("out")
+    assert "out/up" in caplog.text
+
+
+def test_a_pull_replaces_what_is_committed_and_not_what_is_staged(pair):
+    write(pair.here, {"a.c": "staged"})
+    git(pair.here, "add .")
+    pair.copy()
+    pair.pull("a.c")
+    write(pair.there, {"a.c": "theirs", "b.c": "theirs"})
+    with pytest.raises(results.EditsKeptError):
+        pair.pull("*.c")
+    assert [(pair.here / name).read_text() for name in ("a.c", "b.c")] == ["staged", "theirs"]
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_a_pulled_file_neither_blocks_a_copy_nor_replaces_a_newer_one(pair, is_recorded):
+    write(pair.there, {"ck/last": "1"})
+    pair.pull("ck/last")
+    if is_recorded:
+        pair.copy()
+    write(pair.there, {"ck/last": "newer"})
+    for overwrite in (False, True):
+        write(pair.here, {"a.c": str(overwrite)})
+        pair.copy(overwrite=overwrite)
+        assert [(pair.there / name).read_text() for name in ("ck/last", "a.c")] == ["newer", str(overwrite)]
+    write(pair.here, {"ck/last": "edited"})
+    assert pair.refusal() == "ck/last."
+    (pair.here / "ck/last").unlink()
+    pair.copy()
+    assert (pair.there / "ck/last").read_text() == "newer"

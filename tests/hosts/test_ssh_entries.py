@@ -89,3 +89,15 @@ def test_fleets_and_checkouts_share_the_file_and_take_no_name_that_is_in_use(con
     other.rmdir()
     ssh_entries.keep_only("a", ["i-2"])
     assert resolved(config, "box") == "me@box"
+
+
+def test_names_in_included_files_and_patterns_stay_the_users(config, tmp_path):
+    config.write_text('Include "my hosts/*" ~/more # Host note\nHost *\nHost dev* !devbox # note\n')
+    (config.parent / "my hosts").mkdir()
+    (config.parent / "my hosts/a").write_text("Include config\nhost=Lab\n")
+    (tmp_path / "more").write_text("Host gpu?\n")
+    ssh_entries.include()
+    names = ["note", "devbox", "dev1", "lab", "gpu1"]
+    for _ in range(2):  # The second time, fleet's own file has them.
+        given = [ssh_entries.add("a", "a", connection(name, f"i-{name}"), tmp_path) for name in names]
+        assert given == ["note", "devbox", "i-dev1", "lab.a.fleet", "gpu1.a.fleet"]

@@ -63,7 +63,7 @@ def test_a_host_stops_shows_its_cost_starts_and_is_deleted_a_day_after_a_stop(ba
     (host,) = bare.project.json("status")["hosts"]
     assert (host["state"], round(host["seconds_left"] / 3600), host["disk_cost_a_day"] > 0) == (
         "stopped",
-        24,
+        72,
         True,
     )
     assert "Until then its disk costs $0." in run("hosts").stdout

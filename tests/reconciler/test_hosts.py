@@ -1,11 +1,14 @@
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
 
 from provisioner.contract import tags
 from provisioner.contract.ledger import Ledger
+from provisioner.hosts.lifecycle import Host, now
 from provisioner.reconciler.hosts import host_actions
 from provisioner.reconciler.model import World
+from provisioner.reconciler.run_pass import _perform
 from provisioner.workers.inventory import Instance
 
 NOW = datetime(2027, 1, 10, tzinfo=UTC)
@@ -39,3 +42,15 @@ def test_what_becomes_of_a_host(power, hours, verbs):
         NOW.timestamp(), [], {"i-1": times["expires"].timestamp()}, Ledger(), instances={"i-1": host}
     )
     assert [action.verb for action in host_actions(world)] == verbs
+
+
+@pytest.mark.parametrize(("deadline", "kept"), [(2, 24), (72, 72)])
+def test_an_idle_stop_keeps_the_disk_for_a_day_or_until_the_deadline(deadline, kept):
+    start, clients = now(), Mock()
+    own = {tags.STOPS: (start + timedelta(hours=deadline)).isoformat()}
+    host = Instance("i-1", "stopped", "g5.xlarge", "us-east-1a", "ami-1", start, own)
+    (action,) = host_actions(World(start.timestamp(), [], {"i-1": 0}, Ledger(), instances={"i-1": host}))
+    _perform(action, clients, {}, None, Mock())
+    written = {each["Key"]: each["Value"] for each in clients.ec2.create_tags.call_args.kwargs["Tags"]}
+    for until in (datetime.fromisoformat(written[tags.EXPIRES]), Host(host).deleted):
+        assert round((until - start) / timedelta(hours=1)) == kept

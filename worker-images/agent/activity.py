@@ -23,6 +23,8 @@ _WAITING = {
     *("dbus-broker-lau", "ssh-agent", "gpg-agent", "tmux", "tmux:", "screen", "sccache", "mspdbsrv", "vctip"),
 }
 _EDITOR = re.compile(r"[/\\]\.(vscode|vscodium|cursor|windsurf)-server|[/\\]RemoteDev[/\\]|\.zed_server")
+# The shell of an editor's terminal is given a script from the editor's folder.
+_TERMINAL = re.compile(r"shellIntegration|\s--(init-file|rcfile|init-command)\b")
 # VS Code and its forks keep a copy of each save, in a folder for each file.
 _SAVES = ".*-server/data/User/History/*"
 
@@ -41,8 +43,10 @@ def is_in_use(processes: Sequence[Process], earlier: Collection[int] = ()) -> bo
             seen.add(process.id)
             yield process
 
-    editors = {each.id for each in processes if _EDITOR.search(each.command)}
+    terminals = {each.id for each in processes if each.name in _SHELLS and _TERMINAL.search(each.command)}
+    editors = {each.id for each in processes if _EDITOR.search(each.command)} - terminals
     launchers = {above.id for id in editors for above in ancestors(by_id[id]) if above.name in _SHELLS}
+    launchers -= terminals
     for process in processes:
         above = list(ancestors(process))
         if process.id in editors or not any(each.is_job_users for each in (process, *above)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 from abc import ABC, abstractmethod
@@ -19,6 +20,8 @@ CURL_OPTIONS = ("--fail", "--location", "--silent", "--show-error", "--globoff",
 CACHE_PORT = 8743
 # The variable that holds the runner's argument, if it takes one. fleet-runner.service and job/runner.py read it.
 RUNNER_ARGUMENT = "FLEET_RUNNER_ARGUMENT"
+# What a disk writes whole or not at all.
+_SECTOR_BYTES = 512
 
 
 class Identity(NamedTuple):
@@ -81,6 +84,14 @@ class Load(NamedTuple):
     total_mib: float
 
 
+def _put(file: Path, mode: str, data: bytes) -> None:
+    with file.open(mode) as stream:
+        stream.write(data)
+        stream.truncate()
+        stream.flush()
+        os.fsync(stream)
+
+
 class Machine(ABC):
     """A method that cannot do its work raises. Most are called again at the next round."""
 
@@ -95,12 +106,15 @@ class Machine(ABC):
     def write(self, file: Path, text: str) -> None:
         """Replaces the file, of which a power cut never leaves a half."""
         file.parent.mkdir(parents=True, exist_ok=True)
-        temporary = file.with_name(f".{file.name}.next")
-        with temporary.open("wb") as stream:
-            stream.write(text.encode())
-            stream.flush()
-            os.fsync(stream)
-        temporary.replace(file)
+        temporary, data = file.with_name(f".{file.name}.next"), text.encode()
+        try:
+            _put(temporary, "wb", data)
+            temporary.replace(file)
+        except OSError as error:
+            if error.errno != errno.ENOSPC or len(data) > _SECTOR_BYTES or not file.exists():
+                raise
+            # A deadline must move on a full disk too, and the file's own block needs no room.
+            _put(file, "r+b", data)
 
     def update(self, file: Path, text: str) -> bool:
         """Writes the file unless it has this text, and returns whether it did."""

@@ -56,6 +56,11 @@ class Git:
     def empty_tree(self) -> str:
         return self.run("hash-object", "-t", "tree", "--stdin").strip()
 
+    def committed(self) -> dict[str, str]:
+        """The id of each of HEAD's files."""
+        listed = (each.partition("\t") for each in self.fields("ls-tree", "-rz", "HEAD"))
+        return {name: about.split()[2] for about, _, name in listed}
+
     def known(self, ids: Iterable[str]) -> set[str]:
         """Those of these objects that the repository has."""
         asked = lines(filter(None, ids))

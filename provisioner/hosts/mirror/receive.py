@@ -65,7 +65,7 @@ class Receiver:
         commits = {folder: self._own_commits(folder, at) for folder, at in positions.items() if at}
         channel.send({"write": work.write, "conflicts": work.conflicts, "at": positions, "commits": commits})
 
-        channel.receive()
+        self._files.leave(work, set(channel.receive()["leave"]))
         self._changed.update(entries)
         before, self._version = (self._version, json.dumps(self._repositories)), ""
         try:
@@ -77,7 +77,7 @@ class Receiver:
             for folder in order["repositories"]:
                 self._update(folder, positions.get(folder), work.write)
             Path(order["folder"]).mkdir(parents=True, exist_ok=True)
-            if all(copied[name][0] == entry for name, entry in wanted.items()):
+            if all(name in copied and copied[name][0] == entry for name, entry in wanted.items()):
                 self._version = order["version"]
         finally:
             if entries or before != (self._version, json.dumps(self._repositories)):

@@ -121,6 +121,13 @@ class Files:
             self._blockers[folder] = found
         return self._blockers[folder]
 
+    def leave(self, work: Work, names: set[str]) -> None:
+        """These stay as they are, and from now on count as a build's outputs."""
+        work.write = [name for name in work.write if name not in names]
+        work.remove -= names
+        for name in names:
+            self.copied.pop(name, None)
+
     def remove(self, work: Work, wanted: dict[str, str], names: set[str]) -> None:
         # What is in a folder sorts after it.
         for name in sorted(work.remove, reverse=True):

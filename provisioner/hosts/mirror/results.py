@@ -3,7 +3,7 @@
 import errno
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from subprocess import CalledProcessError
@@ -12,9 +12,11 @@ from typing import Protocol
 from provisioner.errors import FleetError
 from provisioner.hosts.mirror.git import Git
 from provisioner.hosts.mirror.program import Destination, talking_to
-from provisioner.hosts.mirror.transfer import Outcome, Taker, landing, offer
+from provisioner.hosts.mirror.transfer import Outcome, Taker, landing, offer, read_record
 from provisioner.spec.find import repository_root
 from provisioner.text import counted, listed_briefly
+
+_RECORD = "pulled.json"
 
 
 class Listener(Protocol):
@@ -48,8 +50,31 @@ def pull_patterns(root: Path, typed: Sequence[str]) -> list[str]:
                 f"--pull {each} is not in the working tree.",
                 "`fleet cp HOST:PATH FOLDER` fetches any other path.",
             )
+        folder = path.parent if os.path.isfile(path) else path  # noqa: PTH113 (Path's can raise)
+        if (real := Path(os.path.realpath(folder))) != folder:
+            raise FleetError(
+                f"--pull {each} leads through a link, to {real}, and a pull never writes through one.",
+                "Run it on a host that stays (--keep), and then `fleet cp HOST:PATH REAL_FOLDER`.",
+            )
         patterns.append(path.relative_to(root).as_posix())
     return patterns
+
+
+def _committed(files: Mapping[Path, str]) -> set[Path]:
+    """Those that have HEAD's content. Any other object of git's may be only staged, or about to be pruned."""
+    roots = {folder: repository_root(folder) for folder in {path.parent for path in files}}
+    ids: dict[Path, str] = {}
+    for root in filter(None, set(roots.values())):
+        with suppress(CalledProcessError, FileNotFoundError):
+            ids |= {root / name: id for name, id in Git(root).committed().items()}
+    return {path for path, digest in files.items() if ids.get(path) == digest}
+
+
+def as_pulled(files: Mapping[Path, str], cache: Path) -> set[Path]:
+    """Those of these files, each with its digest, that a pull wrote and nobody has edited or committed since."""
+    record = read_record(cache / _RECORD)
+    found = {path: digest for path, digest in files.items() if record.get(str(path)) == digest}
+    return found.keys() - _committed(found)
 
 
 def pull(
@@ -93,13 +118,7 @@ def _fetch(
     overwrite: bool = False,
     rename: str | None = None,
 ) -> None:
-    def in_git(digests: list[str]) -> set[str]:
-        root = repository_root(folder)
-        with suppress(CalledProcessError, FileNotFoundError):
-            return Git(root).known(digests) if root else set()
-        return set()
-
-    taker = Taker(folder, cache / "pulled.json", overwrite=overwrite, rename=rename, recoverable=in_git)
+    taker = Taker(folder, cache / _RECORD, overwrite=overwrite, rename=rename, recoverable=_committed)
     try:
         with talking_to(source, "transfer", f"The files could not be fetched from {source.name}.") as channel:
             channel.await_greeting()
@@ -112,7 +131,11 @@ def _fetch(
             f"The disk of {folder} is full. No file is half written, and {source.name} still has them all.",
             "Make room, then repeat the command.",
         ) from None
-    _report(outcome, source.name, "on this machine", listener)
+    # On Windows the tree's copy is not in the home folder, and `fleet cp` looks in both.
+    base = order.get("from", "" if source.is_windows else "work")
+    path = posixpath.join(base, min(outcome["lacking"], key=len, default=""))
+    hint = f"`fleet cp {source.name}:{path} REAL_FOLDER` fetches it. Rename a forbidden name there first."
+    _report(outcome, source.name, "on this machine", listener, hint)
 
 
 def send(to: Destination, source: Path, path: str, listener: Listener, *, overwrite: bool) -> None:
@@ -123,15 +146,20 @@ def send(to: Destination, source: Path, path: str, listener: Listener, *, overwr
         channel.send({"to": path or ".", "patterns": [source.name], "overwrite": overwrite})
         offer(channel, source.parent, [source.name])
         outcome = channel.receive()
-    _report(outcome, str(source.parent), f"on {to.name}", listener)
+    _report(
+        outcome, str(source.parent), f"on {to.name}", listener, "Copy them to a real folder, or rename them."
+    )
 
 
-def _report(outcome: Outcome, source: str, where: str, listener: Listener) -> None:
-    if refused := outcome["refused"]:
-        listener.warn(
-            "Left out, since they lead through a link or out of the folder, or cannot have that name "
-            f"{where}: {listed_briefly(refused)}."
-        )
+def _report(outcome: Outcome, source: str, where: str, listener: Listener, hint: str) -> None:
+    why = f"since they lead through a link or out of the folder, or cannot have that name {where}"
+    if links := sorted(set(outcome["refused"]) - set(outcome["lacking"])):
+        listener.warn(f"Left out these links, {why}: {listed_briefly(links)}.")
+    if lacking := outcome["lacking"]:
+        if outcome["kept"]:
+            listener.warn(EditsKeptError(outcome["kept"], where).message)
+        # An error, so that a host which has the only copy is not ended.
+        raise FleetError(f"These were not copied, {why}: {listed_briefly(lacking)}.", hint)
     if outcome["kept"]:
         raise EditsKeptError(outcome["kept"], where)
     if missing := outcome["missing"]:

@@ -55,7 +55,7 @@ def mirror(
                 )
         listing = _Listing(tree, cache, stamps)
         channel.await_greeting()
-        copied = _Sender(tree, to, listing, channel, warn).send()
+        copied = _Sender(tree, to, listing, channel, warn, cache).send()
         listing.save()
         return copied
 
@@ -109,6 +109,7 @@ class _Sender:
     listing: _Listing
     channel: Channel
     warn: Callable[[str], None]
+    cache: Path
 
     def send(self) -> Copied:
         tree, channel, ours = self.tree, self.channel, self.listing.now
@@ -124,9 +125,18 @@ class _Sender:
         channel.send({**order, "repositories": list(checkouts)})
 
         answer = channel.receive()
+        if left := self._newer_there(answer["conflicts"]):
+            answer["conflicts"] = {
+                name: each for name, each in answer["conflicts"].items() if name not in left
+            }
+            answer["write"] = [name for name in answer["write"] if name not in left]
+            self.warn(
+                f"{self.to.name} keeps its own version of what you have pulled and not changed: "
+                f"{listed_briefly(sorted(left))}. `fleet cp --overwrite` sends yours."
+            )
         if not tree.options.overwrite:
             self._require_no_loss(answer, is_unrecorded=hello["unrecorded"])
-        channel.send("go on")
+        channel.send({"leave": sorted(left)})
         for name in answer["write"]:
             path = os.path.join(tree.root, name)
             with io.BytesIO(link_target(path)) if ours[name].startswith(LINK) else open(path, "rb") as source:
@@ -142,6 +152,17 @@ class _Sender:
                 f"these are files that hold the target's name: {listed_briefly(links)}."
             )
         return Copied(len(answer["write"]), done["removed"])
+
+    def _newer_there(self, conflicts: dict[str, str]) -> set[str]:
+        """Results that were pulled, and that a job has written again since."""
+        root, ours = self.tree.root, self.listing.now
+        names = [name for name, digest in conflicts.items() if digest and name in ours]
+        if not names:
+            return set()
+        from provisioner.hosts.mirror.results import as_pulled
+
+        pulled = as_pulled({root / name: ours[name].split()[1] for name in names}, self.cache)
+        return {name for name in names if root / name in pulled}
 
     def _changes(self, version: str) -> dict[str, str | None]:
         """Asks for their listing only if it is not the one that was last sent from here."""

@@ -33,6 +33,7 @@ class Outcome(TypedDict):
     same: int
     kept: list[str]  # files that would have lost an edit
     refused: list[str]  # names and links that could lead outside the folder, or that this system forbids
+    lacking: list[str]  # the files and folders among those
 
 
 def offer(channel: Channel, base: Path, patterns: Sequence[str]) -> None:
@@ -85,22 +86,27 @@ class Taker:
         *,
         overwrite: bool = False,
         rename: str | None = None,
-        recoverable: Callable[[list[str]], Collection[str]] = lambda _: (),
+        recoverable: Callable[[dict[Path, str]], Collection[Path]] = lambda _: (),
     ) -> None:
         """`record` has the digest of each file that a copy wrote. `rename` replaces each name's first part.
 
-        `recoverable` gives those of some digests whose content is kept elsewhere, as git keeps it.
+        `recoverable` gives those of some files, each with its digest, whose content is kept elsewhere.
         """
         self._folder, self._record, self._overwrite = folder.absolute(), record, overwrite
         self._rename, self._recoverable = rename, recoverable
-        self._written: dict[str, str] = {}
-        with suppress(OSError, ValueError):
-            self._written = json.loads(record.read_bytes())
+        self._written = read_record(record)
 
     def take(self, channel: Channel, patterns: Sequence[str]) -> Outcome:
         offered = channel.receive()
         entries, missing = offered["entries"], [each for each in patterns if each in offered["missing"]]
-        outcome: Outcome = {"missing": missing, "written": 0, "same": 0, "kept": [], "refused": []}
+        outcome: Outcome = {
+            "missing": missing,
+            "written": 0,
+            "same": 0,
+            "kept": [],
+            "refused": [],
+            "lacking": [],
+        }
         wanted: dict[str, tuple[Path, str | None]] = {}
         edited: dict[str, str] = {}
         for name, entry in entries.items():
@@ -115,14 +121,15 @@ class Taker:
             elif status and not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
                 outcome["refused"].append(name)
             elif (digest := status and digest_of(str(path), status)) == entry.partition(" ")[2]:
-                self._written[str(path)] = entry.partition(" ")[2]
-                outcome["same"] += 1
+                outcome["same"] += 1  # Not for the record: it may be the user's own work.
             else:
                 wanted[name] = path, status and stamp_of(status)
                 if digest and not self._overwrite and digest != self._written.get(str(path)):
                     edited[name] = digest
-        safe = self._recoverable(list(edited.values())) if edited else ()
-        for name in [name for name, digest in edited.items() if digest not in safe]:
+        safe = (
+            self._recoverable({wanted[name][0]: digest for name, digest in edited.items()}) if edited else ()
+        )
+        for name in [name for name in edited if wanted[name][0] not in safe]:
             outcome["kept"].append(name)
             del wanted[name]
         channel.send(list(wanted))
@@ -132,6 +139,7 @@ class Taker:
             channel.receive()
         finally:
             self._save()
+        outcome["lacking"] = [name for name in outcome["refused"] if not entries[name].startswith(LINK)]
         return outcome
 
     def _place(self, name: str, patterns: Sequence[str]) -> Path | None:
@@ -180,6 +188,14 @@ class Taker:
             draft = self._record.with_suffix(".new")
             draft.write_text(json.dumps({k: v for k, v in self._written.items() if os.path.lexists(k)}))
             draft.replace(self._record)
+
+
+def read_record(record: Path) -> dict[str, str]:
+    """The digest of each file that a copy wrote, by its path."""
+    try:
+        return dict(json.loads(record.read_bytes()))
+    except (OSError, ValueError):
+        return {}
 
 
 def _receive(channel: Channel, path: Path, kind: str) -> bool:

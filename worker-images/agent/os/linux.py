@@ -33,10 +33,13 @@ RUNNER_VARIABLES = Path("/run/fleet-agent/variables")
 NOT_A_JOB = {"sshd", "sshd-session", "sftp-server", "systemd", "(sd-pam)", "dbus-daemon", "sccache"}
 # In memory, so that no image holds a key and a restarted worker has to be ready again first.
 AUTHORIZED_KEYS = Path("/run/fleet/authorized_keys")
+# The session of a closed laptop would count as use, so it ends after ten minutes of silence.
 SSHD_CONFIGURATION = f"""\
 Match User {JOB_USER}
     AuthenticationMethods publickey
     AuthorizedKeysFile {AUTHORIZED_KEYS}
+    ClientAliveInterval 60
+    ClientAliveCountMax 10
 """
 # As start.sh writes it on a host.
 SUDOERS = Path("/etc/sudoers.d/fleet-host")
