@@ -19,6 +19,8 @@ JOB_STATES: tuple[JobState, ...] = get_args(JobState)
 
 # How long before a host's deadline its sessions are warned.
 WARNING_SECONDS = (1800, 600, 120)
+# How long a held worker may take to move its folders off the instance store.
+SAVE_SECONDS = 3600
 
 _ERROR_LENGTH, _REFUSAL_LENGTH = 200, 600
 _Value = TypeVar("_Value")
@@ -130,8 +132,9 @@ class Health:
 
     fault: str | None = None  # a lost GPU or a full disk, on one line
     has_left: bool = False  # because of it, the worker has no job and can get none
-    # The job's folders that are on the instance store. None from an agent that cannot be stopped and started.
+    # The folders on the instance store that it cannot save. None from an agent that cannot be stopped and started.
     erased_by_stop: list[str] | None = field(default=None, compare=False)
+    must_save: bool = field(default=False, compare=False)  # it has others there, to move before a stop
 
     @classmethod
     def parse(cls, text: str | bytes) -> Health:
@@ -139,7 +142,9 @@ class Health:
         fault = _one_line(_typed(fields, "fault", str) or "") or None
         folders = _typed(fields, "erased_by_stop", list)
         erased = None if folders is None else [_one_line(str(each)) for each in folders[:5]]
-        return cls(fault, bool(fault) and fields.get("has_left") is True, erased)
+        return cls(
+            fault, bool(fault) and fields.get("has_left") is True, erased, fields.get("must_save") is True
+        )
 
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})
@@ -152,12 +157,15 @@ class StopOrder:
     name: str
     keeps_disk: bool
     idle_seconds: int = 0  # 0 for never
+    save: int = 0  # each new number has it leave the instance store, since `fleet stop` is about to stop it
 
     @classmethod
     def parse(cls, text: str | bytes) -> StopOrder:
         fields = _object(text)
         name, idle = _typed(fields, "name", str) or "", _typed(fields, "idle_seconds", int) or 0
-        return cls(_one_line(name), fields.get("keeps_disk") is True, max(0, idle))
+        return cls(
+            _one_line(name), fields.get("keeps_disk") is True, max(0, idle), _typed(fields, "save", int) or 0
+        )
 
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})

@@ -131,9 +131,11 @@ def send_deadline(account: Account, group: Group, instance: str, expires: dateti
     )
 
 
-def send_stop_order(account: Account, group: Group, instance: str, name: str, idle: int | None) -> None:
+def send_stop_order(
+    account: Account, group: Group, instance: str, name: str, idle: int | None, save: int = 0
+) -> None:
     """`idle` is None for a host that cannot stop."""
-    order = StopOrder(name, keeps_disk=idle is not None, idle_seconds=idle or 0)
+    order = StopOrder(name, keeps_disk=idle is not None, idle_seconds=idle or 0, save=save)
     account.s3.put_object(**group.place(keys.INBOX, instance, keys.STOP), Body=order.as_json().encode())
 
 

@@ -116,9 +116,9 @@ class _Hold:
 
     @property
     def _idle(self) -> int | None:
-        """None if it cannot stop. Only its deadline stops one that would lose files by it."""
-        erased = self._health.erased_by_stop if self._health else None
-        return None if erased is None or self.instance.is_spot else 0 if erased else DEFAULT_IDLE_SECONDS
+        """None if it cannot stop."""
+        can_restart = self._health is not None and self._health.erased_by_stop is not None
+        return DEFAULT_IDLE_SECONDS if can_restart and not self.instance.is_spot else None
 
     def require_agent(self) -> None:
         """Every agent that knows the order also reports on its health."""
@@ -144,11 +144,6 @@ class _Hold:
         operator.note("A job that is still running at that time ends with it.")
         if self.instance.is_spot:
             operator.warn("It is a spot instance, so AWS can end it sooner, with its disk. It cannot stop.")
-        elif self._health and (erased := self._health.erased_by_stop):
-            operator.warn(
-                f"A stop erases its instance store, which holds {' and '.join(erased)}. So it does not stop "
-                "when idle. Fetch what you need from there before its deadline."
-            )
         ci = self.hosts.spec.ci_block
         if _scales_itself(self.hosts.spec) and force:
             operator.warn(f"{ci.title} is disconnected from it at once, and a job that it runs fails.")

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from provisioner.aws.ec2 import tag_list
 from provisioner.contract import tags
-from provisioner.contract.messages import BootStatus
+from provisioner.contract.messages import SAVE_SECONDS, BootStatus, Health
 from provisioner.errors import FleetError
 from provisioner.hosts import lifecycle, power
 from provisioner.hosts.costs import host_costs
@@ -13,12 +13,14 @@ from provisioner.ops import host_guards
 from provisioner.ops.hosts import DEFAULT_TTL, Hosts
 from provisioner.signals import uninterrupted
 from provisioner.toolchain.target import machine
+from provisioner.waiting import polls
 from provisioner.workers.control import DISK_KEPT, kept_until, mark_stopped
 from provisioner.workers.launch import zones_offering
 from provisioner.workers.reports import read_health, read_job
 
 # A type that stands in for a host's own may cost this many times as much without a question.
 _DEARER = 2
+_SAVE_POLL_SECONDS = 2
 
 
 def stop(hosts: Hosts, name: str) -> Host:
@@ -30,7 +32,10 @@ def stop(hosts: Hosts, name: str) -> Host:
             f"Fetch what you need with `fleet cp`, and end it with `fleet down {host.name}`.",
         )
     if not host.is_stopped:
-        _confirm_any_loss(hosts, host)
+        health = _health(hosts, host)
+        _confirm_any_loss(hosts, host, health)
+        if health.must_save:
+            _save(hosts, host, health)
     hosts.connections.forget(host.id, close=True)
     with uninterrupted():
         account.ec2.stop_instances(InstanceIds=[host.id])
@@ -40,14 +45,36 @@ def stop(hosts: Hosts, name: str) -> Host:
     return power.await_stopped(account, host)
 
 
-def _confirm_any_loss(hosts: Hosts, host: Host) -> None:
+def _health(hosts: Hosts, host: Host) -> Health:
+    return read_health(hosts.account.s3, hosts.group(host.pool).reports, host.id) or Health()
+
+
+def _save(hosts: Hosts, host: Host, before: Health) -> None:
+    """Not in the machine's shutdown, which EC2 cuts short."""
+    account, number = hosts.account, int(lifecycle.now().timestamp())
+    lifecycle.send_stop_order(account, hosts.group(host.pool), host.id, host.name, host.idle_seconds, number)
+    hosts.operator.note(
+        "Its sessions end, and it moves its files off the instance store. That can take minutes..."
+    )
+    for _ in polls(_SAVE_POLL_SECONDS, SAVE_SECONDS):
+        if not (health := _health(hosts, host)).must_save:
+            break
+    else:
+        hosts.operator.confirm(f"{host.name} has not finished that. Stop it, and erase what is left there?")
+    if lost := [each for each in health.erased_by_stop or () if each not in (before.erased_by_stop or ())]:
+        hosts.operator.confirm(
+            f"{host.name} could not move {' and '.join(lost)}; see `fleet logs {host.id}`. Stop it, and erase that?"
+        )
+
+
+def _confirm_any_loss(hosts: Hosts, host: Host, health: Health) -> None:
     s3, group = hosts.account.s3, hosts.group(host.pool)
     if host.id in group.instances:
         raise FleetError(
             f"{host.name} is still in its group, which would end it.", f"Finish `fleet hold {host.id}` first."
         )
-    health, job = read_health(s3, group.reports, host.id), read_job(s3, group.reports, host.id)
-    losses = [f"erases {folder}" for folder in (health and health.erased_by_stop) or ()]
+    job = read_job(s3, group.reports, host.id)
+    losses = [f"erases {folder}" for folder in health.erased_by_stop or ()]
     losses += ["ends its CI job"] * bool(job and job.state == "busy")
     if losses or host.owner != hosts.account.user:
         that = f" That {' and '.join(losses)}." if losses else ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from provisioner.contract import tags
+from provisioner.contract.messages import SAVE_SECONDS
 from provisioner.reconciler.model import Action, World
 
 # As long as the machine's own timer waits for a new deadline after a start.
@@ -17,6 +18,8 @@ def host_actions(world: World) -> Iterator[Action]:
                 yield Action("expire", "", id, "its time is up")
         elif instance.power == "running":
             deadline, launched = min(instance.stops.timestamp(), expiry), instance.launched.timestamp()
+            # Its agent powers it off, once it has moved its folders off the instance store.
+            deadline += SAVE_SECONDS * (tags.HELD in instance.tags)
             is_restarted = bool(instance.tags.get(tags.STOPPED))
             if max(deadline, launched + _GRACE_SECONDS * is_restarted) <= world.now:
                 yield Action("stop", "", id, "its time is up")

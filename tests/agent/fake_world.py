@@ -67,10 +67,17 @@ class FakeMachine(Machine):
         file.touch()
 
     def disks(self):
-        return [Disk("/", 50 * 2**30, 100 * 2**30, 10**6, 10**6)]
+        return [Disk("/", self.world.root_free, 100 * 2**30, 10**6, 10**6)]
 
-    def erased_by_stop(self):
-        return []
+    def on_store(self):
+        return [list(group) for group in self.world.store]
+
+    def fits(self, folders, room):
+        return sum(size for group, size in self.world.store.items() if group[0] in folders) <= room
+
+    def leave_store(self, folders):
+        assert not any([self.world.is_off(), self.world.processes, self.world.authorized_keys()])
+        self.world.root_free -= self.world.store.pop(tuple(folders))
 
     def tell_sessions(self, line):
         pass
@@ -171,6 +178,8 @@ class FakeLinux(World):
         self.runner_archive, self.runner = archive.getvalue(), folder / "runner"
         self.boots, self.has_powered_off, self.gpus = 1, False, None
         self.has_sshd, self.sshd_runs = True, False
+        self.root_free = 50 * 2**30
+        self.store = {}  # the bytes of each group of folders
         self.processes, self.builds, self.requests, self.output = [], {}, [], ""
         self._ids, self._listeners, self._refusal, self._variables = count(100), [], None, {}
         self._steps, self._step, self._log, self._result, self._is_stuck = [], None, [], None, False

@@ -36,6 +36,7 @@ def test_two_failures_cost_no_worker_and_a_lost_gpu_ends_an_idle_one(gpu_worker,
         "fault": ONE_OF_TWO,
         "has_left": True,
         "erased_by_stop": [],
+        "must_save": False,
     }
     assert f"This worker has left CI: {ONE_OF_TWO}" in rig.report(keys.LOG)
     assert not world.runner_is_alive()

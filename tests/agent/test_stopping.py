@@ -136,16 +136,15 @@ def test_it_stops_an_hour_after_its_last_use(host, world, use, monkeypatch):
     assert world.is_off()
 
 
-@pytest.mark.parametrize("reason", ["never", "cannot stop", "instance store", "booting"])
-def test_it_does_not_stop_where_that_is_unwanted_or_would_lose_something(host, world, reason):
+@pytest.mark.parametrize("reason", ["never", "cannot stop", "booting"])
+def test_it_does_not_stop_where_that_is_unwanted(host, world, reason):
     watched(host)
     host.send(keys.STOP, StopOrder("box", reason != "cannot stop", 0 if reason == "never" else 60).as_json())
-    host.machine.erased_by_stop = lambda: ["/home/fleet"] * (reason == "instance store")
     if reason == "booting":
         host.paths.boot_ended.unlink()
     for _ in range(3):
         host.skip(HOUR)
-    assert (world.is_off(), host.health().erased_by_stop) == (False, host.machine.erased_by_stop())
+    assert not world.is_off()
 
 
 def test_a_held_worker_is_not_idle_during_its_job(github, world):

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from provisioner.contract import keys, tags
-from provisioner.contract.messages import Health
+from provisioner.contract.messages import Health, StopOrder
 from provisioner.errors import FleetError
 from provisioner.ops.hold import hold_worker
 from provisioner.ops.hosts import Hosts
@@ -78,20 +78,37 @@ def test_a_busy_github_worker_becomes_a_host_and_its_pool_gets_another(bare):
     assert "has no worker" in run("hold", worker, "--yes", expect=1).stderr
 
 
-@pytest.mark.parametrize(("erased", "idle"), [([], 3600), (["/var/lib/docker"], 0)])
-def test_a_held_worker_stops_and_never_erases_its_instance_store_unasked(bare, erased, idle):
-    worker = ready_worker(bare, f"stops-{idle}")
-    place = bare.group(f"stops-{idle}").place(keys.WORKERS, worker, keys.HEALTH)
+@pytest.mark.parametrize("erased", [[], ["/var/lib/docker"]])
+def test_a_held_worker_stops_and_never_erases_its_instance_store_unasked(bare, erased):
+    worker = ready_worker(bare, f"stops-{len(erased)}")
+    place = bare.group(f"stops-{len(erased)}").place(keys.WORKERS, worker, keys.HEALTH)
     bare.clients.s3.put_object(**place, Body=Health(erased_by_stop=erased).as_json())
-    held = bare.project.run("hold", worker, "--yes", "--format", "json")
-    host = json.loads(held.stdout)
-    assert (host["can_stop"], host["idle_seconds"], "holds /var/lib/docker" in held.stderr) == (
-        True,
-        idle,
-        not idle,
-    )
+    host = bare.project.json("hold", worker, "--yes")
+    assert (host["can_stop"], host["idle_seconds"]) == (True, 3600)
     stop = bare.project.run("stop", worker, expect=len(erased))
     assert ("That erases /var/lib/docker." in stop.stderr) == bool(erased)
+
+
+@pytest.mark.parametrize("failed", [[], ["/home/fleet"]])
+def test_stop_waits_until_a_held_worker_has_left_its_instance_store(bare, failed):
+    s3, worker = bare.clients.s3, ready_worker(bare, pool := f"saves-{len(failed)}")
+    place = bare.group(pool).place(keys.WORKERS, worker, keys.HEALTH)
+    s3.put_object(**place, Body=Health(erased_by_stop=[], must_save=True).as_json())
+    bare.project.run("hold", worker, "--yes")
+
+    def is_stopped():
+        return {each["id"]: each["state"] for each in bare.project.json("status")["hosts"]}[
+            worker
+        ] == "stopped"
+
+    with bare.project.start("stop", worker) as stopping:
+        wait_for(stopping, "off the instance store")
+        order = StopOrder.parse(inbox(s3, bare.group(pool), worker, keys.STOP))
+        assert (order.save > 0, order.idle_seconds, is_stopped()) == (True, 3600, False)
+        s3.put_object(**place, Body=Health(erased_by_stop=failed).as_json())
+        assert ("could not move /home/fleet" in stopping.stderr.read()) == bool(failed)
+        assert stopping.wait() == len(failed)
+    assert is_stopped() != bool(failed)
 
 
 def test_a_jenkins_worker_leaves_its_group_only_after_its_job(bare):

@@ -54,3 +54,12 @@ def test_an_idle_stop_keeps_the_disk_for_a_day_or_until_the_deadline(deadline, k
     written = {each["Key"]: each["Value"] for each in clients.ec2.create_tags.call_args.kwargs["Tags"]}
     for until in (datetime.fromisoformat(written[tags.EXPIRES]), Host(host).deleted):
         assert round((until - start) / timedelta(hours=1)) == kept
+
+
+@pytest.mark.parametrize(("minutes", "verbs"), [(59, []), (60, ["stop"])])
+def test_a_held_worker_has_an_hour_to_leave_its_instance_store(minutes, verbs):
+    own = {tags.STOPS: NOW.isoformat(), tags.HELD: NOW.isoformat()}
+    host = Instance("i-1", "running", "g5.xlarge", "us-east-1a", "ami-1", NOW, own)
+    moment = NOW.timestamp() + 60 * minutes
+    world = World(moment, [], {"i-1": moment + 9999}, Ledger(), instances={"i-1": host})
+    assert [action.verb for action in host_actions(world)] == verbs

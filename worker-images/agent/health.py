@@ -11,6 +11,7 @@ from subprocess import Popen
 
 from agent.clock import Timer
 from agent.context import Context
+from agent.instance_store import InstanceStore
 from agent.machine import Disk
 from provisioner.contract import keys
 from provisioner.contract.messages import Health
@@ -44,8 +45,8 @@ class Check:
 
 
 class HealthWatch:
-    def __init__(self, context: Context) -> None:
-        self._context, self._machine = context, context.machine
+    def __init__(self, context: Context, store: InstanceStore) -> None:
+        self._context, self._machine, self._store = context, context.machine, store
         self._gpu, self._disk = Check(context), Check(context)
         self._query: Popen[str] | None = None
         self._answer = Timer(context.clock, ANSWER_SECONDS)
@@ -72,7 +73,8 @@ class HealthWatch:
             self._context.log.to_bucket(f"This worker has left CI: {reason}")
 
     def publish(self) -> None:
-        health = Health(self.fault(), self.has_left(), self._machine.erased_by_stop())
+        store = self._store
+        health = Health(self.fault(), self.has_left(), store.erased_by_stop(), bool(store.saved_by_stop()))
         self._context.mailbox.publish_change(keys.HEALTH, health.as_json())
 
     def _watch_gpus(self) -> None:

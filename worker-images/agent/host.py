@@ -8,6 +8,7 @@ from concurrent.futures import Future
 
 from agent.clock import Timer
 from agent.context import Context
+from agent.instance_store import InstanceStore
 from provisioner.contract import keys
 
 POLL_SECONDS = 30
@@ -50,8 +51,9 @@ class Host:
 class Hold:
     """`fleet hold` sends a worker a deadline. A job cannot write the inbox, so it cannot hold its own worker."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, store: InstanceStore) -> None:
         self._context, self._machine, self._host = context, context.machine, Host(context)
+        self._store = store
         self._poll = Timer(context.clock, POLL_SECONDS)
         self._held_poll = Timer(context.clock, HELD_POLL_SECONDS)
         self._access_poll = Timer(context.clock, HELD_POLL_SECONDS)
@@ -86,7 +88,7 @@ class Hold:
         finally:
             deadline = self.deadline()
             is_trusted = deadline != self._old_deadline or self._grace.is_due()
-            if deadline and is_trusted and self._context.clock.now() >= deadline:
+            if deadline and is_trusted and self._context.clock.now() >= deadline and not self._store.save():
                 self._machine.power_off()
 
     def keep_reserve(self) -> None:

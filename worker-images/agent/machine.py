@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -148,11 +149,19 @@ class Machine(ABC):
 
     @abstractmethod
     def disks(self) -> list[Disk]:
-        """Those that jobs write to."""
+        """Those that jobs write to, the root volume first."""
 
     @abstractmethod
-    def erased_by_stop(self) -> list[str]:
-        """The job's folders that are on the instance store."""
+    def on_store(self) -> list[list[str]]:
+        """The job's folders on the instance store, in groups that are of use only whole, the most valuable first."""
+
+    def fits(self, folders: Sequence[str], room: int) -> bool:
+        """Whether these folders of the instance store are sure to hold no more than so many bytes."""
+        return shutil.disk_usage(os.path.realpath(folders[0])).used <= room
+
+    @abstractmethod
+    def leave_store(self, folders: Sequence[str]) -> None:
+        """Moves a group to the root volume, under the same paths. If the copy fails, it stays as it was."""
 
     # Processes and power
 

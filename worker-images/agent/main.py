@@ -16,6 +16,7 @@ from agent.clock import Clock, Timer
 from agent.context import Context
 from agent.health import HealthWatch
 from agent.host import Hold, Host
+from agent.instance_store import InstanceStore
 from agent.machine import Machine
 from agent.stopping import Stopping
 from agent.warm_up import warm_up
@@ -29,7 +30,8 @@ class Agent:
         self._machine, self._clock = machine, clock
         self._context = context = Context(machine, bucket, clock)
         self._resend = Timer(clock, RESEND_SECONDS, is_due=False)
-        health, host, self._hold = HealthWatch(context), Host(context), Hold(context)
+        store = InstanceStore(context)
+        health, host, self._hold = HealthWatch(context, store), Host(context), Hold(context, store)
         settings, is_worker = machine.settings["ci"], machine.identity.purpose == "worker"
         system = import_module(f"agent.ci.{settings['system']}").System if settings else CiSystem
         self.ci: CiSystem = system(context, health, self._hold)
@@ -39,9 +41,9 @@ class Agent:
         reports = [self._publish_status, health.publish]
         worker = [self._hold.update_deadline, self._hold.keep_reserve, health.watch, self.ci.update]
         stopping = (
-            Stopping(context, self._hold.deadline, self.ci.has_job)
+            Stopping(context, store, self._hold.deadline, self.ci.has_job)
             if is_worker
-            else Stopping(context, host.deadline, lambda: False)
+            else Stopping(context, store, host.deadline, lambda: False)
         )
         stops = [stopping.read_order, stopping.warn_of_deadline, stopping.stop_if_idle]
         self._duties: list[Callable[[], None]] = {

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -280,15 +281,26 @@ def stop_and_start(worker: Worker, instance_store: str) -> str:
     return worker.log()[before:]
 
 
-def test_a_held_worker_names_what_a_stop_erases_and_afterwards_keeps_off_the_store(
+def test_a_held_workers_folders_outlast_a_stop_and_then_keep_off_the_store(
     worker: Worker, instance_store: str
 ) -> None:
-    held, machine = f"/var/lib/fleet/machines/{worker.instance.id}/held", "agent.os.linux.LinuxMachine"
-    ask = f"cd /opt/fleet/bundle; python3 -Bc 'import agent.os.linux; print(*{machine}.erased_by_stop(None))'"
-    assert {"/home/fleet", "/var/lib/docker"} <= set(worker.run(ask).split())
-    worker.run(f"mkdir -p $(dirname {held}); echo 9999999999 >{held}; sync")
+    def machine(code: str) -> str:
+        program = f"from agent.os.linux import *; m = object.__new__(LinuxMachine); {code}"
+        return worker.run(f"cd /opt/fleet/bundle; python3 -Bc {shlex.quote(program)}")
+
+    held = f"/var/lib/fleet/machines/{worker.instance.id}/held"
+    worker.job(f"echo result >kept; docker run --rm -v kept:/v {IMAGE} sh -c 'echo volume >/v/kept'")
+    assert machine("print(*(group[0] for group in m.on_store()))") == "/home/fleet /var/lib/docker\n"
+    fits = "m.fits(['/home/fleet'], shutil.disk_usage('/home/fleet').used - 4096), m.fits(['/home/fleet'], 1)"
+    assert machine(f"print({fits})") == "True False\n"
+    worker.run(f"mkdir -p $(dirname {held}); echo 9999999999 >{held}")
+    assert machine("[m.leave_store(group) for group in m.on_store()]; print(m.on_store())") == "[]\n"
     assert "stopping this host would erase" in stop_and_start(worker, instance_store)
-    assert (on_the_store(worker), worker.run(ask).split()) == ([], [])
+    assert on_the_store(worker) == []
+    assert worker.job(f"stat -c %U kept; cat kept; docker run --rm -v kept:/v {IMAGE} cat /v/kept") == (
+        "fleet\nresult\nvolume\n"
+    )
+    assert worker.run("find /home /var/lib -maxdepth 1 -name '*.saved' -o -name '*.old'") == ""
     worker.run(f"rm {held}; sync")
     stop_and_start(worker, instance_store)
 

@@ -55,3 +55,19 @@ def test_a_store_that_cannot_be_formatted_fails_the_step(machine: Machine) -> No
     machine.line_up("Format-Volume", *[True] * 4)
     assert "Could not prepare the instance store" in run_step(machine, disks.blank())
     assert not (machine.disk / "w").is_symlink()
+
+
+def test_a_held_workers_folder_goes_back_to_the_root_volume_unless_the_copy_fails(machine: Machine) -> None:
+    disks.attach(machine, disks.blank())
+    machine.line_up("robocopy", {"code": 8, "writes": {"/c/fleet/parked-work.new/half": ""}})
+    leave = "& /scripts/leave-store.ps1 60 6>$null; \"is $(Get-WorkFolder), $(Test-Mark 'local-disk')\""
+    job = "Write-Json $Paths.Worker @{ instance_id = 'i-1' }; Set-Content /c/w/result.txt kept"
+    script = STEP.replace("& /", "$Run.Machine = 'i-1'\n& /")
+    said = machine.run_text(f"{script}\n{job}\n{leave}\n{leave}").stdout.splitlines()
+    assert [line for line in said if line.startswith("is ")] == [
+        "is /world/drives/D/w, True",
+        "is /c/w, False",
+    ]
+    assert {file.name: file.read_text() for file in (machine.disk / "w").iterdir()} == {
+        "result.txt": "kept\n"
+    }

@@ -19,11 +19,14 @@ from pathlib import Path
 from agent.aws import Metadata
 from agent.machine import CACHE_PORT, CURL_OPTIONS, Disk, Identity, Load, Machine, Paths, Process
 from agent.main import main
+from provisioner.contract.messages import SAVE_SECONDS
 
 JOB_USER = "fleet"
 HOME = Path("/home", JOB_USER)
 RUNNER = HOME / "runner"
-WORK_FOLDERS = ("/", str(HOME), str(HOME / "jenkins"), "/var/lib/docker", "/var/lib/containerd")
+DOCKER_FOLDERS = ("/var/lib/docker", "/var/lib/containerd")
+DOCKER_UNITS = ("docker.socket", "docker.service", "containerd.service")
+WORK_FOLDERS = ("/", str(HOME), str(HOME / "jenkins"), *DOCKER_FOLDERS)
 # files/fleet-runner.service names the two files. Anyone can read a unit's own variables, so the runner's go
 # through a folder in memory that only root can read.
 RUNNER_UNIT = "fleet-runner.service"
@@ -64,6 +67,17 @@ def read_load(proc: Path = Path("/proc")) -> Load:
     memory = dict(line.split()[:2] for line in (proc / "meminfo").read_text().splitlines())
     size, available = (int(memory[name]) / 1024 for name in ("MemTotal:", "MemAvailable:"))
     return Load(cores, busy, busy + idle + iowait + steal, size - available, size)
+
+
+def _copies_on_store() -> dict[str, Path]:
+    """Where the step `local-disk` has bound each folder from: the folder `fleet` of the store."""
+    mounts = [line.split()[2:5] for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+    tops = {device: at for device, source, at in mounts if source == "/"}
+    return {
+        at: Path(tops[device] + source)
+        for device, source, at in mounts
+        if at in WORK_FOLDERS and source == f"/fleet/{Path(at).name}" and device in tops
+    }
 
 
 class LinuxMachine(Machine):
@@ -132,12 +146,46 @@ class LinuxMachine(Machine):
             for disk in [os.statvfs(folder)]
         ]
 
-    def erased_by_stop(self) -> list[str]:
-        """The step `local-disk` binds each from the folder `fleet` of the store."""
-        mounts = (line.split()[3:5] for line in Path("/proc/self/mountinfo").read_text().splitlines())
-        return sorted(
-            {at for source, at in mounts if at in WORK_FOLDERS and source == f"/fleet/{Path(at).name}"}
-        )
+    def on_store(self) -> list[list[str]]:
+        bound = _copies_on_store()
+        groups = ([each for each in group if each in bound] for group in ([str(HOME)], DOCKER_FOLDERS))
+        return [group for group in groups if group]
+
+    def fits(self, folders: Sequence[str], room: int) -> bool:
+        if super().fits(folders, room):
+            return True
+        # It fails for a file that goes meanwhile, and still gives the total.
+        du = ["du", "--summarize", "--total", "--one-file-system", "--block-size=1", *folders]
+        return int(subprocess.run(du, capture_output=True).stdout.split()[-2]) <= room
+
+    def leave_store(self, folders: Sequence[str]) -> None:
+        on_store, copies = _copies_on_store(), [f"{folder}.saved" for folder in folders]
+        # Containers write to the home folder too.
+        units = [each for each in DOCKER_UNITS if not subprocess.call(["systemctl", "-q", "is-active", each])]
+        try:
+            if units:
+                run("systemctl", "stop", *units, seconds=600)
+            run("rm", "-rf", *copies, seconds=SAVE_SECONDS)
+            for folder, copy in zip(folders, copies):
+                run("cp", "--archive", "--one-file-system", f"{folder}/.", copy, seconds=SAVE_SECONDS)
+            os.sync()
+            for folder, copy in zip(folders, copies):
+                run("umount", "--lazy", folder)
+                try:
+                    # The mount hid the image's own folder, which may be a volume.
+                    Path(folder).rename(f"{folder}.old")
+                except OSError:
+                    run("mount", "--bind", on_store[folder], folder)
+                    raise
+                Path(copy).rename(folder)
+                Path(f"{folder}.old").rename(copy)
+                # Or the step would bind that older copy again after a reboot.
+                on_store[folder].rename(f"{on_store[folder]}.partial")
+        finally:
+            run("rm", "-rf", "--one-file-system", *copies, seconds=SAVE_SECONDS)
+            os.sync()
+            if units:
+                run("systemctl", "start", "--no-block", *units)
 
     def load(self) -> Load:
         return read_load()

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from agent.machine import CURL_OPTIONS, Disk, Identity, Load, Machine, Paths, Process
 from agent.os import windows_api
+from provisioner.contract.messages import SAVE_SECONDS
 
 assert sys.platform == "win32"
 
@@ -92,6 +93,11 @@ class WindowsMachine(Machine):
         if process.returncode:
             raise OSError(f"{program} ended with exit code {process.returncode}. {''.join(lines[-1:])}")
 
+    def _run_script(self, name: str, *arguments: str, seconds: float) -> None:
+        options = ("-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File")
+        script = self.paths.bundle / name
+        self.run(r"WindowsPowerShell\v1.0\powershell.exe", *options, script, *arguments, seconds=seconds)
+
     def write(self, file: Path, text: str) -> None:
         """A file cannot be replaced while a program has it open, as the timer and a virus scanner briefly do."""
         for pause in (0.05, 0.2, 0.8):
@@ -120,8 +126,11 @@ class WindowsMachine(Machine):
         usages = {str(folder): shutil.disk_usage(folder) for folder in (self._root, self._work.resolve())}
         return [Disk(folder, usage.free, usage.total) for folder, usage in usages.items()]
 
-    def erased_by_stop(self) -> list[str]:
-        return [str(self._work)] if self.state_file("local-disk").exists() else []
+    def on_store(self) -> list[list[str]]:
+        return [[str(self._work)]] if self.state_file("local-disk").exists() else []
+
+    def leave_store(self, folders: Sequence[str]) -> None:
+        self._run_script("leave-store.ps1", str(SAVE_SECONDS // 60), seconds=2 * SAVE_SECONDS)
 
     def load(self) -> Load:
         return windows_api.load()
@@ -155,9 +164,7 @@ class WindowsMachine(Machine):
         return (self._root / "state/ssh-installed").exists()
 
     def install_ssh_server(self) -> None:
-        options = ("-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File")
-        script = self.paths.bundle / "install-ssh.ps1"
-        self.run(r"WindowsPowerShell\v1.0\powershell.exe", *options, script, seconds=2400)
+        self._run_script("install-ssh.ps1", seconds=2400)
 
     def start_ssh_server(self) -> None:
         """The service makes the host keys that it lacks, and listens only after that."""

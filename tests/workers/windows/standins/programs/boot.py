@@ -26,6 +26,7 @@ PROGRAMS = (
     "icacls",
     "msiexec",
     "pnputil",
+    "robocopy",
     "schtasks",
     "secedit",
     "shutdown",

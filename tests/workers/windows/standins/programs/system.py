@@ -91,6 +91,11 @@ def icacls(arguments):
         world.fail("The system cannot find the file specified.", 2)
 
 
+def robocopy(arguments):
+    shutil.copytree(*arguments[:2], symlinks=True, dirs_exist_ok=True)
+    sys.exit(1)  # Some files were copied.
+
+
 def shutdown(arguments):
     world.update("machine", **{"off" if "/s" in arguments else "restarting": True})
 
