@@ -1,14 +1,18 @@
 """`fleet usage` on records whose figures can be worked out by hand."""
 
+import datetime
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from provisioner.bucket.usage_records import write_meter
+from provisioner.cli.usage import usage_text
 from provisioner.contract import keys
 from provisioner.contract.job_report import Use
 from provisioner.contract.rows import HOSTS
 from provisioner.contract.usage import DAY_SECONDS, Capacity, Day, Meter, Totals, date_of
+from provisioner.ops.usage import last_days, usage
 from tests.manual import TEXTS, blocks
 from tests.reconciler.bare import BareFleet
 from tests.support import spec_of
@@ -99,3 +103,13 @@ def test_a_damaged_record_is_named(fleet):
 def test_a_period_that_makes_no_sense_is_refused(project, arguments, code, words):
     project.write(SPEC)
     assert words in project.run("usage", "--sandbox", *arguments, expect=code).stderr
+
+
+@pytest.mark.parametrize("hours", [0, 1200])
+def test_the_disks_of_stopped_hosts_are_named(monkeypatch, hours):
+    today = Day("2027-01-04", DAY_SECONDS, totals={HOSTS: Totals(running=HOUR, stopped=hours * HOUR, cost=1)})
+    monkeypatch.setattr("provisioner.ops.usage.read_meter", lambda _: None)
+    monkeypatch.setattr("provisioner.ops.usage.read_days", lambda *_: [today])
+    found = usage(Mock(fleet="gpu-ci"), last_days(1, datetime.date(2027, 1, 4)), 0)
+    said = [line for line in usage_text(found, 80).splitlines() if "stopped" in line]
+    assert said == ["That of (hosts) includes the disks of stopped hosts, for 1,200.0 hours."] * bool(hours)

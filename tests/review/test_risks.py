@@ -1,14 +1,20 @@
 """What a change does to running machines, as a diff and a plan each tell it."""
 
+from datetime import UTC, datetime
+from unittest.mock import Mock
+
 import pytest
 
+from provisioner.contract import tags
 from provisioner.cost.prices import shipped
+from provisioner.ops.survey import survey
 from provisioner.review.diff import snapshot
 from provisioner.review.effects import Live, LiveHost
 from provisioner.review.formats import as_text
 from provisioner.review.markdown import as_markdown
 from provisioner.review.report import build_report
 from provisioner.terraform.plan import Plan, ResourceChange
+from provisioner.workers.inventory import Instance
 from tests.support import check_spec, spec_of
 
 CPU = {"os": "debian-12", "instance": "c7i.large", "size": 2}
@@ -124,6 +130,23 @@ def test_a_host_is_named_when_its_pool_or_its_vpc_goes():
         assert made.destroys
         assert "Ends 1 throwaway host, with what is on the disk: debug of ada (i-1)" in as_text(made)
     assert not report(fleet(), fleet(size=3), live=live).risks
+
+
+def test_a_stopped_host_among_the_losses_has_the_cost_of_its_disk(monkeypatch):
+    def host(id, power):
+        own = {tags.POOL: "a", tags.HOST: power, tags.OWNER: "ada"}
+        return Instance(id, power, "c7i.large", "us-east-1a", "ami-1", datetime.now(UTC), own)
+
+    hosts = [host("i-1", "running"), host("i-2", "stopped")]
+    monkeypatch.setattr("provisioner.ops.survey.groups", lambda *_: {})
+    monkeypatch.setattr("provisioner.ops.survey.temporary_instances", lambda *_: hosts)
+    account = Mock(prices=lambda _: shipped("us-east-1"))
+    volume = {"Size": 365, "Attachments": [{"InstanceId": "i-2"}]}
+    account.ec2.get_paginator().paginate().search.return_value = [volume]
+    live, _ = survey(account, Mock(), ["b"], has_state=True)
+    said = " ".join(as_text(report(fleet(), spec_of({"b": CPU}), live=live)).split())
+    # At $0.08 a GB and month.
+    assert "running of ada (i-1), stopped of ada (i-2), which is stopped and costs $0.96 a day" in said
 
 
 @pytest.mark.parametrize(
