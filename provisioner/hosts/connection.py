@@ -29,6 +29,7 @@ class Connection:
     deadline: float = 0  # Unix seconds
     keeps_disk: bool = False
     socket: str | None = None  # of the open connection that its commands share
+    checkout_folder: str = ""  # the CI system's, if the tree's copy may lie there
 
     def command(self, *remote: str, flags: tuple[str, ...] = ()) -> list[str]:
         shared = {"ControlPath": self.socket} if self.socket else {}

@@ -3,10 +3,12 @@
 import re
 import shlex
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from provisioner.errors import FleetError
 from provisioner.hosts.connection import Connection
+from provisioner.hosts.mirror.git import Git
 from provisioner.hosts.mirror.program import Destination
 from provisioner.hosts.mirror.wire import PYTHON_ARGUMENTS
 
@@ -16,11 +18,22 @@ _LINUX_WORK, _WINDOWS_WORK = "work", r"C:\w\work"
 _CMD_SYNTAX = re.compile(r'[%^&|<>()!"]')
 
 
-def work_folder(connection: Connection) -> Destination:
+def work_folder(connection: Connection, root: Path | None = None) -> Destination:
+    """A new copy of the tree at `root` goes where CI checks it out, since many cached objects name their folder."""
     windows = connection.is_windows
     python, folder = (_WINDOWS_PYTHON, _WINDOWS_WORK) if windows else (LINUX_PYTHON, _LINUX_WORK)
     command = connection.command(shell_line([python, *PYTHON_ARGUMENTS], windows), flags=("-C",))
-    return Destination(connection.alias, command, folder, windows)
+    name = _repository_name(root) if root and connection.checkout_folder else None
+    place = connection.checkout_folder.format(name=name) if name else ""
+    return Destination(connection.alias, command, folder, windows, place)
+
+
+def _repository_name(root: Path) -> str | None:
+    with suppress(FileNotFoundError):
+        url = Git(root).attempt("remote", "get-url", "origin")
+        if (found := re.search(r"[/:]([\w.-]+?)(?:\.git)?/?$", url, re.ASCII)) and found[1].strip("."):
+            return found[1]
+    return None
 
 
 def shell_line(command: list[str], windows: bool) -> str:
@@ -44,9 +57,9 @@ def _for_cmd(program: str, *arguments: str) -> str:
     return " ".join([f'"{program}"' if re.search(r"[ &()^]", program) else program, *escaped])
 
 
-def command_line(command: list[str], folder: Path, windows: bool) -> str:
-    """Runs the command in that folder of the working tree's copy."""
+def command_line(command: list[str], folder: Path, windows: bool, real: str = "") -> str:
+    """Runs the command in that folder of the working tree's copy. Compilers would record a link, so not through one."""
     line = shell_line(command, windows)
     if windows:
-        return 'cd /d "{}" && {}'.format("\\".join([_WINDOWS_WORK, *folder.parts]), line)
-    return f"cd {shlex.quote(Path(_LINUX_WORK, folder).as_posix())} || exit; {line}"
+        return 'cd /d "{}" && {}'.format("\\".join([real or _WINDOWS_WORK, *folder.parts]), line)
+    return f"cd {shlex.quote(Path(real or _LINUX_WORK, folder).as_posix())} || exit; {line}"

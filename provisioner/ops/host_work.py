@@ -38,8 +38,8 @@ class Run:
             )
         return root
 
-    def line(self, windows: bool) -> str:
-        return remote.command_line(self.command, Path.cwd().resolve().relative_to(self.root), windows)
+    def line(self, windows: bool, real: str = "") -> str:
+        return remote.command_line(self.command, Path.cwd().resolve().relative_to(self.root), windows, real)
 
     def patterns(self) -> list[str]:
         if not self.pull:
@@ -73,12 +73,14 @@ class Work:
 
     def execute(self, run: Run, tree: Tree | None = None) -> int:
         connection, operator = self.connection, self.operator
-        line, to = run.line(connection.is_windows), remote.work_folder(connection)
+        run.line(connection.is_windows)
         run.patterns()
+        to = remote.work_folder(connection, run.root)
         copied = mirror(tree or (lambda: run.tree(operator)), to, self._cache, operator.warn)
         operator.note(
             f"Sent {counted(copied.sent, 'file')}, and removed {copied.removed:,}. {connection.fate()}"
         )
+        line = run.line(connection.is_windows, copied.real_folder)
         if not run.detach:
             return self._in_foreground(line)
         from provisioner.hosts.following import detach

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -214,6 +214,9 @@ class Hosts:
     def work_on(self, host: Host, typed: str) -> Work:
         """Leaves the connection open for the next command that names the host so."""
         connection = self.connect(host)
+        # On a held worker that folder is its job's, even if the job has not made it yet.
+        if not host.was_worker:
+            connection = replace(connection, checkout_folder=self.spec.ci_block.checkout_folder)
         report = lifecycle.report_of_this_boot(self.account, self.group(host.pool), host.instance)
         # A login from before the end of the boot would lack the job's environment for good.
         if report and report.state == "ready":

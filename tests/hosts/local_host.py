@@ -20,12 +20,14 @@ exit $code
 """
 
 
-def local_host(project, home, seconds_left=3600):
+def local_host(project, home, seconds_left=3600, checkout_folder=""):
     """Makes `box` a host of the project, whose commands it points at the stand-in for ssh."""
     (home / "bin").mkdir(parents=True, exist_ok=True)
     (home / "bin/ssh").write_text(SSH)
     (home / "bin/ssh").chmod(0o755)
     project.env = {"PATH": f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}", "FLEET_SANDBOX": "1"}
     local_folder(project.file, "ssh")
-    connection = Connection("box", {"HostName": "i-0"}, False, time.time() + seconds_left, True, "/none")
+    connection = Connection(
+        "box", {"HostName": "i-0"}, False, time.time() + seconds_left, True, "/none", checkout_folder
+    )
     OpenConnections(project.file, sandbox=True).keep("box", connection)

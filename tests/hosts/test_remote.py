@@ -31,3 +31,7 @@ def test_cmd_takes_no_argument_for_its_own_syntax(command, line):
 def test_a_line_break_is_refused_on_windows():
     with pytest.raises(FleetError, match="line break"):
         shell_line(["python", "-c", "a\nb"], windows=True)
+
+
+def test_a_command_starts_in_the_real_folder_on_windows_too():
+    assert command_line(["cl"], Path("src"), True, r"C:\w\runner") == r'cd /d "C:\w\runner\src" && cl'

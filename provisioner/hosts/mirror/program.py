@@ -5,7 +5,7 @@ The host's Python is given the source each time, so nothing is installed and the
 
 import errno
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,7 @@ class Destination:
     command: list[str]  # runs a Python there with wire.PYTHON_ARGUMENTS
     folder: str
     is_windows: bool = False
+    place: str = ""  # where a new copy really lies, from the folder's parent
 
 
 class ConnectionLostError(FleetError):
@@ -39,7 +40,9 @@ class ConnectionLostError(FleetError):
 
 
 @contextmanager
-def talking_to(to: Destination, module: str, failure: str, hint: str = "") -> Iterator[Channel]:
+def talking_to(
+    to: Destination, module: str, failure: str, hint: str = "", arguments: Sequence[str] = ()
+) -> Iterator[Channel]:
     """Runs the module's `main` there. It starts up while the block does its own work, until `await_greeting`."""
     names, here = ("wire", "serving", *_IMPORTS[module], module), Path(__file__).parent
     sources = {f".{name}": (here / f"{name}.py").read_text("utf-8") for name in names}
@@ -49,7 +52,7 @@ def talking_to(to: Destination, module: str, failure: str, hint: str = "") -> It
     ):
         assert process.stdin
         assert process.stdout
-        process.stdin.write(program_text(sources, "main", to.folder))
+        process.stdin.write(program_text(sources, "main", to.folder, *arguments))
         process.stdin.flush()
         yield Channel(process.stdout, process.stdin)
         return

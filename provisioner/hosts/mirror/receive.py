@@ -13,6 +13,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class Receiver:
         # The sender's name for its listing, if that is just what is here.
         self._version: str = record.get("version", "")
 
-    def serve(self) -> None:
+    def serve(self, real_folder: str) -> None:
         channel, has_git, copied = self._channel, bool(shutil.which("git")), self._files.copied
         has_unrecorded_files = not self._has_record and any(Path().iterdir())
         # While the sender looks at its own.
@@ -83,7 +84,8 @@ class Receiver:
             if entries or before != (self._version, json.dumps(self._repositories)):
                 self._save()
         channel.receive()
-        channel.send({"removed": len(work.remove - wanted.keys()), "plain_links": self._files.plain_links})
+        removed = len(work.remove - wanted.keys())
+        channel.send({"removed": removed, "plain_links": self._files.plain_links, "real_folder": real_folder})
 
     def _own_commits(self, folder: str, position: RepositoryState) -> list[str]:
         return sorted(branch_tips(position) - set(self._repositories.get(folder, {}).get("tips", ())))
@@ -143,17 +145,36 @@ class Receiver:
         draft.replace(self._state / name)
 
 
-def main(folder: str) -> None:
+def _lead(link: Path, place: str) -> None:
+    """Makes a new folder there, and the link to it. Where that fails, the copy is only slower to build."""
+    real = link.parent / place
+    with suppress(OSError):
+        real.mkdir(parents=True)
+        if sys.platform == "win32":
+            import _winapi
+
+            # Unlike a symbolic link, it needs no privilege. But a process can be forbidden to follow it.
+            _winapi.CreateJunction(str(real), str(link))
+            if not link.is_dir():
+                link.rmdir()
+        else:
+            link.symlink_to(place)
+
+
+def main(folder: str, place: str) -> None:
     state = state_folder(folder)
     with serving(folder) as channel:
-        for each in (Path(folder), state):
-            each.mkdir(parents=True, exist_ok=True)
+        state.mkdir(parents=True, exist_ok=True)
         lock(state / "lock")
-        os.chdir(folder)
+        named = state.parent.resolve() / Path(folder).name
+        if place and not os.path.lexists(named):
+            _lead(named, place)
+        (real := named.resolve()).mkdir(parents=True, exist_ok=True)
+        os.chdir(real)
         if WINDOWS:
             # Or Windows would run a git.exe of the tree's in place of its own.
             os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"
         try:
-            Receiver(state, channel).serve()
+            Receiver(state, channel).serve("" if real == named else str(real))
         except subprocess.CalledProcessError as error:
             sys.exit(f"git failed in the copy of {error.cmd[2]}: {reason_of(error)}")

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ _WITHOUT_HISTORY = "If it is git that fails, --no-history copies the files alone
 class Copied:
     sent: int
     removed: int
+    real_folder: str = field(default="", compare=False)  # if the destination's is a link
 
 
 def mirror(
@@ -43,7 +44,10 @@ def mirror(
     The tree is looked at while the destination looks at its own. One that is given may be from before a long boot.
     """
     failure = f"The working tree could not be copied to {to.name}."
-    with git_explained(_WITHOUT_HISTORY), talking_to(to, "receive", failure, _WITHOUT_HISTORY) as channel:
+    with (
+        git_explained(_WITHOUT_HISTORY),
+        talking_to(to, "receive", failure, _WITHOUT_HISTORY, [to.place]) as channel,
+    ):
         tree = tree() if callable(tree) else Tree.around(tree.root / tree.folder, tree.options)
         stamps = tree.files
         if to.is_windows:
@@ -151,7 +155,7 @@ class _Sender:
                 f"Without `sudo`, {self.to.name} can make no symbolic link. As in git's own checkout, "
                 f"these are files that hold the target's name: {listed_briefly(links)}."
             )
-        return Copied(len(answer["write"]), done["removed"])
+        return Copied(len(answer["write"]), done["removed"], done["real_folder"])
 
     def _newer_there(self, conflicts: dict[str, str]) -> set[str]:
         """Results that were pulled, and that a job has written again since."""

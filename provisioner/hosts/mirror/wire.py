@@ -22,13 +22,13 @@ for name, source in {"": "", **sources}.items():
     module = sys.modules["mirror" + name] = types.ModuleType("mirror" + name)
     module.__package__, module.sources = "mirror", sources
     exec(compile(source, module.__name__, "exec"), vars(module))
-getattr(module, function)(argument)
+getattr(module, function)(*arguments)
 """
 
 
-def program_text(sources: Mapping[str, str], function: str, argument: str) -> bytes:
+def program_text(sources: Mapping[str, str], function: str, *arguments: str) -> bytes:
     """The line that loads these modules, and calls a function of the last."""
-    given = {"sources": sources, "function": function, "argument": argument}
+    given = {"sources": sources, "function": function, "arguments": arguments}
     return f"exec({_LOADER!a}, {given!a})\n".encode()
 
 

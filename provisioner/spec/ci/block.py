@@ -77,6 +77,8 @@ class CiBlock(v.Model):
     admit_hint: ClassVar[str] = "A host runs what its owner gives it."  # for a system that does not
     # A worker takes one job after another.
     reuses_workers: ClassVar[bool] = False
+    # Where a job's checkout is, from /home/fleet or C:\w, if only the repository's {name} decides that.
+    checkout_folder: ClassVar[str] = ""
     # Keys of the fleet's summary: those that open the workers' port, if the system has to connect to them,
     ways_in: ClassVar[tuple[str, ...]] = ()
     # and those that a worker is set up with, so that no job reaches it after a change.

@@ -69,6 +69,7 @@ class GitHub(CiBlock):
     title = "GitHub"
     has_job_queue = True
     tells_origins = True
+    checkout_folder = "runner/_work/{name}/{name}"
 
     repos: Annotated[tuple[Repository, ...], v.ONE_OR_MORE, v.DISTINCT, *_SERVED] = Field(
         (), description="Whose jobs are served. Default: all of the organization's repositories."
