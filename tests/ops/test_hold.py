@@ -102,6 +102,7 @@ def test_stop_waits_until_a_held_worker_has_left_its_instance_store(bare, failed
         ] == "stopped"
 
     with bare.project.start("stop", worker) as stopping:
+        stopping.stdin.close()
         wait_for(stopping, "off the instance store")
         order = StopOrder.parse(inbox(s3, bare.group(pool), worker, keys.STOP))
         assert (order.save > 0, order.idle_seconds, is_stopped()) == (True, 3600, False)

@@ -295,6 +295,8 @@ def test_a_held_workers_folders_outlast_a_stop_and_then_keep_off_the_store(
     assert machine(f"print({fits})") == "True False\n"
     worker.run(f"mkdir -p $(dirname {held}); echo 9999999999 >{held}")
     assert machine("[m.leave_store(group) for group in m.on_store()]; print(m.on_store())") == "[]\n"
+    # This root is an overlay itself, on which Docker cannot use such layers as it can on a real one.
+    assert worker.run("cd /var/lib/docker; ls overlay2/*/diff/usr/bin/perl; rm -r overlay2 image/overlay2")
     assert "stopping this host would erase" in stop_and_start(worker, instance_store)
     assert on_the_store(worker) == []
     assert worker.job(f"stat -c %U kept; cat kept; docker run --rm -v kept:/v {IMAGE} cat /v/kept") == (

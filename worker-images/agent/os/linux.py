@@ -185,6 +185,8 @@ class LinuxMachine(Machine):
             run("rm", "-rf", "--one-file-system", *copies, seconds=SAVE_SECONDS)
             os.sync()
             if units:
+                # Docker allows itself only a few starts in a row.
+                subprocess.call(["systemctl", "reset-failed", *units], stderr=subprocess.DEVNULL)
                 run("systemctl", "start", "--no-block", *units)
 
     def load(self) -> Load:
