@@ -303,7 +303,8 @@ def test_a_held_workers_folders_outlast_a_stop_and_then_keep_off_the_store(
         "fleet\nresult\nvolume\n"
     )
     assert worker.run("find /home /var/lib -maxdepth 1 -name '*.saved' -o -name '*.old'") == ""
-    worker.run(f"rm {held}; sync")
+    # The agent has taken it for held, and given its owner `sudo`.
+    worker.run(f"rm -f {held} /etc/sudoers.d/fleet-host; sync")
     stop_and_start(worker, instance_store)
 
 
