@@ -39,14 +39,21 @@ def failed_workers(pool: Pool, world: World, silent_since: Mapping[str, float]) 
 
 def slow_boots(pool: Pool, history: PoolHistory, now: float) -> set[str]:
     """The workers whose boot may hang, so that no job should count on them. They are left to finish it."""
+    # These may be left for a day, in case they are at work.
+    silent = {
+        worker.id
+        for worker in pool.workers
+        if worker.boot == SILENT and now - worker.launched > pool.boot_seconds * _SILENT_SHARE
+        if worker.bundle != pool.bundle
+    }
     if not history.longest_boot:
-        return set()
+        return silent
     limit = 2 * history.longest_boot + _SLOW_BOOT_SECONDS
     booting = (worker for worker in pool.workers if worker.boot != "ready" and worker.bundle == pool.bundle)
     slow = [worker for worker in booting if now - worker.launched > limit]
     # If the latest boots are all slow, so would more be.
     is_general = sum(worker.launched > history.booted for worker in slow) >= FAILED_BOOTS_TO_SUSPEND
-    return set() if is_general else {worker.id for worker in slow}
+    return silent if is_general else silent | {worker.id for worker in slow}
 
 
 def has_had_job(worker: Worker, world: World) -> bool:
@@ -88,7 +95,10 @@ def _silence(worker: Worker, pool: Pool, since: float, seconds: float) -> str | 
     elif worker.bundle == pool.bundle:
         limit, why = pool.boot_seconds * _SILENT_SHARE, "has reported nothing for"
     elif since - worker.launched > _FETCH_SECONDS / 2:
-        limit, why = _LOST_REPORT_SECONDS, "has reported nothing for"
+        # Its silence was noticed late, as after an outage of the reconciler, without which it can have no job.
+        is_new = pool.labels and since - worker.launched < pool.boot_seconds
+        limit = pool.boot_seconds * _SILENT_SHARE if is_new else _LOST_REPORT_SECONDS
+        why = "has reported nothing for"
     else:
         return "an apply removed its bundle before it had fetched it" if seconds >= _FETCH_SECONDS else None
     return f"{why} {limit / 60:.0f} minutes" if seconds > limit else None

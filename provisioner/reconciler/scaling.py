@@ -82,6 +82,10 @@ def _writes(world: World, demand: Demand, planners: Sequence[PoolPlanner]) -> tu
         (planner, id, scope) for planner in planners for id, scope in planner.unconfigured(demand.only_scope)
     ]
     due.sort(key=lambda each: _urgency(*each[:2]))
+    if limits.binds_jobs:
+        # An order starts that very job, so they go out as the queue stands, or newer jobs could overtake for ever.
+        places = {job.scope: place for place, job in enumerate(demand.jobs)}
+        due.sort(key=lambda each: places.get(each[2], len(places)))
     # Neither kind may starve the other.
     leaving = [(planner, id) for planner in planners for id in planner.undrained()]
     actions = [planner.drain(id) for planner, id in leaving[: max(allowed // 2, allowed - len(due))]]

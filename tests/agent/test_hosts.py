@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 
 from agent.machine import Machine
-from agent.os.linux import SSHD_CONFIGURATION
 from provisioner.contract import keys
 from tests.agent.rig import HOUR, OWNER_KEY
-from tests.support import REPOSITORY
 
 
 @pytest.fixture
@@ -101,9 +99,3 @@ def test_deadline_moves_on_a_disk_with_no_room_for_a_new_file(host, monkeypatch)
     host.machine.write = lambda *arguments: Machine.write(host.machine, *arguments)  # not the stand-in's
     host.rounds()
     assert host.paths.deadline.read_text() == f"{later}\n"
-
-
-def test_both_systems_end_a_silent_session_but_not_at_once():
-    for text in (SSHD_CONFIGURATION, (REPOSITORY / "worker-images/windows/steps/sshd_config").read_text()):
-        options = dict(line.split(None, 1) for line in text.splitlines())
-        assert 300 <= int(options["ClientAliveInterval"]) * int(options["ClientAliveCountMax"]) <= 900

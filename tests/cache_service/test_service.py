@@ -13,6 +13,7 @@ import pytest
 from agent.cache import store
 from agent.cache.s3 import S3Client, S3Error
 from agent.cache.server import Response
+from provisioner.waiting import wait_until
 from tests.agent.rig import FakeClock
 from tests.cache_service.minio import BUCKET, REGION, Proxy, free_port
 from tests.cache_service.rig import grant_for, running_worker
@@ -136,7 +137,9 @@ def test_a_slow_s3_is_left_alone_for_a_while(start, proxy, monkeypatch):
     proxy.delay = 0
     assert "slow" in worker.ask("GET", "/ccache/a").headers["Fleet-Problem"]
     clock.sleep(store.PAUSE_SECONDS)
-    assert (worker.ask("GET", "/ccache/a").data, worker.status()["problem"]) == (b"x", None)
+    assert worker.ask("GET", "/ccache/a").data == b"x"
+    # The service notes a success only once it has sent the last byte.
+    assert wait_until(lambda: worker.status()["problem"] is None, 0.05, 30)
 
 
 def test_nothing_is_shared_before_the_self_test_has_passed(start, proxy):

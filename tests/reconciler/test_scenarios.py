@@ -316,6 +316,17 @@ def test_a_machine_that_never_reports_ends_with_its_console_kept_and_holds_up_no
     assert ("has reported nothing for 22 minutes" in note, "Kernel panic" in note) == (True, True)
 
 
+def test_a_silent_machine_that_an_apply_outdates_during_an_outage_holds_up_no_job(world):
+    pool = cpu()
+    done = world(pool)
+    done.clock.faults = {"silent machines"}
+    queue(done)
+    done.run(5).is_reconciler_down = True
+    done.clock.faults, pool.tags["fleet:bundle"] = set(), "another"
+    done.run(11 * MINUTE).is_reconciler_down = False
+    assert (len(done.run(15 * MINUTE).github.waits), sizes(done.run(30 * MINUTE))) == (1, [0])
+
+
 def test_boots_that_all_hang_buy_a_job_only_a_few_machines(world):
     done = world()
     queue(done)
