@@ -19,7 +19,9 @@ def assert_all_passed(code: int, output: str) -> None:
 
 def test_the_agents_scenarios() -> None:
     world = "--world=tests.workers.windows.wine.world:WineWorld"
-    assert_all_passed(*run_pytest("tests/agent", "--confcutdir=tests/agent", world))
+    # Wine has no instance store. test_instance_store.py here runs the script that leaves one.
+    others = "--ignore=tests/agent/test_instance_store.py"
+    assert_all_passed(*run_pytest("tests/agent", "--confcutdir=tests/agent", others, world))
 
 
 def test_a_hosts_programs() -> None:
