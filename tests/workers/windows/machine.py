@@ -219,7 +219,9 @@ class Machine:
         """Returns the output of a script in a logon of the job's user. No start-up task runs from now on."""
         (self.world / "tasks.json").write_text("{}")
         (self.world / "job.ps1").write_text(script)
-        return self.run("/world/job.ps1", user="fleet").stdout.splitlines()
+        lines = self.run("/world/job.ps1", user="fleet").stdout.splitlines()
+        # No cache service runs here. Whether the guard says so again depends on the clock.
+        return [line for line in lines if not line.startswith("fleet: the build goes on without the shared")]
 
     def run_timer(self, then: int | None = None) -> None:
         """Starts the user data's timer, and lets it look at the deadline once, and again after `then` is written."""
