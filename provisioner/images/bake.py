@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -17,14 +17,13 @@ from provisioner.contract import keys, tags
 from provisioner.errors import FleetError
 from provisioner.hosts.lifecycle import POLL_SECONDS, boot_failure, now, require_alive, temporary_instances
 from provisioner.images.pins import describe_images
+from provisioner.images.recipes import Recipe, as_pin, baked_images
 from provisioner.render.bundle import build_bundle
-from provisioner.render.images import base_id
-from provisioner.render.recipe import Contents, digest_of
 from provisioner.sandbox.boot.reports import STEP as SANDBOX_STEP
 from provisioner.spec.lock import BakedImage
 from provisioner.toolchain.picks import Fleet, ResolvedPool
 from provisioner.waiting import polls
-from provisioner.workers.inventory import Group, Instance, instances, of_fleet, runs_windows, tags_of
+from provisioner.workers.inventory import Group, Instance, instances, runs_windows
 from provisioner.workers.launch import Launcher, LaunchRequest, ShortageError, applied_group, offered_types
 from provisioner.workers.reports import read_report
 
@@ -42,61 +41,6 @@ _SANDBOX_POLL_SECONDS = 1
 
 class NeverStartedError(FleetError):
     """The sandbox could not start the builder, say for want of its base image. That says nothing of the toolchain."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    digest: str
-    base: str
-    pools: Sequence[ResolvedPool]
-    older_digests: Sequence[str] = ()  # the same image's, in earlier versions of the recipe
-    is_trial: bool = False  # `base` is baked already, and has only to pass the self-test
-
-    @property
-    def names(self) -> list[str]:
-        return [pool.name for pool in self.pools]
-
-    @property
-    def pool(self) -> ResolvedPool:
-        """An image's volume cannot shrink, so the builder is of the pool with the smallest disk."""
-        return min(self.pools, key=lambda pool: pool.toolchain.disk)
-
-
-def recipes(fleet: Fleet) -> list[Recipe]:
-    """One for each toolchain. Every pool's base image must be pinned."""
-    sharing: dict[tuple[str, ...], list[ResolvedPool]] = {}
-    for pool in fleet.pools.values():
-        base = base_id(fleet, pool) or ""
-        sharing.setdefault((base, *Contents.of(fleet, pool).recipes(base)), []).append(pool)
-    return [Recipe(digest, base, pools, older) for (base, digest, *older), pools in sharing.items()]
-
-
-def trial_of(pool: ResolvedPool, image: BakedImage) -> Recipe:
-    digest = digest_of([image.id, pool.name, str(pool.spec.env), pool.spec.path])
-    return Recipe(digest, image.id, [pool], is_trial=True)
-
-
-def baked_images(account: Account, fleet: str) -> list[Any]:
-    baked = [of_fleet(fleet), *filters({"tag-key": tags.RECIPE})]
-    return paged(account.ec2, "describe_images", "Images[]", Owners=["self"], Filters=baked)
-
-
-def as_pin(image: Any) -> BakedImage:
-    own_tags = tags_of(image)
-    return BakedImage(
-        id=image["ImageId"],
-        recipe=own_tags[tags.RECIPE],
-        disk=int(own_tags[tags.DISK]),
-        created=image["CreationDate"][:10],
-    )
-
-
-def already_baked(images: list[Any], wanted: Recipe) -> BakedImage | None:
-    """The newest image that will do."""
-    newest_first = sorted(images, key=lambda image: image["CreationDate"], reverse=True)
-    pins = (as_pin(image) for image in newest_first if image["State"] == "available")
-    digests, disk = (wanted.digest, *wanted.older_digests), wanted.pool.toolchain.disk
-    return next((pin for pin in pins if pin.recipe in digests and pin.disk <= disk), None)
 
 
 def applys_builders(account: Account, fleet: str) -> list[Instance]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from provisioner.aws.account import Account
-from provisioner.images.bake import Recipe, already_baked, baked_images, recipes
 from provisioner.images.pins import checked_images, describe_images, newest_base
+from provisioner.images.recipes import Recipe, already_baked, baked_images, recipes
 from provisioner.render.images import apply_bakes, pinned_base, system_of, usable_baked
 from provisioner.spec.lock import BakedImage, BaseImage, empty_lock
 from provisioner.toolchain.picks import Fleet, ResolvedPool

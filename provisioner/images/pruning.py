@@ -9,7 +9,8 @@ from provisioner.aws.ec2 import tag_list
 from provisioner.aws.errors import ignoring
 from provisioner.contract import tags
 from provisioner.hosts.lifecycle import now
-from provisioner.images.bake import BUILDER_LIFETIME, baked_images
+from provisioner.images.bake import BUILDER_LIFETIME
+from provisioner.images.recipes import baked_images
 from provisioner.terraform.state import StateStore
 from provisioner.toolchain.picks import Fleet
 from provisioner.workers import inventory

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from provisioner.errors import FleetError
-from provisioner.images.bake import Bakery, Recipe, already_baked, baked_images, recipes
+from provisioner.images.bake import Bakery
 from provisioner.images.branches import named_in_git
 from provisioner.images.checksums import (
     download_checksums,
@@ -14,6 +14,7 @@ from provisioner.images.checksums import (
 )
 from provisioner.images.pins import locked
 from provisioner.images.pruning import remove_image, spare_from_pruning, unused_images
+from provisioner.images.recipes import Recipe, already_baked, baked_images, recipes
 from provisioner.images.served import check_served
 from provisioner.images.solve import SKIP, check_job_environments, check_tool_environments
 from provisioner.images.store import LockStore

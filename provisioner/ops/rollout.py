@@ -12,9 +12,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 from provisioner import names
 from provisioner.aws import errors
 from provisioner.errors import FleetError
-from provisioner.images.bake import AT_ONCE, Bakery, NeverStartedError, Recipe, applys_builders, trial_of
+from provisioner.images.bake import AT_ONCE, Bakery, NeverStartedError, applys_builders
 from provisioner.images.found import Images
 from provisioner.images.pruning import mark_left, remove_image, superseded_images
+from provisioner.images.recipes import Recipe, trial_of
 from provisioner.ops.bake_mark import baking
 from provisioner.ops.ci_operations import ci_operations
 from provisioner.ops.operator import Operator

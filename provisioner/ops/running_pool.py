@@ -10,8 +10,8 @@ from functools import cached_property
 
 from provisioner.aws.account import Account
 from provisioner.contract import keys, tags
-from provisioner.images.bake import as_pin
 from provisioner.images.pins import describe_images
+from provisioner.images.recipes import as_pin
 from provisioner.render.recipe import Contents
 from provisioner.render.root import AppliedPool
 from provisioner.spec.lock import BakedImage
